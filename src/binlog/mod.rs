@@ -1,0 +1,8 @@
+//! Binlog events.
+
+mod column;
+mod gtid;
+mod version;
+
+pub use column::{Column, ColumnHint, ColumnType, Spelling};
+pub use version::{Flavor, ServerVersion};

@@ -1,0 +1,1 @@
+//! The client protocol, free of I/O.

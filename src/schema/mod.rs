@@ -1,0 +1,1 @@
+//! Tables as they stood at a log position.

@@ -1,0 +1,5 @@
+//! Typed, borrowed column values.
+
+mod charset;
+
+pub use charset::Charset;
