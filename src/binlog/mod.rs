@@ -5,4 +5,5 @@ mod gtid;
 mod version;
 
 pub use column::{Column, ColumnHint, ColumnType, Spelling};
+pub use gtid::*;
 pub use version::{Flavor, ServerVersion};
