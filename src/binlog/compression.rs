@@ -1,0 +1,95 @@
+//! MySQL's zstd transactions, and MariaDB's zlib events and columns.
+
+use std::io::Read;
+
+use flate2::bufread::{DeflateDecoder, ZlibDecoder};
+use zstd::zstd_safe::{DCtx, ResetDirective};
+
+use super::Error;
+use super::parse::Body;
+use crate::value::word::big_endian;
+
+/// The most that one compressed event or row may inflate to: an update of the largest row that a server accepts, and
+/// some more.
+pub const MAX_INFLATED_LEN: usize = (2 << 30) + (1 << 20);
+
+/// A whole transaction in one event. Its events have no checksums or positions of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Payload<'a> {
+    /// Whether `data` is a zstd stream, rather than the events themselves.
+    pub compressed: bool,
+    /// The length of the events, as stated.
+    pub inflated_len: Option<u64>,
+    /// The stored bytes.
+    pub data: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    pub(super) fn parse(mut body: Body<'a>) -> Result<Self, Error> {
+        let (mut len, mut algorithm, mut inflated_len) = (None, None, None);
+        loop {
+            let field = match body.length_encoded()? {
+                0 => break,
+                1 => &mut len,
+                2 => &mut algorithm,
+                3 => &mut inflated_len,
+                _ => &mut None,
+            };
+            *field = Body(body.length_encoded_bytes()?).length_encoded().ok();
+        }
+        match algorithm {
+            Some(0 | 255) if len == Some(body.0.len() as u64) => {
+                Ok(Self { compressed: algorithm == Some(0), inflated_len, data: body.0 })
+            }
+            _ => Err(Error::Malformed("payload header")),
+        }
+    }
+}
+
+/// Opens payloads. Keep one: its context takes longer to set up than a small transaction takes to inflate.
+#[derive(Default)]
+pub struct Inflater(Option<DCtx<'static>>);
+
+impl Inflater {
+    /// A reader of the payload's events, which inflates only as much as is read.
+    pub fn open<'a>(&'a mut self, payload: &Payload<'a>) -> Result<Box<dyn Read + 'a>, Error> {
+        if !payload.compressed {
+            return Ok(Box::new(payload.data));
+        }
+        let context = self.0.get_or_insert_with(DCtx::create);
+        context.reset(ResetDirective::SessionOnly).map_err(|_| Error::Compression)?;
+        Ok(Box::new(zstd::Decoder::with_context(payload.data, context)))
+    }
+}
+
+/// Splits MariaDB's compressed form: a byte that ends in the size of the length, the length, and the stream.
+pub(super) fn split_header(data: &[u8]) -> Result<(u8, u64, &[u8]), Error> {
+    let mut body = Body(data);
+    let header = body.u8()?;
+    let len = body.take(usize::from(header & 7))?;
+    if header & 0xF0 == 0x80 { Ok((header, big_endian(len, len.len()), body.0)) } else { Err(Error::Compression) }
+}
+
+/// Appends the contents of a compressed statement, rows event or column value.
+pub(super) fn inflate_event(data: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+    const NO_ZLIB_WRAPPER: u8 = 8;
+    let (header, len, stream) = split_header(data)?;
+    if len + out.len() as u64 > MAX_INFLATED_LEN as u64 {
+        return Err(Error::TooLarge);
+    }
+    let inflated = match header & NO_ZLIB_WRAPPER {
+        0 => ZlibDecoder::new(stream).take(len + 1).read_to_end(out),
+        _ => DeflateDecoder::new(stream).take(len + 1).read_to_end(out),
+    };
+    if inflated.is_ok_and(|inflated| inflated as u64 == len) { Ok(()) } else { Err(Error::Compression) }
+}
+
+/// Appends the contents of a COMPRESSED column's value, which is deflated only if that made it smaller.
+pub(super) fn inflate_column(stored: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+    match stored {
+        [] => {}
+        [0, plain @ ..] => out.extend_from_slice(plain),
+        _ => inflate_event(stored, out)?,
+    }
+    Ok(())
+}

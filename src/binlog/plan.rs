@@ -1,0 +1,210 @@
+//! Decoding rows by a plan that is made once per table map.
+
+use super::codec::Field;
+use super::parse::{Body, bit};
+use super::{Column, Encoding, Error, RowError, Rows, ServerVersion};
+use crate::value::Value;
+
+/// How to decode one table's rows.
+#[derive(Clone, Debug)]
+pub struct RowPlan {
+    pub(super) fields: Box<[Field]>,
+    expanded_fields: Box<[Field]>,
+    shown: usize,
+    has_compressed_columns: bool,
+}
+
+/// The start of a row image: which columns it has, and which of those are NULL.
+pub(super) struct Image<'a> {
+    present: &'a [u8],
+    nulls: &'a [u8],
+    complete: bool,
+}
+
+/// What an image holds for one column.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cell {
+    Absent,
+    Null,
+    Stored,
+}
+
+impl<'a> Image<'a> {
+    /// Takes the NULL bitmap, which has a bit for each column present, from the front of `input`.
+    #[inline(always)]
+    pub fn start(rows: &Rows<'a>, image: usize, input: &mut &'a [u8]) -> Result<Self, Error> {
+        let present = rows.bitmap(image)?;
+        // Servers leave the last byte's unused bits set or clear as it happens.
+        let (last, whole) = present.split_last().ok_or(Error::Short)?;
+        let last = last << (8 * present.len() - rows.width);
+        let complete =
+            whole.iter().all(|&byte| byte == 0xFF) && last.leading_ones() as usize == rows.width - 8 * whole.len();
+        let count = if complete { rows.width } else { (0..rows.width).filter(|&column| bit(present, column)).count() };
+        Ok(Self { present, nulls: input.split_off(..count.div_ceil(8)).ok_or(Error::Short)?, complete })
+    }
+
+    /// Each column's index, field and cell.
+    #[inline(always)]
+    pub fn cells<'f>(&self, fields: &'f [Field]) -> impl Iterator<Item = (usize, &'f Field, Cell)> {
+        let mut seen = 0;
+        fields.iter().enumerate().map(move |(column, field)| {
+            if !bit(self.present, column) {
+                return (column, field, Cell::Absent);
+            }
+            seen += 1;
+            (column, field, if bit(self.nulls, seen - 1) { Cell::Null } else { Cell::Stored })
+        })
+    }
+}
+
+impl RowPlan {
+    /// Digests a table map's columns, with whatever hints they carry.
+    pub fn new(columns: &[Column], server: ServerVersion) -> Result<Self, RowError> {
+        let fields =
+            columns.iter().enumerate().map(|(index, column)| Field::new(column, server).map_err(RowError::at(index)));
+        let fields: Box<[Field]> = fields.collect::<Result<_, _>>()?;
+        Ok(Self {
+            expanded_fields: fields.iter().map(Field::expanded).collect(),
+            shown: fields.iter().filter(|field| field.shown).count(),
+            has_compressed_columns: fields.iter().any(|field| field.compressed),
+            fields,
+        })
+    }
+
+    /// How many values an image gives: one for each column that is not internal.
+    #[inline(always)]
+    pub fn shown_columns(&self) -> usize {
+        self.shown
+    }
+
+    /// Whether `rows` must go through [`Self::expand`] before they can be read.
+    #[inline(always)]
+    pub fn needs_expanding(&self, rows: &Rows<'_>) -> bool {
+        match rows.encoding {
+            Encoding::Plain => self.has_compressed_columns,
+            Encoding::Deflated | Encoding::PartialJson => true,
+            Encoding::Expanded => false,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fields_for(&self, rows: &Rows<'_>) -> Result<&[Field], Error> {
+        match rows.encoding {
+            _ if rows.width != self.fields.len() => Err(Error::Malformed("column count")),
+            Encoding::Expanded => Ok(&self.expanded_fields),
+            _ => Ok(&self.fields),
+        }
+    }
+
+    /// Takes one row from the front of `rows`, and puts its values in `values`: those of its one image or, for an
+    /// update, those before and then those after. It allocates only if `values` must grow.
+    ///
+    /// After an error the rest of `rows` cannot be trusted, and it is left empty.
+    #[inline]
+    pub fn read<'a>(&'a self, rows: &mut Rows<'a>, values: &mut Vec<Value<'a>>) -> Result<(), RowError> {
+        let mut input = std::mem::take(&mut rows.data);
+        let (fields, len) = (self.fields_for(rows)?, input.len());
+        if self.needs_expanding(rows) {
+            return Err(Error::Malformed("row encoding").into());
+        }
+        values.resize(self.shown * rows.kind.images(), Value::Absent);
+        for image in 0..rows.kind.images() {
+            let slots = &mut values[image * self.shown..][..self.shown];
+            let image = Image::start(rows, image, &mut input)?;
+            input = match image.complete && self.shown == fields.len() {
+                true => read_whole_image(fields, image.nulls, input, slots)?,
+                false => read_any_image(fields, &image, input, slots)?,
+            };
+        }
+        rows.data = advanced(input, len)?;
+        Ok(())
+    }
+
+    /// Takes one row from the front of `rows` without decoding it, and calls `visit` with each stored value's image
+    /// (0 or 1), column and bytes. Rows must not be deflated.
+    #[inline]
+    pub fn skip<'a>(&self, rows: &mut Rows<'a>, mut visit: impl FnMut(usize, usize, &'a [u8])) -> Result<(), RowError> {
+        let mut input = std::mem::take(&mut rows.data);
+        let (fields, len) = (self.fields_for(rows)?, input.len());
+        for image in 0..rows.kind.images() {
+            if image == 1 && rows.encoding == Encoding::PartialJson {
+                self.take_partial_bitmap(&mut input)?;
+            }
+            for (column, field, cell) in Image::start(rows, image, &mut input)?.cells(fields) {
+                if cell == Cell::Stored {
+                    visit(image, column, field.skip(&mut input).map_err(RowError::at(column))?);
+                }
+            }
+        }
+        rows.data = advanced(input, len)?;
+        Ok(())
+    }
+
+    /// Counts the rows, without decoding their values.
+    pub fn count(&self, mut rows: Rows<'_>) -> Result<u64, RowError> {
+        if rows.encoding == Encoding::Deflated {
+            return self.count(self.expand(rows, &mut Vec::new())?);
+        }
+        let mut count = u64::from(rows.is_blank_insert());
+        while !rows.data.is_empty() {
+            self.skip(&mut rows, |_, _, _| {})?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// Takes what precedes the after image of a partial update: a bit for each JSON column that is given as edits.
+    pub(super) fn take_partial_bitmap<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8], Error> {
+        let mut body = Body(input);
+        let bitmap = match body.length_encoded()? {
+            0 => &[],
+            1 => body.take(self.fields.iter().filter(|field| field.is_json()).count().div_ceil(8))?,
+            _ => return Err(Error::Malformed("value options")),
+        };
+        *input = body.0;
+        Ok(bitmap)
+    }
+}
+
+/// Refuses a row that took none of `len` bytes, which would repeat for ever.
+#[inline(always)]
+pub(super) fn advanced(rest: &[u8], len: usize) -> Result<&[u8], Error> {
+    if rest.len() < len || len == 0 { Ok(rest) } else { Err(Error::Malformed("column bitmap")) }
+}
+
+#[inline(always)]
+fn read_whole_image<'a>(
+    fields: &'a [Field],
+    nulls: &[u8],
+    mut input: &'a [u8],
+    slots: &mut [Value<'a>],
+) -> Result<&'a [u8], RowError> {
+    for (column, (field, slot)) in fields.iter().zip(slots).enumerate() {
+        if bit(nulls, column) {
+            *slot = Value::Null;
+        } else {
+            field.read(&mut input, slot).map_err(RowError::at(column))?;
+        }
+    }
+    Ok(input)
+}
+
+#[inline(never)]
+fn read_any_image<'a>(
+    fields: &'a [Field],
+    image: &Image<'_>,
+    mut input: &'a [u8],
+    slots: &mut [Value<'a>],
+) -> Result<&'a [u8], RowError> {
+    let mut slots = slots.iter_mut();
+    for (column, field, cell) in image.cells(fields) {
+        match (if field.shown { slots.next() } else { None }, cell) {
+            (Some(slot), Cell::Absent) => *slot = Value::Absent,
+            (Some(slot), Cell::Null) => *slot = Value::Null,
+            (Some(slot), Cell::Stored) => field.read(&mut input, slot).map_err(RowError::at(column))?,
+            (None, Cell::Stored) => _ = field.skip(&mut input).map_err(RowError::at(column))?,
+            (None, _) => {}
+        }
+    }
+    Ok(input)
+}

@@ -1,0 +1,110 @@
+//! Statements, and the session settings logged with them.
+
+use std::borrow::Cow;
+
+use super::compression::inflate_event;
+use super::parse::Body;
+use super::{Error, EventType, RawEvent};
+
+/// A logged statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Query<'a> {
+    /// The connection that ran it.
+    pub thread_id: u32,
+    /// How many seconds it ran.
+    pub duration: u32,
+    /// The error that it ended in, or zero.
+    pub error_code: u16,
+    /// The default database, or empty.
+    pub database: &'a [u8],
+    status: &'a [u8],
+    text: &'a [u8],
+    compressed: bool,
+}
+
+/// The settings that decide what a statement's text means. One that was not logged is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Session {
+    /// The bits of `sql_mode`.
+    pub sql_mode: Option<u64>,
+    /// A collation id of `character_set_client`.
+    pub client_collation: Option<u16>,
+    /// The id of `collation_connection`.
+    pub connection_collation: Option<u16>,
+    /// The id of `collation_server`.
+    pub server_collation: Option<u16>,
+    /// `explicit_defaults_for_timestamp`.
+    pub explicit_defaults_for_timestamp: Option<bool>,
+}
+
+impl<'a> Query<'a> {
+    pub(super) const FIXED_LEN: usize = 13;
+
+    #[inline(always)]
+    pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {
+        let mut body = Body(event.body());
+        let (thread_id, duration, database_len) = (body.u32()?, body.u32()?, body.u8()?);
+        let (error_code, status_len) = (body.u16()?, body.u16()?);
+        if event.header.kind == EventType::EXECUTE_LOAD_QUERY {
+            body.take(13)?;
+        }
+        let (status, database, _terminator) =
+            (body.take(status_len.into())?, body.take(database_len.into())?, body.u8()?);
+        let compressed = event.header.kind == EventType::QUERY_COMPRESSED;
+        Ok(Self { thread_id, duration, error_code, database, status, text: body.0, compressed })
+    }
+
+    /// The statement, in the client's charset. It is borrowed unless MariaDB compressed it.
+    #[inline(always)]
+    pub fn sql(&self) -> Result<Cow<'a, [u8]>, Error> {
+        if !self.compressed {
+            return Ok(self.text.into());
+        }
+        let mut sql = Vec::new();
+        inflate_event(self.text, &mut sql)?;
+        Ok(sql.into())
+    }
+
+    /// The settings. They have no lengths, so reading stops at an unknown one, as the server's own does.
+    pub fn session(&self, mariadb: bool) -> Session {
+        let (mut session, mut status) = (Session::default(), Body(self.status));
+        while session.read_setting(&mut status, mariadb).is_ok() {}
+        session
+    }
+}
+
+impl Session {
+    fn read_setting(&mut self, status: &mut Body<'_>, mariadb: bool) -> Result<(), Error> {
+        /// MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
+        const EXPLICIT_DEFAULTS: u32 = 1 << 24;
+        const TOO_MANY_DATABASES: u8 = 254;
+        match status.u8()? {
+            0 => {
+                let options = status.u32()?;
+                self.explicit_defaults_for_timestamp = mariadb.then_some(options & EXPLICIT_DEFAULTS != 0);
+            }
+            1 => self.sql_mode = Some(status.u64()?),
+            2 => _ = (status.counted(1)?, status.u8()?),
+            3 | 10 => _ = status.take(4)?,
+            4 => {
+                self.client_collation = Some(status.u16()?);
+                self.connection_collation = Some(status.u16()?);
+                self.server_collation = Some(status.u16()?);
+            }
+            5 | 6 => _ = status.counted(1)?,
+            7 | 8 | 18 => _ = status.take(2)?,
+            9 | 17 | 129 => _ = status.take(8)?,
+            11 => _ = (status.counted(1)?, status.counted(1)?),
+            12 => match status.u8()? {
+                TOO_MANY_DATABASES => {}
+                count => (0..count).try_for_each(|_| status.terminated().map(drop))?,
+            },
+            13 | 128 => _ = status.take(3)?,
+            16 => self.explicit_defaults_for_timestamp = Some(status.u8()? != 0),
+            19 | 20 => _ = status.take(1)?,
+            _ => return Err(Error::Malformed("status variable")),
+        }
+        Ok(())
+    }
+}

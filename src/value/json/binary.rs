@@ -1,0 +1,134 @@
+//! The stored form of a document (the server's `json_binary.h`).
+//!
+//! A value is a type byte and a body. An array or object holds a count, its size, key entries (offset, length), value
+//! entries (type, then an offset or a small value itself) and the data; its numbers take two bytes or, if large, four.
+
+use crate::value::Error;
+use crate::value::word::little_endian;
+
+const SMALL_OBJECT: u8 = 0;
+const LARGE_OBJECT: u8 = 1;
+const SMALL_ARRAY: u8 = 2;
+const LARGE_ARRAY: u8 = 3;
+const LITERAL: u8 = 4;
+const INT16: u8 = 5;
+const UINT16: u8 = 6;
+const INT32: u8 = 7;
+const UINT32: u8 = 8;
+const INT64: u8 = 9;
+const UINT64: u8 = 10;
+const DOUBLE: u8 = 11;
+const STRING: u8 = 12;
+const OPAQUE: u8 = 15;
+
+/// A value that has not been read yet. Its body may be followed by other bytes.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    kind: u8,
+    body: &'a [u8],
+}
+
+pub enum Content<'a> {
+    Container(Container<'a>),
+    Null,
+    Bool(bool),
+    Int(i64),
+    UInt(u64),
+    Double(f64),
+    String(&'a [u8]),
+    /// A value of an SQL type, under that type's code.
+    Opaque(u8, &'a [u8]),
+}
+
+impl<'a> Node<'a> {
+    pub fn root(document: &'a [u8]) -> Self {
+        match document.split_first() {
+            Some((&kind, body)) => Self { kind, body },
+            // A NOT NULL column that was given no value is stored empty, and reads as null.
+            None => Self { kind: LITERAL, body: &[0] },
+        }
+    }
+
+    #[inline(always)]
+    pub fn read(self) -> Result<Content<'a>, Error> {
+        let Self { kind, body } = self;
+        Ok(match kind {
+            SMALL_OBJECT | LARGE_OBJECT | SMALL_ARRAY | LARGE_ARRAY => Content::Container(Container::new(kind, body)?),
+            LITERAL => match self.fixed()? {
+                [0] => Content::Null,
+                [1] => Content::Bool(true),
+                [2] => Content::Bool(false),
+                _ => return Err(Error::Json),
+            },
+            INT16 => Content::Int(i16::from_le_bytes(self.fixed()?).into()),
+            UINT16 => Content::Int(u16::from_le_bytes(self.fixed()?).into()),
+            INT32 => Content::Int(i32::from_le_bytes(self.fixed()?).into()),
+            UINT32 => Content::Int(u32::from_le_bytes(self.fixed()?).into()),
+            INT64 => Content::Int(i64::from_le_bytes(self.fixed()?)),
+            UINT64 => Content::UInt(u64::from_le_bytes(self.fixed()?)),
+            DOUBLE => Content::Double(f64::from_le_bytes(self.fixed()?)),
+            STRING => Content::String(counted(body)?),
+            OPAQUE => Content::Opaque(self.fixed::<1>()?[0], counted(&body[1..])?),
+            _ => return Err(Error::Json),
+        })
+    }
+
+    #[inline(always)]
+    fn fixed<const N: usize>(self) -> Result<[u8; N], Error> {
+        self.body.first_chunk().copied().ok_or(Error::Json)
+    }
+}
+
+/// Bytes after their length, which has seven bits to a byte, lowest first.
+#[inline(always)]
+fn counted(input: &[u8]) -> Result<&[u8], Error> {
+    let mut len = 0;
+    for (index, byte) in input.iter().take(5).enumerate() {
+        len |= usize::from(byte & 0x7F) << (7 * index);
+        if byte & 0x80 == 0 {
+            return input[index + 1..].get(..len).ok_or(Error::Json);
+        }
+    }
+    Err(Error::Json)
+}
+
+/// An array or an object.
+#[derive(Clone, Copy)]
+pub struct Container<'a> {
+    pub is_object: bool,
+    pub len: usize,
+    body: &'a [u8],
+    /// The bytes in an offset.
+    width: usize,
+    values_at: usize,
+}
+
+impl<'a> Container<'a> {
+    #[inline(always)]
+    fn new(kind: u8, body: &'a [u8]) -> Result<Self, Error> {
+        let is_object = matches!(kind, SMALL_OBJECT | LARGE_OBJECT);
+        let width = if matches!(kind, LARGE_OBJECT | LARGE_ARRAY) { 4 } else { 2 };
+        let size = little_endian(body.get(width..).ok_or(Error::Json)?, width) as usize;
+        let len = little_endian(body, width) as usize;
+        let values_at = 2 * width + if is_object { len * (width + 2) } else { 0 };
+        let body = body.get(..size).filter(|_| values_at + len * (width + 1) <= size).ok_or(Error::Json)?;
+        Ok(Self { is_object, len, body, width, values_at })
+    }
+
+    #[inline(always)]
+    pub fn key(&self, index: usize) -> Result<&'a [u8], Error> {
+        let entry = little_endian(&self.body[2 * self.width + index * (self.width + 2)..], self.width + 2);
+        let (offset, len) = (entry as usize & ((1 << (8 * self.width)) - 1), (entry >> (8 * self.width)) as usize);
+        self.body.get(offset..offset + len).ok_or(Error::Json)
+    }
+
+    #[inline(always)]
+    pub fn value(&self, index: usize) -> Result<Node<'a>, Error> {
+        let entry = &self.body[self.values_at + index * (self.width + 1)..];
+        let (kind, slot) = (entry[0], &entry[1..]);
+        if matches!(kind, LITERAL | INT16 | UINT16) || (self.width == 4 && matches!(kind, INT32 | UINT32)) {
+            return Ok(Node { kind, body: slot });
+        }
+        Ok(Node { kind, body: self.body.get(little_endian(slot, self.width) as usize..).ok_or(Error::Json)? })
+    }
+}

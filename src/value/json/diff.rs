@@ -1,0 +1,145 @@
+//! Partial updates: a list of edits, each an operation, a path and, unless it removes, a binary value (WL#2955).
+
+use std::borrow::Cow;
+
+use nom::branch::alt;
+use nom::bytes::complete::{tag, take_till1};
+use nom::character::complete::usize as number;
+use nom::combinator::{all_consuming, opt};
+use nom::multi::many0;
+use nom::sequence::{delimited, preceded};
+use nom::{IResult, Parser};
+
+use super::MAX_DEPTH;
+use super::binary::{Content, Node};
+use crate::value::Error;
+use crate::value::word::length_encoded;
+
+const REPLACE: u8 = 0;
+const INSERT: u8 = 1;
+const REMOVE: u8 = 2;
+
+/// A document opened only along the paths that were edited.
+pub enum Tree<'a> {
+    Stored(Node<'a>),
+    Array(Vec<Tree<'a>>),
+    /// In the server's order: by length, then by bytes.
+    Object(Vec<(Cow<'a, [u8]>, Tree<'a>)>),
+}
+
+enum Leg<'a> {
+    Member(Cow<'a, [u8]>),
+    Index(usize),
+    FromEnd(usize),
+}
+
+pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<Tree<'a>, Error> {
+    let mut tree = Tree::Stored(old);
+    while let Some(&operation) = edits.split_off_first() {
+        let mut counted = || {
+            let len = length_encoded(&mut edits)?;
+            edits.split_off(..usize::try_from(len).ok()?)
+        };
+        let (_, path) = path(counted().ok_or(Error::JsonDiff)?).map_err(|_| Error::JsonDiff)?;
+        let value = match operation {
+            REPLACE | INSERT => Some(Tree::Stored(Node::root(counted().ok_or(Error::JsonDiff)?))),
+            REMOVE => None,
+            _ => return Err(Error::JsonDiff),
+        };
+        if path.len() > MAX_DEPTH {
+            return Err(Error::JsonDepth);
+        }
+        tree.edit(operation, path, value).ok_or(Error::JsonDiff)?;
+    }
+    Ok(tree)
+}
+
+impl<'a> Tree<'a> {
+    fn edit(&mut self, operation: u8, mut path: Vec<Leg<'a>>, value: Option<Self>) -> Option<()> {
+        let last = if operation == REPLACE { None } else { Some(path.pop()?) };
+        let target = path.iter().try_fold(self, Self::child)?;
+        let Some(last) = last else {
+            *target = value?;
+            return Some(());
+        };
+        let place = target.find(&last)?;
+        match (target, last, place, value) {
+            (Self::Array(items), _, Ok(at) | Err(at), Some(value)) => items.insert(at, value),
+            (Self::Array(items), _, Ok(at), None) => drop(items.remove(at)),
+            (Self::Object(members), _, Ok(at), Some(value)) => members[at].1 = value,
+            (Self::Object(members), Leg::Member(key), Err(at), Some(value)) => members.insert(at, (key, value)),
+            (Self::Object(members), _, Ok(at), None) => drop(members.remove(at)),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn child(&mut self, leg: &Leg<'_>) -> Option<&mut Self> {
+        let place = self.find(leg);
+        match self {
+            Self::Array(items) => Some(&mut items[place?.ok()?]),
+            // The server reads `[0]` of anything but an array as the thing itself.
+            _ if matches!(leg, Leg::Index(0) | Leg::FromEnd(0)) => Some(self),
+            Self::Object(members) => Some(&mut members[place?.ok()?].1),
+            Self::Stored(_) => None,
+        }
+    }
+
+    /// Where `leg` is in this container, or where it would go.
+    fn find(&mut self, leg: &Leg<'_>) -> Option<Result<usize, usize>> {
+        self.open().ok()?;
+        Some(match (self, leg) {
+            (Self::Object(members), Leg::Member(key)) => {
+                members.binary_search_by(|(other, _)| (other.len(), other).cmp(&(key.len(), key)))
+            }
+            (Self::Array(items), &Leg::Index(index)) => (index < items.len()).then_some(index).ok_or(items.len()),
+            (Self::Array(items), &Leg::FromEnd(back)) => items.len().checked_sub(back.saturating_add(1)).ok_or(0),
+            _ => return None,
+        })
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        if let Self::Stored(node) = self
+            && let Content::Container(container) = node.read()?
+        {
+            let value = |index| container.value(index).map(Self::Stored);
+            let member = |index| Ok((container.key(index)?.into(), value(index)?));
+            *self = match container.is_object {
+                true => Self::Object((0..container.len).map(member).collect::<Result<_, Error>>()?),
+                false => Self::Array((0..container.len).map(value).collect::<Result<_, _>>()?),
+            };
+        }
+        Ok(())
+    }
+}
+
+/// A path as the server prints it: `$.name."odd key"[2][last-1]`.
+fn path(input: &[u8]) -> IResult<&[u8], Vec<Leg<'_>>, ()> {
+    let bare_key = take_till1(|byte| byte == b'.' || byte == b'[').map(Cow::Borrowed);
+    let member = preceded(tag("."), alt((quoted_key, bare_key))).map(Leg::Member);
+    let from_end = preceded(tag("last"), opt(preceded(tag("-"), number))).map(|back| Leg::FromEnd(back.unwrap_or(0)));
+    let index = delimited(tag("["), alt((number.map(Leg::Index), from_end)), tag("]"));
+    all_consuming(preceded(tag("$"), many0(alt((member, index))))).parse(input)
+}
+
+fn quoted_key(input: &[u8]) -> IResult<&[u8], Cow<'_, [u8]>, ()> {
+    let (mut input, _) = tag("\"")(input)?;
+    let mut key = Vec::new();
+    loop {
+        let (byte, rest) = match input {
+            [b'"', rest @ ..] => return Ok((rest, key.into())),
+            [b'\\', b'u', b'0', b'0', high @ (b'0' | b'1'), low, rest @ ..] => {
+                let low = char::from(*low).to_digit(16).ok_or(nom::Err::Failure(()))?;
+                ((high - b'0') << 4 | low as u8, rest)
+            }
+            [b'\\', escape, rest @ ..] => {
+                let control = b"btnfr".iter().position(|letter| letter == escape);
+                (control.map_or(*escape, |index| b"\x08\t\n\x0C\r"[index]), rest)
+            }
+            [byte, rest @ ..] => (*byte, rest),
+            [] => return Err(nom::Err::Failure(())),
+        };
+        key.push(byte);
+        input = rest;
+    }
+}

@@ -1,0 +1,82 @@
+//! MySQL's JSON.
+
+mod binary;
+mod diff;
+mod escape;
+mod print;
+
+use super::Error;
+use binary::Node;
+#[cfg(feature = "driver")]
+pub(crate) use escape::{push_if_plain, push_string};
+use print::Printer;
+
+/// Servers refuse documents deeper than 100.
+pub(super) const MAX_DEPTH: usize = 128;
+
+/// A JSON document. It is read, and checked, only when it is printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Json<'a> {
+    bytes: &'a [u8],
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    /// `marks_doubles` is whether the server prints a whole double as `2.0`; MySQL 5.7 prints `2`.
+    Binary {
+        marks_doubles: bool,
+    },
+    Text,
+}
+
+impl<'a> Json<'a> {
+    #[inline(always)]
+    pub(crate) fn from_binary(bytes: &'a [u8], marks_doubles: bool) -> Self {
+        Self { bytes, form: Form::Binary { marks_doubles } }
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_text(bytes: &'a [u8]) -> Self {
+        Self { bytes, form: Form::Text }
+    }
+
+    /// Appends the document as SELECT prints it.
+    pub fn write_to(&self, out: &mut Vec<u8>) -> Result<(), Error> {
+        match self.form {
+            Form::Binary { marks_doubles } => {
+                Printer::<false>::new(out, self.bytes.len(), marks_doubles).node(Node::root(self.bytes), 0)
+            }
+            Form::Text => {
+                out.extend_from_slice(self.bytes);
+                Ok(())
+            }
+        }
+    }
+
+    /// Appends a JSON string that holds the document's text.
+    pub fn write_quoted_to(&self, out: &mut Vec<u8>) -> Result<(), Error> {
+        match self.form {
+            Form::Binary { marks_doubles } => {
+                out.push(b'"');
+                Printer::<true>::new(out, self.bytes.len(), marks_doubles).node(Node::root(self.bytes), 0)?;
+                out.push(b'"');
+            }
+            Form::Text => escape::push_string(out, &super::Charset::UTF8MB4.decode(self.bytes)),
+        }
+        Ok(())
+    }
+
+    /// The document as SELECT prints it.
+    pub fn to_text(&self) -> Result<String, Error> {
+        let mut text = Vec::new();
+        self.write_to(&mut text)?;
+        String::from_utf8(text).map_err(|_| Error::Json)
+    }
+
+    /// Appends the text of the binary document `old` after the edits of a partial update.
+    pub(crate) fn write_updated(old: &[u8], edits: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        let tree = diff::apply(Node::root(old), edits)?;
+        Printer::<false>::new(out, old.len() + edits.len(), true).tree(&tree, 0)
+    }
+}
