@@ -1,7 +1,7 @@
 //! What the integration tests share: real servers, a way to run the command, and the values a server expects.
 
 // Each test binary uses only a part.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 #[cfg(feature = "cli")]
 mod command;
@@ -15,3 +15,20 @@ pub use server::{Position, Server, Version};
 pub fn temp_dir() -> tempfile::TempDir {
     tempfile::tempdir().expect("a temporary folder")
 }
+
+/// Makes a test for each server out of a `fn(Version)`, in a module of the same name.
+macro_rules! test_each_version {
+    ($check:ident) => {
+        $crate::support::test_each_version!($check: mysql_5_7 MySql57, mysql_8_0 MySql80, mysql_8_4 MySql84,
+            mysql_9_6 MySql96, mariadb MariaDb);
+    };
+    ($check:ident: $($test:ident $version:ident),+) => {
+        mod $check {
+            $(#[test]
+            fn $test() {
+                super::$check($crate::support::Version::$version);
+            })+
+        }
+    };
+}
+pub(crate) use test_each_version;

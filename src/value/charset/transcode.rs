@@ -1,0 +1,148 @@
+//! How each family of charsets splits bytes into characters.
+
+/// The code point of each byte. All tables hold little-endian 16-bit numbers unless they say otherwise.
+type Singles = &'static [u8; 2 * 256];
+
+/// [`Singles`], then the code point of each lead byte from 0x80 with each trail byte from 0x40. Zero marks a pair
+/// that is not one character.
+type Pairs = &'static [u8; 2 * (256 + 128 * TRAILS)];
+
+const TRAILS: usize = 0x100 - 0x40;
+
+/// A code point, which may be a surrogate, and how many bytes it took.
+type Step = (u32, usize);
+
+const UNMAPPED: u32 = '?' as u32;
+const ILL_FORMED: Step = (UNMAPPED, 1);
+
+pub(super) enum Encoding {
+    Utf8,
+    Utf16Be,
+    Utf16Le,
+    Utf32,
+    SingleByte(Singles),
+    /// One byte a character, with letters in place of some of ASCII's punctuation.
+    NationalVariant(Singles),
+    DoubleByte(Pairs),
+    /// The second table has the 94 by 94 codes that follow the byte 0x8F.
+    EucJp(Pairs, &'static [u8; 2 * 94 * 94]),
+    /// The second table has runs of four-byte codes, each as two 32-bit numbers: the rank of its first code, and
+    /// that code's code point, or zero if the run is unmapped.
+    Gb18030(Pairs, &'static [u8]),
+}
+
+impl Encoding {
+    #[inline]
+    pub(super) fn is_ascii_superset(&self) -> bool {
+        !matches!(self, Self::Utf16Be | Self::Utf16Le | Self::Utf32 | Self::NationalVariant(_))
+    }
+
+    pub(super) fn transcode(&self, bytes: &[u8], out: &mut String) {
+        let ascii = self.is_ascii_superset();
+        match *self {
+            Self::Utf8 => convert(bytes, ascii, out, utf8),
+            Self::Utf16Be => convert(bytes, ascii, out, |rest| utf16(rest, u16::from_be_bytes)),
+            Self::Utf16Le => convert(bytes, ascii, out, |rest| utf16(rest, u16::from_le_bytes)),
+            Self::Utf32 => convert(bytes, ascii, out, utf32),
+            Self::SingleByte(table) | Self::NationalVariant(table) => {
+                convert(bytes, ascii, out, |rest| (entry(table, rest[0].into()), 1));
+            }
+            Self::DoubleByte(pairs) => convert(bytes, ascii, out, |rest| double_byte(rest, pairs)),
+            Self::EucJp(pairs, triples) => convert(bytes, ascii, out, |rest| euc_jp(rest, pairs, triples)),
+            Self::Gb18030(pairs, runs) => convert(bytes, ascii, out, |rest| gb18030(rest, pairs, runs)),
+        }
+    }
+}
+
+/// Appends each character that `step` reads from the front of the bytes, which it never gets empty.
+///
+/// Text is gathered on the stack, where ASCII can be copied a word at a time and nothing checks a capacity.
+#[inline]
+fn convert(mut bytes: &[u8], ascii_superset: bool, out: &mut String, step: impl Fn(&[u8]) -> Step) {
+    const WORD: usize = 8;
+    let mut buffer = [0; 512];
+    while !bytes.is_empty() {
+        let mut filled = 0;
+        while let (Some(&first), Some(room)) = (bytes.first(), buffer.get_mut(filled..filled + WORD)) {
+            let (read, written) = match bytes.first_chunk::<WORD>() {
+                Some(word) if ascii_superset && first.is_ascii() => {
+                    room.copy_from_slice(word);
+                    let run = (u64::from_le_bytes(*word) & 0x8080_8080_8080_8080).trailing_zeros() as usize / 8;
+                    (run, run)
+                }
+                _ => {
+                    let (point, read) = step(bytes);
+                    (read, char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(room).len())
+                }
+            };
+            bytes = &bytes[read..];
+            filled += written;
+        }
+        out.push_str(simdutf8::basic::from_utf8(&buffer[..filled]).expect("only whole characters were written"));
+    }
+}
+
+#[inline]
+fn entry(table: &[u8], index: usize) -> u32 {
+    u16::from_le_bytes(table.as_chunks().0[index]).into()
+}
+
+#[inline]
+fn double_byte(bytes: &[u8], pairs: Pairs) -> Step {
+    if let [lead @ 0x80..=0xFF, trail @ 0x40..=0xFF, ..] = *bytes {
+        let point = entry(pairs, 256 + usize::from(lead - 0x80) * TRAILS + usize::from(trail - 0x40));
+        if point != 0 {
+            return (point, 2);
+        }
+    }
+    (entry(pairs, bytes[0].into()), 1)
+}
+
+#[inline]
+fn euc_jp(bytes: &[u8], pairs: Pairs, triples: &[u8]) -> Step {
+    match *bytes {
+        [0x8F, row @ 0xA1..=0xFE, cell @ 0xA1..=0xFE, ..] => {
+            (entry(triples, usize::from(row - 0xA1) * 94 + usize::from(cell - 0xA1)), 3)
+        }
+        _ => double_byte(bytes, pairs),
+    }
+}
+
+#[inline]
+fn gb18030(bytes: &[u8], pairs: Pairs, runs: &[u8]) -> Step {
+    let [a @ 0x81..=0xFE, b @ b'0'..=b'9', c @ 0x81..=0xFE, d @ b'0'..=b'9', ..] = *bytes else {
+        return double_byte(bytes, pairs);
+    };
+    let half = |high: u8, digit: u8| u32::from(high - 0x81) * 10 + u32::from(digit - b'0');
+    let rank = half(a, b) * 1260 + half(c, d);
+    let runs: &[[[u8; 4]; 2]] = runs.as_chunks().0.as_chunks().0;
+    let run = runs.partition_point(|[first, _]| u32::from_le_bytes(*first) <= rank) - 1;
+    let [first, point] = runs[run].map(u32::from_le_bytes);
+    (if point == 0 { UNMAPPED } else { point + (rank - first) }, 4)
+}
+
+fn utf8(bytes: &[u8]) -> Step {
+    if let [0xED, 0xA0..=0xBF, 0x80..=0xBF, ..] = bytes {
+        return (char::REPLACEMENT_CHARACTER.into(), 3);
+    }
+    let first = bytes[..bytes.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+    first.map_or(ILL_FORMED, |first| (first.into(), first.len_utf8()))
+}
+
+/// Also reads ucs2, where applications keep surrogate pairs though the server sees two characters.
+#[inline]
+fn utf16(bytes: &[u8], unit: impl Fn([u8; 2]) -> u16) -> Step {
+    match char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).next() {
+        Some(Ok(first)) => (first.into(), 2 * first.len_utf16()),
+        Some(Err(lone)) => (lone.unpaired_surrogate().into(), 2),
+        None => ILL_FORMED,
+    }
+}
+
+#[inline]
+fn utf32(bytes: &[u8]) -> Step {
+    match bytes.first_chunk().copied().map(u32::from_be_bytes) {
+        Some(point @ ..=0x10_FFFF) => (point, 4),
+        _ => ILL_FORMED,
+    }
+}
