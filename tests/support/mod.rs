@@ -4,7 +4,11 @@
 #![allow(dead_code, unused_imports, unused_macros)]
 
 #[cfg(feature = "cli")]
+pub mod case;
+#[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+pub mod oracle;
 mod server;
 
 #[cfg(feature = "cli")]

@@ -1,0 +1,9 @@
+-- about: A log that starts after its table was made, so columns have no names.
+-- servers: 8.4
+-- kind: no-ddl
+CREATE TABLE notes (id INT PRIMARY KEY, title VARCHAR(20), stars INT, body TEXT);
+FLUSH BINARY LOGS;
+INSERT INTO notes VALUES (1, 'first', NULL, REPEAT('one ', 100)), (2, 'second', 4, 'two');
+UPDATE notes SET title = 'edited' WHERE id = 1;
+UPDATE notes SET stars = NULL, body = 'new text' WHERE id = 2;
+DELETE FROM notes WHERE id = 1;

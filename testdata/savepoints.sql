@@ -1,0 +1,34 @@
+-- about: Logged rows that a rollback undoes.
+-- servers: 5.7 mariadb
+CREATE TABLE ledger (id INT PRIMARY KEY, amount INT) ENGINE = InnoDB;
+CREATE TABLE journal (id INT PRIMARY KEY) ENGINE = MyISAM;
+BEGIN;
+INSERT INTO ledger VALUES (1, 10), (2, 20);
+SAVEPOINT clean;
+DELETE FROM ledger WHERE id = 1;
+ROLLBACK TO SAVEPOINT clean;
+UPDATE ledger SET amount = 21 WHERE id = 2;
+COMMIT;
+BEGIN;
+INSERT INTO journal VALUES (1);
+INSERT INTO ledger VALUES (3, 30);
+SAVEPOINT mixed;
+INSERT INTO ledger VALUES (4, 40);
+UPDATE ledger SET amount = 0 WHERE id = 1;
+ROLLBACK TO SAVEPOINT mixed;
+DELETE FROM ledger WHERE id = 2;
+COMMIT;
+BEGIN;
+CREATE TEMPORARY TABLE scratch (a INT);
+DROP TEMPORARY TABLE scratch;
+INSERT INTO ledger VALUES (5, 50);
+SAVEPOINT late;
+DELETE FROM ledger WHERE id = 3;
+ROLLBACK TO late;
+COMMIT;
+BEGIN;
+INSERT INTO ledger VALUES (6, 60);
+CREATE TEMPORARY TABLE scratch (a INT);
+DROP TEMPORARY TABLE scratch;
+ROLLBACK;
+UPDATE ledger SET amount = amount + 1;

@@ -1,0 +1,30 @@
+-- about: Savepoint names can be reused, are quoted by the SQL mode, and match whatever their case and accents.
+-- servers: 5.7 8.0 8.4 mariadb
+CREATE TABLE ledger (id INT PRIMARY KEY, memo TEXT);
+CREATE TABLE journal (id INT PRIMARY KEY) ENGINE = MyISAM;
+BEGIN;
+INSERT INTO ledger VALUES (1, REPEAT('kept ', 100));
+INSERT INTO journal VALUES (1);
+SAVEPOINT Mixed;
+INSERT INTO ledger VALUES (2, 'kept');
+SAVEPOINT mIXED;
+INSERT INTO ledger VALUES (3, 'undone');
+SAVEPOINT `inner ``one`;
+INSERT INTO journal VALUES (2);
+INSERT INTO ledger VALUES (4, 'undone');
+ROLLBACK TO `INNER ``ONE`;
+ROLLBACK TO MIXED;
+INSERT INTO ledger VALUES (5, 'undone');
+ROLLBACK TO mixed;
+SAVEPOINT `Étape`;
+INSERT INTO ledger VALUES (6, 'undone');
+INSERT INTO journal VALUES (3);
+ROLLBACK TO `etape`;
+SET SESSION sql_mode = 'ANSI_QUOTES';
+SAVEPOINT "a""b";
+INSERT INTO ledger VALUES (7, 'undone');
+INSERT INTO journal VALUES (4);
+SET SESSION sql_mode = DEFAULT;
+ROLLBACK TO `a"b`;
+INSERT INTO ledger VALUES (8, 'kept');
+COMMIT;
