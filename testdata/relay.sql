@@ -1,5 +1,5 @@
 -- about: Two relay logs, with one transaction that starts in the first and ends in the second.
--- servers: 5.7
+-- servers: mariadb
 -- kind: relay
 CREATE TABLE pages (id INT PRIMARY KEY, body TEXT);
 BEGIN;

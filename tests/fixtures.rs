@@ -95,7 +95,7 @@ fn check_partial_images(step: &Step, changes: &[Change]) -> Result<(), String> {
     unexplained.first().map_or(Ok(()), |row| Err(format!("{:?}: nothing printed for {row:?}", step.sql)))
 }
 
-/// Has a replica fetch the source's log. It changes file after any event that passes its size limit.
+/// Has a replica fetch the source's log. MariaDB changes file at its size limit even inside a transaction.
 fn relay(source: &Server, logs: &[PathBuf]) {
     let replica =
         Server::start(source.version(), &["--server-id=2", "--max-relay-log-size=4096", "--relay-log-purge=0"]);
