@@ -165,6 +165,11 @@ impl GtidSet {
         !self.sources.is_empty()
     }
 
+    /// Whether it holds any tagged GTID.
+    pub fn has_tags(&self) -> bool {
+        self.sources.keys().any(|(_, tag)| !tag.is_empty())
+    }
+
     /// Whether it holds any MariaDB GTID.
     pub fn has_mariadb(&self) -> bool {
         !self.domains.is_empty()
@@ -257,7 +262,7 @@ impl GtidSet {
 
     /// The MySQL GTIDs in binary form. Only a set with tags gets the tagged encoding, which older servers cannot read.
     pub fn to_binary(&self) -> Vec<u8> {
-        let tagged = self.sources.keys().any(|(_, tag)| !tag.is_empty());
+        let tagged = self.has_tags();
         let count = self.sources.len() as u64;
         let mut out = Vec::from(if tagged { count << 8 | TAGGED_ENCODING } else { count }.to_le_bytes());
         for ((source, tag), intervals) in &self.sources {

@@ -1,0 +1,189 @@
+//! The authentication plugins: what each sends, and when that is safe.
+
+use aws_lc_rs::digest::{self, Algorithm, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256};
+use aws_lc_rs::rsa::{OAEP_SHA1_MGF1SHA1, OaepPublicEncryptingKey, PublicEncryptingKey};
+use rustls::pki_types::SubjectPublicKeyInfoDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::wire::printable;
+use super::{Error, ProtocolError};
+
+/// Why the client would not, or could not, go on with a login.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AuthError {
+    /// The account uses a plugin that is not implemented.
+    #[error(
+        "the account logs in with the plugin {0}, which rowtide does not have; use an account with \
+         caching_sha2_password, mysql_native_password, sha256_password or mysql_clear_password"
+    )]
+    UnknownPlugin(String),
+    /// The server asked for the password itself on a connection without TLS.
+    #[error(
+        "the server asks for the password in the clear (mysql_clear_password), which is sent only over TLS; \
+         turn on TLS at the server and pass --ssl-mode verify-identity"
+    )]
+    ClearPasswordNeedsTls,
+    /// The password would have to be encrypted with a key that an impostor could have sent.
+    #[error(
+        "{0} needs TLS or the server's RSA key to protect the password; choose an --ssl-mode with TLS, or pass \
+         --server-public-key-path, or --get-server-public-key if you trust the network"
+    )]
+    NeedsTlsOrKey(&'static str),
+    /// The server's key could not be read.
+    #[error("the server's public key is not an RSA key of 2048 to 8192 bits in PEM form; correct it or use TLS")]
+    BadPublicKey,
+    /// The password does not fit in one RSA block.
+    #[error("the password is longer than the {0} bytes that the server's RSA key can encrypt; use TLS")]
+    PasswordTooLong(usize),
+}
+
+/// What protects the bytes on their way to the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// Nothing.
+    Plain,
+    /// A Unix socket, without TLS.
+    Socket,
+    /// TLS.
+    Tls,
+}
+
+/// The RSA key that encrypts the password when the channel does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerKey<'a> {
+    /// There is none, and such a login fails.
+    Unknown,
+    /// Ask the server, trusting that it is no impostor.
+    Fetch,
+    /// This key, in PEM form.
+    Pem(&'a [u8]),
+}
+
+/// Who logs in, and over what.
+#[derive(Clone, Copy)]
+pub struct Credentials<'a> {
+    /// The account's user name.
+    pub user: &'a str,
+    /// Its password, which may be empty.
+    pub password: &'a [u8],
+    /// What protects the connection.
+    pub channel: Channel,
+    /// The key for the SHA-256 plugins.
+    pub server_key: ServerKey<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Plugin {
+    Native,
+    CachingSha2,
+    Sha256,
+    Clear,
+}
+
+impl Plugin {
+    pub(super) fn named(name: &[u8]) -> Result<Self, AuthError> {
+        [Self::Native, Self::CachingSha2, Self::Sha256, Self::Clear]
+            .into_iter()
+            .find(|plugin| plugin.name().as_bytes() == name)
+            .ok_or_else(|| AuthError::UnknownPlugin(printable(name)))
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Native => "mysql_native_password",
+            Self::CachingSha2 => "caching_sha2_password",
+            Self::Sha256 => "sha256_password",
+            Self::Clear => "mysql_clear_password",
+        }
+    }
+}
+
+const NONCE_LENGTH: usize = 20;
+const FAST_LOGIN_DONE: u8 = 3;
+const FULL_LOGIN_NEEDED: u8 = 4;
+
+/// One plugin's part in a login.
+pub(super) struct Exchange<'a> {
+    credentials: Credentials<'a>,
+    plugin: Plugin,
+    nonce: Vec<u8>,
+    asked_for_key: bool,
+}
+
+impl<'a> Exchange<'a> {
+    /// Starts an exchange, and gives the plugin's first message.
+    pub(super) fn start(credentials: Credentials<'a>, plugin: Plugin, data: &[u8]) -> Result<(Self, Vec<u8>), Error> {
+        let length = match plugin {
+            Plugin::Clear => 0,
+            _ => NONCE_LENGTH,
+        };
+        let nonce = data.get(..length).ok_or(ProtocolError::Malformed("login challenge"))?;
+        let mut exchange = Self { credentials, plugin, nonce: nonce.to_vec(), asked_for_key: false };
+        let password = credentials.password;
+        let message = match plugin {
+            Plugin::Native | Plugin::CachingSha2 if password.is_empty() => Vec::new(),
+            Plugin::Native => {
+                let once = hash(&SHA1, &[password]);
+                xor(&once, &hash(&SHA1, &[nonce, &hash(&SHA1, &[&once])]))
+            }
+            Plugin::CachingSha2 => {
+                let once = hash(&SHA256, &[password]);
+                xor(&once, &hash(&SHA256, &[&hash(&SHA256, &[&once]), nonce]))
+            }
+            Plugin::Sha256 | Plugin::Clear if credentials.channel == Channel::Tls => exchange.clear_password(),
+            Plugin::Sha256 if password.is_empty() => exchange.clear_password(),
+            Plugin::Sha256 => exchange.encrypt_or_ask_for_key(1)?,
+            Plugin::Clear => return Err(AuthError::ClearPasswordNeedsTls.into()),
+        };
+        Ok((exchange, message))
+    }
+
+    /// Takes more data from the server's plugin, and gives the reply if one is due.
+    pub(super) fn proceed(&mut self, data: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(match (self.plugin, data) {
+            _ if std::mem::take(&mut self.asked_for_key) => Some(self.encrypt(data)?),
+            (Plugin::CachingSha2, [FAST_LOGIN_DONE]) => None,
+            (Plugin::CachingSha2, [FULL_LOGIN_NEEDED]) => Some(match self.credentials.channel {
+                Channel::Plain => self.encrypt_or_ask_for_key(2)?,
+                // The server counts a socket as secure, and would not decrypt.
+                Channel::Socket | Channel::Tls => self.clear_password(),
+            }),
+            _ => return Err(ProtocolError::Malformed("login packet").into()),
+        })
+    }
+
+    fn clear_password(&self) -> Vec<u8> {
+        [self.credentials.password, &[0]].concat()
+    }
+
+    fn encrypt_or_ask_for_key(&mut self, request: u8) -> Result<Vec<u8>, AuthError> {
+        match self.credentials.server_key {
+            ServerKey::Pem(key) => self.encrypt(key),
+            ServerKey::Fetch => {
+                self.asked_for_key = true;
+                Ok(vec![request])
+            }
+            ServerKey::Unknown => Err(AuthError::NeedsTlsOrKey(self.plugin.name())),
+        }
+    }
+
+    fn encrypt(&self, pem: &[u8]) -> Result<Vec<u8>, AuthError> {
+        let key = SubjectPublicKeyInfoDer::from_pem_slice(pem)
+            .ok()
+            .and_then(|der| OaepPublicEncryptingKey::new(PublicEncryptingKey::from_der(&der).ok()?).ok())
+            .ok_or(AuthError::BadPublicKey)?;
+        let mut encrypted = vec![0; key.ciphertext_size()];
+        key.encrypt(&OAEP_SHA1_MGF1SHA1, &xor(&self.clear_password(), &self.nonce), &mut encrypted, None)
+            .map(|encrypted| encrypted.to_vec())
+            .map_err(|_| AuthError::PasswordTooLong(key.max_plaintext_size(&OAEP_SHA1_MGF1SHA1) - 1))
+    }
+}
+
+fn hash(algorithm: &'static Algorithm, parts: &[&[u8]]) -> Vec<u8> {
+    digest::digest(algorithm, &parts.concat()).as_ref().to_vec()
+}
+
+fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
+    bytes.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
+}

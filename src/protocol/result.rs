@@ -1,0 +1,177 @@
+//! The answers to queries and to prepared statements.
+
+use nom::number::complete::{le_u8, le_u16, le_u32};
+
+use super::response::{Completion, OK, is_eof, reject_error};
+use super::wire::{integer, parse, string};
+use super::{Error, ProtocolError};
+
+const LOCAL_FILE_REQUEST: u8 = 0xfb;
+
+/// A column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnDefinition {
+    /// Its name or alias.
+    pub name: String,
+    /// The server's type code (`MYSQL_TYPE_*`).
+    pub type_code: u8,
+    /// The server's flags, such as [`Self::UNSIGNED`].
+    pub flags: u16,
+    /// The collation id of the values as they are sent; 63 is binary.
+    pub collation: u16,
+    /// The scale of a number, or a time's fraction digits.
+    pub decimals: u8,
+    /// The longest value, in bytes of text; for BIT, in bits.
+    pub length: u32,
+}
+
+impl ColumnDefinition {
+    /// The flag of an unsigned number.
+    pub const UNSIGNED: u16 = 0x0020;
+
+    /// Whether the column is an unsigned number.
+    pub fn is_unsigned(&self) -> bool {
+        self.flags & Self::UNSIGNED != 0
+    }
+
+    fn parse(packet: &[u8]) -> Result<Self, ProtocolError> {
+        // The catalog, the database, and the table and the column each by alias and by name.
+        let names = (string, string, string, string, string, string);
+        let fields = (names, integer, le_u16, le_u32, le_u8, le_u16, le_u8);
+        let (names, _, collation, length, type_code, flags, decimals) = parse("column definition", packet, fields)?;
+        Ok(Self { name: String::from_utf8_lossy(names.4).into_owned(), type_code, flags, collation, decimals, length })
+    }
+}
+
+/// Column definitions and the EOF packet after them.
+#[derive(Debug, Default)]
+struct ColumnList {
+    count: u16,
+    columns: Vec<ColumnDefinition>,
+}
+
+impl ColumnList {
+    fn new(count: u16) -> Self {
+        Self { count, columns: Vec::new() }
+    }
+
+    /// Takes the next packet, and says whether that ended the list.
+    fn read(&mut self, packet: &[u8]) -> Result<bool, ProtocolError> {
+        if self.columns.len() == usize::from(self.count) {
+            return if is_eof(packet) { Ok(true) } else { Err(ProtocolError::Malformed("list of columns")) };
+        }
+        self.columns.push(ColumnDefinition::parse(packet)?);
+        Ok(false)
+    }
+}
+
+/// What one packet of a result held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResultPart<'a> {
+    /// Part of the description that comes before the rows.
+    Header,
+    /// A row, for [`text_values`](super::text_values) or [`BinaryRow`](super::BinaryRow).
+    Row(&'a [u8]),
+    /// The end of one statement's result. The reader is ready for the next statement's.
+    End(Completion),
+}
+
+/// Follows the packets that answer a query, or the execution of a prepared statement.
+#[derive(Debug, Default)]
+pub struct ResultReader {
+    state: State,
+    list: ColumnList,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum State {
+    #[default]
+    Start,
+    Columns,
+    Rows,
+}
+
+impl ResultReader {
+    /// The columns of the current result. A statement that returns no result set has none.
+    pub fn columns(&self) -> &[ColumnDefinition] {
+        &self.list.columns
+    }
+
+    /// Takes the next packet. An error from the server ends the whole answer.
+    #[inline]
+    pub fn read<'a>(&mut self, packet: &'a [u8]) -> Result<ResultPart<'a>, Error> {
+        reject_error(packet)?;
+        match self.state {
+            State::Rows if !is_eof(packet) => Ok(ResultPart::Row(packet)),
+            _ => Ok(self.read_frame(packet)?.map_or(ResultPart::Header, ResultPart::End)),
+        }
+    }
+
+    /// Reads a packet from before or after the rows.
+    fn read_frame(&mut self, packet: &[u8]) -> Result<Option<Completion>, ProtocolError> {
+        match (self.state, packet.first()) {
+            (State::Start, Some(&OK)) => {
+                self.list = ColumnList::default();
+                return Completion::from_ok(packet).map(Some);
+            }
+            (State::Start, Some(&LOCAL_FILE_REQUEST)) => return Err(ProtocolError::LocalFileRequest),
+            (State::Start, _) => {
+                let count = parse("column count", packet, integer)?;
+                self.list = ColumnList::new(count.try_into().map_err(|_| ProtocolError::Malformed("column count"))?);
+                self.state = State::Columns;
+            }
+            (State::Columns, _) => {
+                if self.list.read(packet)? {
+                    self.state = State::Rows;
+                }
+            }
+            (State::Rows, _) => {
+                self.state = State::Start;
+                return Completion::from_eof(packet).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A statement that one connection has prepared.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Statement {
+    /// The connection's number for it.
+    pub id: u32,
+    /// How many `?` marks it has.
+    pub parameter_count: usize,
+    /// Its columns as they were when it was prepared. Each execution describes them again.
+    pub columns: Vec<ColumnDefinition>,
+}
+
+/// Follows the packets that answer [`Command::Prepare`](super::Command::Prepare).
+#[derive(Debug, Default)]
+pub struct PrepareReader {
+    statement: Option<Statement>,
+    parameters: Option<ColumnList>,
+    columns: Option<ColumnList>,
+}
+
+impl PrepareReader {
+    /// Takes the next packet, and gives the statement if that was the last.
+    pub fn read(&mut self, packet: &[u8]) -> Result<Option<Statement>, Error> {
+        reject_error(packet)?;
+        if let Some(parameters) = &mut self.parameters {
+            if parameters.read(packet)? {
+                self.parameters = None;
+            }
+        } else if let (Some(list), Some(statement)) = (&mut self.columns, &mut self.statement) {
+            if list.read(packet)? {
+                statement.columns = std::mem::take(&mut list.columns);
+                self.columns = None;
+            }
+        } else {
+            let (_, id, columns, parameters) = parse("prepared statement", packet, (le_u8, le_u32, le_u16, le_u16))?;
+            let list = |count| (count > 0).then(|| ColumnList::new(count));
+            (self.parameters, self.columns) = (list(parameters), list(columns));
+            self.statement = Some(Statement { id, parameter_count: parameters.into(), columns: Vec::new() });
+        }
+        Ok(self.statement.take_if(|_| self.parameters.is_none() && self.columns.is_none()))
+    }
+}

@@ -1,0 +1,81 @@
+//! The protocol's integers and strings.
+
+use bytes::BufMut;
+use nom::Parser;
+use nom::bytes::complete::{take, take_till};
+use nom::combinator::{fail, opt};
+use nom::number::complete::{le_u8, le_u16, le_u24, le_u64};
+use nom::sequence::terminated;
+
+use super::ProtocolError;
+
+pub(super) type Parsed<'a, T> = nom::IResult<&'a [u8], T, ()>;
+
+/// Runs `parser` on a packet, naming the kind of packet if it fails. Servers may append fields, so the rest is ignored.
+pub(super) fn parse<'a, T>(
+    kind: &'static str,
+    packet: &'a [u8],
+    mut parser: impl Parser<&'a [u8], Output = T, Error = ()>,
+) -> Result<T, ProtocolError> {
+    parser.parse(packet).map(|(_, value)| value).map_err(|_| ProtocolError::Malformed(kind))
+}
+
+/// A length-encoded integer.
+#[inline]
+pub(super) fn integer(input: &[u8]) -> Parsed<'_, u64> {
+    let (input, first) = le_u8(input)?;
+    match first {
+        0..=0xfa => Ok((input, first.into())),
+        0xfc => le_u16.map(u64::from).parse(input),
+        0xfd => le_u24.map(u64::from).parse(input),
+        0xfe => le_u64(input),
+        _ => fail().parse(input),
+    }
+}
+
+/// A length-encoded string.
+#[inline]
+pub(super) fn string(input: &[u8]) -> Parsed<'_, &[u8]> {
+    let (input, length) = integer(input)?;
+    let split = usize::try_from(length).ok().and_then(|length| input.split_at_checked(length));
+    split.map(|(string, rest)| (rest, string)).ok_or(nom::Err::Error(()))
+}
+
+/// A string that ends at a zero byte, or with the packet.
+pub(super) fn c_string(input: &[u8]) -> Parsed<'_, &[u8]> {
+    terminated(take_till(|byte| byte == 0), opt(take(1usize))).parse(input)
+}
+
+pub(super) fn put_integer(out: &mut Vec<u8>, value: u64) {
+    let (marker, width): (&[u8], _) = match value {
+        0..=0xfa => (&[], 1),
+        0xfb..=0xffff => (&[0xfc], 2),
+        0x1_0000..=0xff_ffff => (&[0xfd], 3),
+        _ => (&[0xfe], 8),
+    };
+    out.put_slice(marker);
+    out.put_uint_le(value, width);
+}
+
+pub(super) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
+    put_integer(out, string.len() as u64);
+    out.put_slice(string);
+}
+
+pub(super) fn put_c_string(out: &mut Vec<u8>, string: &[u8]) {
+    out.put_slice(string);
+    out.put_u8(0);
+}
+
+/// Text from the server, with its control characters escaped so that a terminal shows them instead of obeying them.
+pub(crate) fn printable(text: impl AsRef<[u8]>) -> String {
+    let mut shown = String::new();
+    for character in String::from_utf8_lossy(text.as_ref()).chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}

@@ -1,0 +1,38 @@
+//! Checks of the account's privileges.
+
+use super::super::{Connection, Error, quote_name};
+use super::Severity::{Failure, Warning};
+use super::{Finding, Fix};
+
+/// Each privilege, what else serves in its place, and what it is for.
+const NEEDED: [(&str, &[&str], &str); 4] = [
+    ("SELECT", &[], "read tables and their definitions"),
+    ("REPLICATION SLAVE", &["REPLICATION REPLICA"], "read the binlog"),
+    ("REPLICATION CLIENT", &["BINLOG MONITOR"], "list the binlogs"),
+    ("SHOW DATABASES", &[], "see every database"),
+];
+
+pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> {
+    let account: String = connection.query_value("SELECT CURRENT_USER()")?;
+    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+    // Without FOR, this includes what the active roles give. MariaDB's lines hold password hashes: never print them.
+    let lines = connection.query("SHOW GRANTS")?.iter().map(|row| row.get(0)).collect::<Result<Vec<String>, _>>()?;
+    let finding = |(name, others, purpose): (&'static str, &[&str], &str)| {
+        let covers = |held: &str| held == name || held == "ALL PRIVILEGES" || others.contains(&held);
+        let scopes = |verb: &'static str| {
+            let parts = lines.iter().filter_map(move |line| line.strip_prefix(verb)?.split_once(" ON "));
+            parts.filter(|(privileges, _)| privileges.split(", ").any(covers)).map(|(_, scope)| scope)
+        };
+        let global = scopes("GRANT ").any(|scope| scope.starts_with("*.* "));
+        let fix = Fix::Sql(format!("GRANT {name} ON *.* TO {}@{}", quote_name(user), quote_name(host)));
+        if global && scopes("REVOKE ").next().is_none() {
+            Finding::pass(name, format!("{account} has {name}"))
+        } else if name == "SELECT" && scopes("GRANT ").next().is_some() {
+            Finding::problem(name, Warning, format!("{account} has SELECT on some tables only, and misses others"), fix)
+        } else {
+            let severity = if name == "SHOW DATABASES" { Warning } else { Failure };
+            Finding::problem(name, severity, format!("{account} needs {name} to {purpose}"), fix)
+        }
+    };
+    Ok(NEEDED.map(finding).into())
+}

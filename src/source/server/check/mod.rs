@@ -1,0 +1,98 @@
+//! Whether a server and an account are ready to stream from, and how to make them so.
+
+mod grants;
+mod settings;
+mod tables;
+
+use super::dump::REPLICA_HOST;
+use super::{Connection, Error};
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// All is well.
+    Pass,
+    /// Streaming works, with a risk or a limit.
+    Warning,
+    /// Streaming would fail or miss changes.
+    Failure,
+}
+
+/// The result of one check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// What was checked: a setting or privilege by its name, or `retention`, `keys`, `cascades` or `engines`.
+    pub topic: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found, safe to print.
+    pub message: String,
+    /// What to do, unless it passed.
+    pub fix: Option<Fix>,
+}
+
+/// What puts a finding right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix {
+    /// A statement for an administrator to run.
+    Sql(String),
+    /// A line for the `[mysqld]` group of the server's option file, which takes a restart.
+    Setting(String),
+    /// Something that needs a decision.
+    Advice(String),
+}
+
+impl std::fmt::Display for Fix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Sql(sql) => write!(f, "{};", crate::protocol::printable(sql)),
+            Self::Setting(line) => write!(f, "put {line} under [mysqld] in the server's option file, and restart it"),
+            Self::Advice(advice) => f.write_str(advice),
+        }
+    }
+}
+
+impl Finding {
+    fn pass(topic: &'static str, message: impl AsRef<str>) -> Self {
+        Self { topic, severity: Severity::Pass, message: crate::protocol::printable(message.as_ref()), fix: None }
+    }
+
+    fn problem(topic: &'static str, severity: Severity, message: impl AsRef<str>, fix: Fix) -> Self {
+        Self { severity, fix: Some(fix), ..Self::pass(topic, message) }
+    }
+}
+
+/// Runs every check, for the tables for which `captures(database, table)` holds and the reader's id, if it has one.
+pub fn check(
+    connection: &mut Connection,
+    server_id: Option<u32>,
+    captures: impl Fn(&str, &str) -> bool,
+) -> Result<Vec<Finding>, Error> {
+    let settings = settings::Settings::read(connection)?;
+    let mut findings = settings.check(connection)?;
+    findings.extend(grants::check(connection)?);
+    if let Some(server_id) = server_id {
+        findings.push(check_server_id(connection, server_id)?);
+    }
+    findings.extend(tables::check(connection, captures, settings.logs_cascades())?);
+    Ok(findings)
+}
+
+fn check_server_id(connection: &mut Connection, id: u32) -> Result<Finding, Error> {
+    let fix = Fix::Advice("pass another --server-id, or none for a random one".into());
+    let clash = |severity, holder| Finding::problem("server-id", severity, format!("server id {id} is {holder}"), fix);
+    if connection.identity()?.server_id == id {
+        return Ok(clash(Severity::Failure, "the server's own"));
+    }
+    let Some(replicas) = connection.replicas()? else {
+        return Ok(Finding::pass("server-id", format!("server id {id} is not the server's; its replicas are hidden")));
+    };
+    Ok(match replicas.iter().find(|replica| replica.server_id == id) {
+        // The server lists a reader that was killed until a write to it fails, which must not block a restart.
+        Some(replica) if replica.host == REPLICA_HOST => {
+            clash(Severity::Warning, "held by another rowtide, or by one that has just stopped")
+        }
+        Some(_) => clash(Severity::Failure, "held by a replica"),
+        None => Finding::pass("server-id", format!("server id {id} is free")),
+    })
+}

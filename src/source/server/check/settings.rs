@@ -1,0 +1,121 @@
+//! Checks of the server's settings.
+
+use std::collections::HashMap;
+
+use super::super::error::{code, unless};
+use super::super::{Connection, Error};
+use super::Severity::{Failure, Warning};
+use super::{Finding, Fix};
+use crate::binlog::ServerVersion;
+
+const DAY: u64 = 86_400;
+
+pub(super) struct Settings {
+    version: ServerVersion,
+    values: HashMap<String, String>,
+}
+
+impl Settings {
+    pub(super) fn read(connection: &mut Connection) -> Result<Self, Error> {
+        let rows = connection.query(
+            "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'server_id', 'binlog_format', 'basedir', \
+             'binlog_row_image', 'log_slave_updates', 'log_replica_updates', 'binlog_expire_logs_seconds', \
+             'expire_logs_days', 'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys')",
+        )?;
+        let values = rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_, Error>>()?;
+        Ok(Self { version: connection.version(), values })
+    }
+
+    fn get(&self, name: &str) -> &str {
+        self.values.get(name).map_or("", String::as_str)
+    }
+
+    pub(super) fn logs_cascades(&self) -> bool {
+        self.version.is_mysql_since(90600) && self.get("innodb_native_foreign_keys") != "ON"
+    }
+
+    pub(super) fn check(&self, connection: &mut Connection) -> Result<Vec<Finding>, Error> {
+        let mut findings = vec![
+            self.require("log_bin", &["ON"], Fix::Setting("log_bin=binlog".into())),
+            self.require("binlog_format", &["ROW"], self.set("binlog_format", "ROW")),
+            self.require("binlog_row_image", &["FULL", "FULL_NODUP"], self.set("binlog_row_image", "FULL")),
+            self.replica_updates(connection)?,
+            self.retention(connection)?,
+        ];
+        if self.get("server_id") == "0" {
+            let message = "server_id is 0, so the server refuses to send its log";
+            findings.push(Finding::problem("server_id", Failure, message, self.set("server_id", "1")));
+        }
+        Ok(findings)
+    }
+
+    fn set(&self, name: &str, value: &str) -> Fix {
+        if self.version.is_mysql_since(80000) {
+            return Fix::Sql(format!("SET PERSIST {name} = {value}"));
+        }
+        Fix::Sql(format!("SET GLOBAL {name} = {value} /* and in the option file, to outlast a restart */"))
+    }
+
+    fn require(&self, name: &'static str, accepted: &[&str], fix: Fix) -> Finding {
+        match self.get(name) {
+            value if accepted.contains(&value) => Finding::pass(name, format!("{name} is {value}")),
+            value => Finding::problem(name, Failure, format!("{name} is {value}, and must be {}", accepted[0]), fix),
+        }
+    }
+
+    fn replica_updates(&self, connection: &mut Connection) -> Result<Finding, Error> {
+        const TOPIC: &str = "log_replica_updates";
+        let name = if self.values.contains_key(TOPIC) { TOPIC } else { "log_slave_updates" };
+        if self.get(name) == "ON" {
+            return Ok(Finding::pass(TOPIC, format!("{name} is ON")));
+        }
+        let sql = match self.version {
+            // MariaDB wants a further privilege for SHOW SLAVE STATUS.
+            version if version.is_mariadb() => {
+                "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0"
+            }
+            version if version.is_mysql_since(80022) => "SHOW REPLICA STATUS",
+            _ => "SHOW SLAVE STATUS",
+        };
+        let (severity, state) = match unless(&[code::PRIVILEGE_NEEDED], connection.query(sql))? {
+            Some(sources) if sources.is_empty() => {
+                return Ok(Finding::pass(TOPIC, format!("{name} is OFF, but the server is not replicating")));
+            }
+            Some(_) => (Failure, "this server is a replica, so"),
+            None => (Warning, "if this server is a replica,"),
+        };
+        let message = format!("{name} is OFF: {state} its log lacks its source's changes");
+        Ok(Finding::problem(TOPIC, severity, message, Fix::Setting(format!("{name}=ON"))))
+    }
+
+    fn retention(&self, connection: &mut Connection) -> Result<Finding, Error> {
+        // RDS purges logs by a setting of its own, and at once if that is NULL.
+        let rds = connection.query("SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'");
+        let rds = unless(&[code::NO_SUCH_TABLE, code::TABLE_DENIED, code::DATABASE_DENIED], rds)?;
+        let rds_fix = Fix::Sql("CALL mysql.rds_set_configuration('binlog retention hours', 168)".into());
+        let (seconds, fix) = if let Some(row) = rds.as_ref().and_then(|rows| rows.first()) {
+            (Some(row.optional::<u64>(0)?.unwrap_or(0).saturating_mul(3600)), rds_fix)
+        } else if self.get("basedir").starts_with("/rdsdbbin") {
+            let message = "RDS purges binlogs at once by default, and this account cannot read that setting";
+            return Ok(Finding::problem("retention", Warning, message, rds_fix));
+        } else {
+            let seconds = self.get("binlog_expire_logs_seconds").parse::<u64>().ok();
+            let days = self.get("expire_logs_days").parse::<f64>().unwrap_or(0.0);
+            let kept = seconds.filter(|&seconds| seconds > 0).unwrap_or((days * DAY as f64) as u64);
+            let fix =
+                seconds.map_or(self.set("expire_logs_days", "7"), |_| self.set("binlog_expire_logs_seconds", "604800"));
+            ((kept > 0 && self.get("binlog_expire_logs_auto_purge") != "OFF").then_some(kept), fix)
+        };
+        Ok(match seconds {
+            None => Finding::pass("retention", "binlogs do not expire"),
+            Some(seconds @ DAY..) => {
+                Finding::pass("retention", format!("binlogs are kept for {} hours", seconds / 3600))
+            }
+            Some(seconds) => {
+                let message =
+                    format!("binlogs are kept for {} minutes; a longer stop needs a new snapshot", seconds / 60);
+                Finding::problem("retention", Warning, message, fix)
+            }
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! A session on a server: statements and their results.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::login::log_in;
+use super::transport::Transport;
+use super::{ConnectOptions, Error, Rows, ShutdownHandle};
+use crate::binlog::ServerVersion;
+use crate::protocol::{
+    self, BinaryRow, ColumnDefinition, Command, Completion, Parameter, PrepareReader, ResultPart, ResultReader,
+    Statement,
+};
+
+/// Servers stop at 1 GiB, plus an event's header.
+const MAX_PACKET: usize = (1 << 30) + (1 << 20);
+
+/// Undoes whatever the server's defaults could do to a result: convert it, cut it short, or hang up on a slow reader.
+const SESSION: &str = "SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, time_zone = '+00:00', \
+     lc_messages = 'en_US', autocommit = 1, sql_select_limit = 18446744073709551615, sql_big_selects = 1, \
+     sql_safe_updates = 0, sql_auto_is_null = 0, wait_timeout = 604800, net_write_timeout = 86400";
+
+/// A session on a server.
+///
+/// Whatever the server's defaults, it starts in utf8mb4 and UTC, with autocommit, an empty `sql_mode`, generated
+/// invisible keys shown, and no limit on a statement's time or rows. After an error that the server reported it can be
+/// used again; after any other, open a new one.
+pub struct Connection {
+    pub(super) transport: Transport,
+    version: ServerVersion,
+    id: u64,
+    /// Whether part of the last command's answer is still unread.
+    busy: bool,
+}
+
+impl Connection {
+    /// Connects and logs in.
+    pub fn open(options: &ConnectOptions) -> Result<Self, Error> {
+        let mut transport = log_in(options)?;
+        transport.framer.set_limit(MAX_PACKET);
+        let mut connection = Self { transport, version: ServerVersion::default(), id: 0, busy: false };
+
+        // Gateways put a version and an id of their own in the greeting.
+        let facts = connection.query(format!("{SESSION}; SELECT VERSION(), CONNECTION_ID()"))?;
+        let version = ServerVersion::parse(&facts.one()?.get::<String>(0)?);
+        (connection.version, connection.id) = (version, facts.one()?.get(1)?);
+        if version.is_mariadb() {
+            connection.execute("SET max_statement_time = 0")?;
+        } else if version.is_mysql_since(80030) {
+            connection.execute("SET max_execution_time = 0, show_gipk_in_create_table_and_information_schema = ON")?;
+        } else if version.is_mysql_since(50708) {
+            connection.execute("SET max_execution_time = 0")?;
+        }
+        connection.set_read_timeout(options.read_timeout)?;
+        Ok(connection)
+    }
+
+    /// The server's flavour and release.
+    pub fn version(&self) -> ServerVersion {
+        self.version
+    }
+
+    /// The session's id, as `KILL` and `SHOW PROCESSLIST` have it.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Whether the connection uses TLS.
+    pub fn is_encrypted(&self) -> bool {
+        self.transport.is_encrypted()
+    }
+
+    /// A handle with which another thread can end this connection, or the dump that it becomes.
+    pub fn shutdown_handle(&self) -> ShutdownHandle {
+        self.transport.shutdown_handle()
+    }
+
+    /// Changes the longest silence that is allowed while a statement runs.
+    pub fn set_read_timeout(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        self.transport.set_timeout(timeout)
+    }
+
+    /// Runs one statement, or several separated by semicolons, up to the first that fails. Gives the last one's end.
+    pub fn execute(&mut self, sql: impl AsRef<[u8]>) -> Result<Completion, Error> {
+        self.run(Command::Query(sql.as_ref()), |_, _| Ok(()))
+    }
+
+    /// Like [`Self::execute`], but gives the last statement's rows.
+    pub fn query(&mut self, sql: impl AsRef<[u8]>) -> Result<Rows, Error> {
+        let mut last = Rows::default();
+        self.query_each(sql, |rows| last = rows)?;
+        Ok(last)
+    }
+
+    /// The first value of a query's first row.
+    pub fn query_value<T: FromStr>(&mut self, sql: impl AsRef<[u8]>) -> Result<T, Error> {
+        self.query(sql)?.one()?.get(0)
+    }
+
+    /// Runs statements in one round trip, and passes on each one's result; so their count tells which one failed.
+    pub fn query_each(&mut self, sql: impl AsRef<[u8]>, mut each: impl FnMut(Rows)) -> Result<(), Error> {
+        let mut rows = Rows::default();
+        self.run(Command::Query(sql.as_ref()), |columns, part| {
+            match part {
+                ResultPart::Header => {}
+                ResultPart::Row(row) => rows.push(columns, row)?,
+                ResultPart::End(completion) => {
+                    rows.completion = completion;
+                    each(std::mem::take(&mut rows));
+                }
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(())
+    }
+
+    /// Prepares a statement, which the server keeps until [`Self::close_statement`] or the session's end.
+    pub fn prepare(&mut self, sql: impl AsRef<[u8]>) -> Result<Statement, Error> {
+        self.send(Command::Prepare(sql.as_ref()))?;
+        let mut reader = PrepareReader::default();
+        loop {
+            let packet = self.transport.receive()?;
+            if let Some(statement) = reader.read(packet).map_err(|error| settle(&mut self.busy, error))? {
+                self.busy = false;
+                return Ok(statement);
+            }
+        }
+    }
+
+    /// Runs a prepared statement and lends each row to `each`, straight from the receive buffer.
+    ///
+    /// If `each` fails, the rest of the result stays unread and the connection is of no further use.
+    pub fn for_each_row<E: From<Error>>(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Parameter<'_>],
+        mut each: impl FnMut(BinaryRow<'_>) -> Result<(), E>,
+    ) -> Result<Completion, E> {
+        let (wanted, given) = (statement.parameter_count, parameters.len());
+        if wanted != given {
+            return Err(Error::Usage(format!("the statement takes {wanted} parameters, not {given}")).into());
+        }
+        self.run(Command::Execute { statement: statement.id, parameters }, |columns, part| match part {
+            ResultPart::Row(bytes) => each(BinaryRow { columns, bytes }),
+            _ => Ok(()),
+        })
+    }
+
+    /// Frees a prepared statement.
+    pub fn close_statement(&mut self, statement: Statement) -> Result<(), Error> {
+        self.send(Command::Close { statement: statement.id })?;
+        self.busy = false;
+        Ok(())
+    }
+
+    /// Sends a command, after which the connection counts as busy.
+    pub(super) fn send(&mut self, command: Command<'_>) -> Result<(), Error> {
+        if std::mem::replace(&mut self.busy, true) {
+            return Err(Error::Disconnected(std::io::Error::other("an earlier answer was left unread")));
+        }
+        let Err(failure) = self.transport.send_command(command) else { return Ok(()) };
+        // A server that hangs up in the middle of a command, as when it is too large, says why first.
+        if matches!(failure, Error::Disconnected(_))
+            && let Ok(packet) = self.transport.receive()
+            && let Err(reason @ protocol::Error::Server(_)) = ResultReader::default().read(packet)
+        {
+            return Err(reason.into());
+        }
+        Err(failure)
+    }
+
+    /// Sends a command and passes on every part of its results.
+    pub(super) fn run<E: From<Error>>(
+        &mut self,
+        command: Command<'_>,
+        mut each: impl FnMut(&[ColumnDefinition], ResultPart<'_>) -> Result<(), E>,
+    ) -> Result<Completion, E> {
+        self.send(command)?;
+        let mut reader = ResultReader::default();
+        loop {
+            let part = reader.read(self.transport.receive()?).map_err(|error| settle(&mut self.busy, error))?;
+            each(reader.columns(), part)?;
+            if let ResultPart::End(completion @ Completion { more_results: false, .. }) = part {
+                self.busy = false;
+                return Ok(completion);
+            }
+        }
+    }
+}
+
+/// An error from the server ends its answer; any other leaves the connection out of step.
+fn settle(busy: &mut bool, error: protocol::Error) -> Error {
+    *busy = !matches!(error, protocol::Error::Server(_));
+    error.into()
+}
+
+impl Drop for Connection {
+    /// Says goodbye, so that the server does not log an aborted connection.
+    fn drop(&mut self) {
+        if !self.busy {
+            let _ = self.transport.send_command(Command::Quit);
+        }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("version", &self.version).field("id", &self.id).finish_non_exhaustive()
+    }
+}

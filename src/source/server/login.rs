@@ -1,0 +1,70 @@
+//! From options to a transport that has logged in.
+
+use super::transport::Transport;
+use super::{ConnectOptions, Error, Password, SslMode, tls};
+use crate::protocol::{Channel, Credentials, Greeting, Handshake, ProtocolError, ServerKey, Step};
+
+pub(super) fn log_in(options: &ConnectOptions) -> Result<Transport, Error> {
+    if options.user.is_empty() {
+        return Err(Error::Url("names no user"));
+    }
+    let password = options.password.as_ref().map(Password::reveal).transpose()?.unwrap_or_default();
+    let key_file = options.server_public_key.as_deref();
+    let key = key_file.map(|path| tls::read_pem("server's public key", path)).transpose()?;
+
+    let (mut transport, greeting) = open(options, options.effective_ssl_mode())?;
+    let channel = match options.socket {
+        _ if transport.is_encrypted() => Channel::Tls,
+        Some(_) => Channel::Socket,
+        None => Channel::Plain,
+    };
+    let server_key = match &key {
+        Some(pem) => ServerKey::Pem(pem),
+        None if options.may_fetch_server_key() => ServerKey::Fetch,
+        None => ServerKey::Unknown,
+    };
+    let credentials = Credentials { user: &options.user, password: &password, channel, server_key };
+    let (mut handshake, response) = Handshake::start(&greeting, credentials)?;
+    transport.send(&response)?;
+    loop {
+        match handshake.read(transport.receive()?)? {
+            Step::Send(packet) => transport.send(&packet)?,
+            Step::Receive => {}
+            Step::Done => return Ok(transport),
+        }
+    }
+}
+
+/// Connects, reads the greeting, and switches to TLS as `mode` asks.
+fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting), Error> {
+    let wants_tls = mode > SslMode::Preferred || mode == SslMode::Preferred && options.socket.is_none();
+    let session = wants_tls.then(|| tls::session(options, mode)).transpose()?;
+    let mut transport = Transport::connect(options)?;
+    let greeting = match transport.receive() {
+        Err(Error::Protocol(_)) => return Err(ProtocolError::NotMySql.into()),
+        packet => Greeting::parse(packet?)?,
+    };
+    match session {
+        Some(session) if greeting.offers_tls() => {
+            transport.send(&greeting.tls_request())?;
+            match transport.start_tls(session) {
+                // Old servers offer TLS, but only with ciphers that rustls refuses.
+                Err(error @ (Error::Tls { .. } | Error::Disconnected(_))) if mode == SslMode::Preferred => {
+                    log::warn!("connecting to {} without TLS: {error}", options.address());
+                    drop(transport);
+                    return open(options, SslMode::Disabled);
+                }
+                result => result?,
+            }
+        }
+        Some(_) if mode > SslMode::Preferred => {
+            return Err(Error::Tls {
+                reason: format!("{} does not offer it", options.address()),
+                remedy: "give the server a certificate and pass its authority with --ssl-ca, or use --ssl-mode \
+                         disabled on a network that you trust",
+            });
+        }
+        _ => {}
+    }
+    Ok((transport, greeting))
+}

@@ -1,0 +1,138 @@
+//! Facts about a server and its log, asked for in the way that each flavour and version needs.
+
+use std::fmt;
+
+use super::error::{code, unless};
+use super::{Connection, Error, Row};
+use crate::binlog::GtidSet;
+use crate::protocol::printable;
+
+/// Where the log ended at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogEnd {
+    /// The newest file.
+    pub file: String,
+    /// The offset after its last transaction.
+    pub position: u64,
+    /// The transactions so far, purged ones included. Under load it need not match the position: MySQL's can lack
+    /// transactions that are logged but not yet committed, and MariaDB's can hold later ones.
+    pub gtids: GtidSet,
+}
+
+/// A binlog file on the server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogFile {
+    /// Its base name.
+    pub name: String,
+    /// Its size on disk. An encrypted MySQL log counts a 512-byte header that positions leave out.
+    pub size: u64,
+}
+
+/// Whether transactions get GTIDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GtidMode {
+    /// None does.
+    Off,
+    /// Some may: MySQL is on its way from one mode to the other.
+    Permissive,
+    /// All do, as always on MariaDB.
+    On,
+}
+
+/// What tells one server's log from another's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServerIdentity {
+    /// Its `server_id`.
+    pub server_id: u32,
+    /// MySQL's `server_uuid`. MariaDB has nothing like it: its `server_uid` comes from the port and the network card,
+    /// and so changes whenever a container is made anew. Servers that replicate to each other do differ in their ids.
+    pub uuid: Option<String>,
+}
+
+impl fmt::Display for ServerIdentity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.uuid {
+            Some(uuid) => f.write_str(uuid),
+            None => write!(f, "server_id {}", self.server_id),
+        }
+    }
+}
+
+/// A reader that has registered with the server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replica {
+    /// Its server id.
+    pub server_id: u32,
+    /// The host name that it gave, which may be empty.
+    pub host: String,
+}
+
+impl Connection {
+    /// Where the log ends now. A transaction is logged before it is committed, so `SELECT` may not see all of it yet.
+    pub fn log_end(&mut self) -> Result<LogEnd, Error> {
+        let status = self.log_status()?;
+        let gtids =
+            if self.version().is_mariadb() { self.query_value("SELECT @@gtid_binlog_pos")? } else { status.get(4)? };
+        Ok(LogEnd { file: status.get(0)?, position: status.get(1)?, gtids })
+    }
+
+    /// The file, the position, the databases logged and ignored, and on MySQL the GTIDs.
+    pub(super) fn log_status(&mut self) -> Result<Row, Error> {
+        let sql = if self.version().is_mysql_since(80200) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+        self.query(sql)?.first().cloned().ok_or(Error::LogOff)
+    }
+
+    /// The binlog files, oldest first.
+    pub fn log_files(&mut self) -> Result<Vec<LogFile>, Error> {
+        self.query("SHOW BINARY LOGS")?.iter().map(|row| Ok(LogFile { name: row.get(0)?, size: row.get(1)? })).collect()
+    }
+
+    /// The transactions that came before the oldest file.
+    pub fn purged_gtids(&mut self) -> Result<GtidSet, Error> {
+        if !self.version().is_mariadb() {
+            return self.query_value("SELECT @@global.gtid_purged");
+        }
+        let oldest = self.log_files()?.into_iter().next().ok_or(Error::LogOff)?;
+        let gtids = self.mariadb_gtids_at(&oldest.name, 4)?;
+        gtids.ok_or_else(|| Error::Answer(format!("has no GTID position for {}; try again", printable(&oldest.name))))
+    }
+
+    /// MariaDB's exact GTID position at a place in its log, or `None` if no event starts there. The server reads the
+    /// file up to that place.
+    pub fn mariadb_gtids_at(&mut self, file: &str, position: u64) -> Result<Option<GtidSet>, Error> {
+        self.query(format!("SELECT BINLOG_GTID_POS(X'{}', {position})", const_hex::encode(file)))?.one()?.optional(0)
+    }
+
+    /// Whether transactions get GTIDs.
+    pub fn gtid_mode(&mut self) -> Result<GtidMode, Error> {
+        if self.version().is_mariadb() {
+            return Ok(GtidMode::On);
+        }
+        Ok(match self.query_value::<String>("SELECT @@global.gtid_mode")?.as_str() {
+            "ON" => GtidMode::On,
+            "OFF" => GtidMode::Off,
+            _ => GtidMode::Permissive,
+        })
+    }
+
+    /// What tells this server from others.
+    pub fn identity(&mut self) -> Result<ServerIdentity, Error> {
+        let uuid = if self.version().is_mariadb() { "NULL" } else { "@@global.server_uuid" };
+        let rows = self.query(format!("SELECT @@global.server_id, {uuid}"))?;
+        Ok(ServerIdentity { server_id: rows.one()?.get(0)?, uuid: rows.one()?.optional(1)? })
+    }
+
+    /// The server's `lower_case_table_names`: 0, 1 or 2.
+    pub fn lower_case_table_names(&mut self) -> Result<u8, Error> {
+        self.query_value("SELECT @@lower_case_table_names")
+    }
+
+    /// The registered readers, or `None` if the account may not list them. Since 10.5, MariaDB shows them only to
+    /// accounts with `REPLICATION MASTER ADMIN`.
+    pub fn replicas(&mut self) -> Result<Option<Vec<Replica>>, Error> {
+        let sql = if self.version().is_mysql_since(80022) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
+        // Some servers print an id above 2^31 as a negative number.
+        let replica = |row: &Row| Ok(Replica { server_id: row.get::<i64>(0)? as u32, host: row.get(1)? });
+        unless(&[code::PRIVILEGE_NEEDED], self.query(sql))?.map(|rows| rows.iter().map(replica).collect()).transpose()
+    }
+}

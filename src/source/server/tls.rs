@@ -1,0 +1,176 @@
+//! TLS sessions for each [`SslMode`].
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, InconsistentKeys,
+    RootCertStore, SignatureScheme,
+};
+
+use super::{ConnectOptions, Error, SslMode};
+
+/// A session that has yet to shake hands. The files are read each time, so that renewed certificates take effect.
+pub(super) fn session(options: &ConnectOptions, mode: SslMode) -> Result<ClientConnection, Error> {
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let verifier = Verifier {
+        roots: (mode >= SslMode::VerifyCa).then(|| roots(options.ssl_ca.as_deref())).transpose()?,
+        check_name: mode == SslMode::VerifyIdentity,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(explain)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let config = match (&options.ssl_cert, &options.ssl_key) {
+        (Some(certificate), key) => {
+            let identity = identity(certificate, key.as_ref().unwrap_or(certificate), &provider)?;
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+        }
+        (None, Some(_)) => return Err(Error::Usage("--ssl-key needs --ssl-cert".into())),
+        (None, None) => builder.with_no_client_auth(),
+    };
+    let name = ServerName::try_from(options.host.clone())
+        .map_err(|_| Error::Usage(format!("{:?} is not a host name that a certificate can have", options.host)))?;
+    ClientConnection::new(Arc::new(config), name).map_err(explain)
+}
+
+fn roots(path: Option<&Path>) -> Result<RootCertStore, Error> {
+    let mut roots = RootCertStore::empty();
+    let Some(path) = path else {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        return Ok(roots);
+    };
+    match roots.add_parsable_certificates(certificates("CA file", path)?) {
+        (0, _) => Err(Error::file("CA file", path, "none of its certificates is valid")),
+        _ => Ok(roots),
+    }
+}
+
+fn identity(certificate: &Path, key: &Path, provider: &CryptoProvider) -> Result<CertifiedKey, Error> {
+    let chain = certificates("client certificate", certificate)?;
+    let fail = |reason: &str| Error::file("client key", key, reason);
+    let der = PrivateKeyDer::from_pem_slice(&read_pem("client key", key)?)
+        .map_err(|_| fail("it holds no unencrypted private key in PEM form"))?;
+    let signer = provider.key_provider.load_private_key(der).map_err(|error| fail(&error.to_string()))?;
+    let identity = CertifiedKey::new(chain, signer);
+    // Other errors only mean that rustls cannot parse the certificate, as with version 1, which servers accept.
+    match identity.keys_match() {
+        Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
+            Err(fail("it is not the key of the client certificate"))
+        }
+        _ => Ok(identity),
+    }
+}
+
+fn certificates(what: &'static str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let found: Result<Vec<_>, pem::Error> = CertificateDer::pem_slice_iter(&read_pem(what, path)?).collect();
+    let found = found.ok().filter(|certificates| !certificates.is_empty());
+    found.ok_or_else(|| Error::file(what, path, "it holds no certificate in PEM form"))
+}
+
+/// A PEM file, without the byte order mark that would hide its first section.
+pub(super) fn read_pem(what: &'static str, path: &Path) -> Result<Vec<u8>, Error> {
+    let text = std::fs::read(path).map_err(|error| Error::file(what, path, error))?;
+    Ok(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec())
+}
+
+/// Adds the remedy to a failure of TLS.
+pub(super) fn explain(error: rustls::Error) -> Error {
+    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+    use CertificateError::{BadSignature, NotValidForName, NotValidForNameContext, Other, UnknownIssuer};
+
+    let remedy = match &error {
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
+            "pass the authority that signed the server's certificate with --ssl-ca (a server that made its own keeps \
+             ca.pem in its data directory), or choose a weaker --ssl-mode: required encrypts without checking"
+        }
+        rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+            "connect by a name in the certificate's subjectAltName, or pass --ssl-ca with --ssl-mode verify-ca, as \
+             the certificate that MySQL makes for itself needs"
+        }
+        rustls::Error::InvalidCertificate(Other(_)) => {
+            "give the server an X.509 version 3 certificate signed by a separate authority, and pass that with \
+             --ssl-ca; or use --ssl-mode required, which encrypts without checking"
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            "renew the server's certificate and pass its authority with --ssl-ca, or use --ssl-mode required, which \
+             encrypts without checking"
+        }
+        rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion)
+        | rustls::Error::PeerIncompatible(_)
+        | rustls::Error::InvalidMessage(_) => NO_COMMON_CIPHER,
+        rustls::Error::AlertReceived(_) => "check that the server trusts the certificate given with --ssl-cert",
+        _ => "check the server's TLS settings and --ssl-mode",
+    };
+    Error::Tls { reason: crate::protocol::printable(error.to_string()), remedy }
+}
+
+const NO_COMMON_CIPHER: &str = "rowtide needs TLS 1.2 with ECDHE, or TLS 1.3, which some builds of MySQL 5.7 lack: \
+     upgrade the server, or use a tunnel with --ssl-mode disabled";
+
+/// Checks as much of the server's certificate as the mode asks.
+#[derive(Debug)]
+struct Verifier {
+    /// `None` accepts any certificate. Its signatures then prove nothing and go unchecked too, which lets through the
+    /// version 1 certificates that rustls cannot parse.
+    roots: Option<RootCertStore>,
+    check_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            if self.check_name {
+                verify_server_name(&certificate, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        match self.roots {
+            Some(_) => crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        match self.roots {
+            Some(_) => crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

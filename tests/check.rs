@@ -1,0 +1,88 @@
+//! Each readiness check, with its fix applied on a real server.
+#![cfg(feature = "driver")]
+
+mod support;
+
+use rowtide::source::server::Connection;
+use rowtide::source::server::check::{Finding, Fix, Severity, check};
+use support::{Server, Version};
+
+fn problems(server: &Server, user: &str, server_id: u32) -> Vec<Finding> {
+    let options = format!("mysql://{user}@127.0.0.1:{}", server.port()).parse().unwrap();
+    let findings = check(&mut Connection::open(&options).unwrap(), Some(server_id), |database, _| database == "shop");
+    findings.unwrap().into_iter().filter(|finding| finding.severity != Severity::Pass).collect()
+}
+
+/// Expects problems on exactly these topics, and runs the statements that they print.
+#[track_caller]
+fn expect_and_fix(server: &Server, user: &str, topics: &[&str]) {
+    let found = problems(server, user, 99);
+    assert_eq!(
+        found.iter().map(|finding| finding.topic).collect::<Vec<_>>(),
+        topics,
+        "{}: {found:?}",
+        server.version()
+    );
+    for finding in found {
+        if let Some(Fix::Sql(sql)) = finding.fix {
+            server.execute(&sql);
+        }
+    }
+}
+
+fn exercise(version: Version) {
+    let server =
+        Server::start(version, &["--binlog-format=MIXED", "--binlog-row-image=MINIMAL", "--log-slave-updates"]);
+    server.execute(
+        "CREATE USER cdc@'%'; CREATE DATABASE shop; USE shop;
+         CREATE TABLE keyed (id INT NOT NULL, UNIQUE (id)) COMMENT 'FOREIGN KEY x CASCADE';
+         CREATE TABLE `key``less` (id INT COMMENT 'it''s NOT NULL', UNIQUE (id));
+         CREATE TABLE legacy (id INT PRIMARY KEY) ENGINE=MyISAM;
+         CREATE TABLE owned (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES keyed (id) ON DELETE CASCADE)",
+    );
+    let grants = ["SELECT", "REPLICATION SLAVE", "REPLICATION CLIENT", "SHOW DATABASES"];
+    expect_and_fix(&server, "cdc", &[&["binlog_format", "binlog_row_image"], &grants[..]].concat());
+    let tables = ["keys", "engines", "cascades"];
+    expect_and_fix(&server, "cdc", &tables[..if version == Version::MySql96 { 2 } else { 3 }]);
+    server.execute("DROP TABLE shop.owned");
+    expect_and_fix(&server, "cdc", &[]);
+    assert_eq!(problems(&server, "cdc", 1)[0].topic, "server-id");
+
+    if version != Version::MySql57 {
+        let to = if version == Version::MariaDb { "FOR" } else { "TO" };
+        server.execute(&format!(
+            "CREATE ROLE reader; GRANT {} ON *.* TO reader; CREATE USER member@'%'; GRANT reader TO member@'%';
+             SET DEFAULT ROLE reader {to} member@'%'; SET GLOBAL binlog_expire_logs_seconds = 3600",
+            grants.join(", ")
+        ));
+        expect_and_fix(&server, "member", &["retention"]);
+        expect_and_fix(&server, "member", &[]);
+    }
+    server.execute(
+        "CREATE TABLE mysql.rds_configuration (name VARCHAR(99), value VARCHAR(99));
+         INSERT INTO mysql.rds_configuration VALUES ('binlog retention hours', NULL)",
+    );
+    assert!(problems(&server, "cdc", 99)[0].fix.as_ref().unwrap().to_string().contains("rds_set_configuration"));
+}
+
+#[test]
+fn printed_fixes_make_each_server_ready() {
+    std::thread::scope(|scope| {
+        for version in Version::ALL {
+            scope.spawn(move || exercise(version));
+        }
+    });
+}
+
+#[test]
+fn settings_that_need_a_restart_are_named() {
+    let server = Server::start(Version::MySql84, &["--log-replica-updates=OFF", "--binlog-ignore-db=shop"]);
+    server.execute(&format!(
+        "CREATE DATABASE shop; CREATE TABLE shop.t (id INT PRIMARY KEY);
+         CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}",
+        server.port()
+    ));
+    expect_and_fix(&server, "root", &["log_replica_updates", "binlog_do_db"]);
+    server.restart(&["--skip-log-bin", "--skip-replica-start", "--log-replica-updates=OFF"]);
+    assert_eq!(problems(&server, "root", 99)[0].fix, Some(Fix::Setting("log_bin=binlog".into())));
+}
