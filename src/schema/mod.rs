@@ -1,1 +1,38 @@
 //! Tables as they stood at a log position.
+//!
+//! A [`Catalog`] starts empty or from a dump, and follows the log's statements. [`Table::layout`] checks a definition
+//! against a table map and supplies what the log leaves out.
+//!
+//! ```
+//! use rowtide::binlog::ServerVersion;
+//! use rowtide::schema::{Catalog, Statement};
+//!
+//! let mut catalog = Catalog::load("USE shop; CREATE TABLE orders (id INT PRIMARY KEY)".as_bytes())?;
+//! let server = ServerVersion::parse("8.4.2");
+//! catalog.apply(&Statement::new(b"ALTER TABLE orders ADD total DECIMAL(9,2) FIRST", "shop", server));
+//! assert_eq!(catalog.table("shop", "orders").unwrap().columns[0].name, "total");
+//! # Ok::<(), rowtide::schema::LoadError>(())
+//! ```
+
+mod alter;
+mod apply;
+mod catalog;
+mod column;
+mod command;
+mod keys;
+mod layout;
+mod load;
+mod print;
+mod resolve;
+mod shared_map;
+mod sql;
+mod statement;
+mod table;
+
+pub use catalog::Catalog;
+pub use column::{BlobSize, Column, DataType, DefaultValue, Encoding, Generated};
+pub use layout::{Layout, Mismatch};
+pub use load::LoadError;
+pub use print::{quote_identifier, quote_text};
+pub use statement::{Effect, Statement, Target};
+pub use table::{ForeignKey, Key, KeyKind, KeyPart, ReferenceAction, Table, TableName};

@@ -1,0 +1,284 @@
+//! Follows statements.
+
+use std::sync::Arc;
+
+use super::catalog::Presence;
+use super::column::same_name;
+use super::command::{Changes, Command, CreateMode, EncodingClause, Partner, TableBody};
+use super::sql::{self, Reader, SyntaxError};
+use super::{Catalog, Effect, Encoding, Statement, Table, TableName, Target};
+
+/// What a command did, before the statement's text is attached.
+pub(super) enum Outcome {
+    Plain(Effect),
+    Ddl { targets: Vec<Target>, unlogged_rows: bool },
+}
+
+impl Outcome {
+    fn tables(names: impl IntoIterator<Item = TableName>, unlogged_rows: bool) -> Self {
+        Self::Ddl { targets: names.into_iter().map(Target::from).collect(), unlogged_rows }
+    }
+
+    fn database(database: String, unlogged_rows: bool) -> Self {
+        Self::Ddl { targets: vec![Target { database, table: None }], unlogged_rows }
+    }
+}
+
+const NOTHING: Outcome = Outcome::Plain(Effect::Nothing);
+
+fn presence(conditional: bool) -> Presence {
+    if conditional { Presence::Either } else { Presence::Existed }
+}
+
+impl Catalog {
+    /// Follows a statement that the server ran and logged.
+    pub fn apply(&mut self, statement: &Statement<'_>) -> Effect {
+        let mut reader = Reader::new(statement, false);
+        let command = reader.command().map_err(|SyntaxError { reason, .. }| reason);
+        let text = || sql::without_passwords(statement.sql, reader.dialect());
+        match command.and_then(|command| self.run(command, statement)) {
+            Ok(Outcome::Plain(effect)) => effect,
+            Ok(Outcome::Ddl { mut targets, unlogged_rows }) => {
+                let mut seen = std::collections::HashSet::new();
+                for target in &mut targets {
+                    target.database = self.spell(&target.database);
+                    target.table = target.table.as_deref().map(|table| self.spell(table));
+                }
+                targets.retain(|target| seen.insert(target.clone()));
+                Effect::Ddl { sql: text(), targets, unlogged_rows }
+            }
+            Err(reason) if reader.subjects.is_empty() => {
+                self.clear();
+                Effect::Unreadable { sql: sql::first_words(statement.sql, reader.dialect()), tables: Vec::new(), reason }
+            }
+            Err(_) if self.is_temporary(&reader.subjects[0], statement) => Effect::Nothing,
+            Err(reason) => {
+                reader.subjects.iter().for_each(|name| self.forget(name));
+                let tables = reader.subjects.iter().map(|name| self.spell_table(name)).collect();
+                Effect::Unreadable { sql: text(), tables, reason }
+            }
+        }
+    }
+
+    /// What [`Self::apply`] would return, leaving the catalog as it is.
+    pub fn effect(&self, statement: &Statement<'_>) -> Effect {
+        self.clone().apply(statement)
+    }
+
+    /// Carries out a command. An error is the reason why it does not fit.
+    pub(super) fn run(&mut self, command: Command, statement: &Statement<'_>) -> Result<Outcome, String> {
+        Ok(match command {
+            Command::Nothing => NOTHING,
+            Command::Write(tables) => self.write(tables, statement),
+            Command::Truncate(name) if self.is_temporary(&name, statement) => NOTHING,
+            Command::Truncate(name) => {
+                self.notice_table(&name, Presence::Existed);
+                Outcome::Plain(Effect::Truncate(self.spell_table(&name)))
+            }
+            Command::CreateDatabase { name, mode, encoding } => {
+                self.create_database(&name, mode, encoding, statement);
+                Outcome::database(name, mode == CreateMode::OrReplace)
+            }
+            Command::AlterDatabase { name, encoding } => {
+                self.notice(&name, None, Presence::Existed);
+                if let Some(clause) = encoding {
+                    let database = self.database_mut(&name);
+                    database.encoding = clause.resolve(&database.encoding, &server_encoding(statement));
+                }
+                Outcome::database(name, false)
+            }
+            Command::DropDatabase { name, if_exists } => {
+                self.notice(&name, None, presence(if_exists));
+                self.remove_database(&name);
+                self.mark_dropped(&name, None);
+                Outcome::database(name, true)
+            }
+            Command::CreateTable { name, mode, body } => self.create_table(name, mode, body, statement)?,
+            Command::CreateTemporary(name) => {
+                self.set_temporary(&name, statement, true);
+                NOTHING
+            }
+            Command::AlterTable { name, changes, .. } if self.is_temporary(&name, statement) => {
+                if let Some(new) = &changes.new_name {
+                    self.rename_temporary(&name, new, statement);
+                }
+                NOTHING
+            }
+            Command::AlterTable { name, if_exists, changes } => self.alter_table(name, if_exists, *changes, statement)?,
+            Command::RenameTables { mut pairs, if_exists } => {
+                pairs.retain(|(old, new)| !self.rename_temporary(old, new, statement));
+                pairs.iter().for_each(|(old, new)| self.rename_table(old, new, if_exists));
+                if pairs.is_empty() { NOTHING } else { Outcome::tables(pairs.into_iter().flat_map(<[_; 2]>::from), false) }
+            }
+            // The server logs the drop of a temporary table apart, and always with that word.
+            Command::DropTables { names, temporary: true, .. } => {
+                names.iter().for_each(|name| self.set_temporary(name, statement, false));
+                NOTHING
+            }
+            Command::DropTables { names, if_exists, .. } => {
+                names.iter().for_each(|name| self.drop_table(name, if_exists));
+                Outcome::tables(names, true)
+            }
+            Command::CreateView(TableName { database, .. }) | Command::Other { database } => Outcome::database(database, false),
+        })
+    }
+
+    fn notice_table(&mut self, name: &TableName, presence: Presence) {
+        self.notice(&name.database, Some(&name.table), presence);
+    }
+
+    fn definition(&self, name: &TableName) -> Option<Table> {
+        let table = self.table(&name.database, &name.table)?;
+        Some(Table { name: self.spell_table(name), ..Table::clone(table) })
+    }
+
+    fn write(&self, tables: Option<Vec<TableName>>, statement: &Statement<'_>) -> Outcome {
+        let lasting = |tables: Vec<TableName>| -> Vec<_> {
+            tables.iter().filter(|name| !self.is_temporary(name, statement)).map(|name| self.spell_table(name)).collect()
+        };
+        match tables.map(lasting) {
+            Some(tables) if tables.is_empty() => NOTHING,
+            tables => Outcome::Plain(Effect::Dml { tables }),
+        }
+    }
+
+    fn create_database(&mut self, name: &str, mode: CreateMode, encoding: Option<EncodingClause>, statement: &Statement<'_>) {
+        let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid;
+        self.notice(name, None, if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either });
+        if created || self.is_absent(name, None) {
+            self.remove_database(name);
+            let (database, server) = (self.database_mut(name), server_encoding(statement));
+            database.encoding = encoding.unwrap_or_default().resolve(&server, &server);
+            database.complete = true;
+        }
+    }
+
+    fn create_table(&mut self, name: TableName, mode: CreateMode, body: TableBody, statement: &Statement<'_>) -> Result<Outcome, String> {
+        // MySQL logs IF NOT EXISTS even when the table was there; MariaDB does not.
+        let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid || statement.server.is_mariadb();
+        self.notice_table(&name, if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either });
+        let outcome = match body {
+            TableBody::Query => Outcome::Plain(Effect::Dml { tables: Some(vec![self.spell_table(&name)]) }),
+            _ => Outcome::tables([name.clone()], mode == CreateMode::OrReplace),
+        };
+        if !created && !self.is_absent(&name.database, Some(&name.table)) {
+            return Ok(outcome);
+        }
+        let table = match body {
+            TableBody::Defined(changes) => {
+                let encoding = self.database_encoding(&name.database);
+                let mut table = Table { name: self.spell_table(&name), encoding: encoding.clone(), ..Table::default() };
+                table.alter(*changes, &encoding, statement.server)?;
+                Some(table)
+            }
+            TableBody::Like(source) if self.is_temporary(&source, statement) => None,
+            TableBody::Like(source) => {
+                self.notice_table(&source, Presence::Existed);
+                self.definition(&source).map(|table| Table { name: name.clone(), foreign_keys: Vec::new(), ..table })
+            }
+            TableBody::Query => None,
+        };
+        self.define(&name, table);
+        Ok(outcome)
+    }
+
+    /// Stores a definition, or notes that the table exists without one.
+    fn define(&mut self, name: &TableName, table: Option<Table>) {
+        let Some(mut table) = table else { return self.forget(name) };
+        for index in 0..table.foreign_keys.len() {
+            let key = &table.foreign_keys[index];
+            if key.parent_columns.is_empty() {
+                let known = self.table(&key.parent.database, &key.parent.table).map(Arc::as_ref);
+                let primary = if key.parent == table.name { Some(&table) } else { known }.and_then(Table::primary_key);
+                let columns = primary.iter().flat_map(|key| &key.parts).filter_map(|part| part.column().map(str::to_owned));
+                table.foreign_keys[index].parent_columns = columns.collect();
+            }
+        }
+        self.insert(table);
+    }
+
+    fn alter_table(&mut self, name: TableName, if_exists: bool, changes: Changes, statement: &Statement<'_>) -> Result<Outcome, String> {
+        self.notice_table(&name, presence(if_exists));
+        let (new_name, partner, unlogged_rows) = (changes.new_name.clone(), changes.partner.clone(), changes.unlogged_rows);
+        if let Some(mut table) = self.definition(&name) {
+            let renames = table.alter(changes, &self.database_encoding(&name.database), statement.server)?;
+            self.define(&name, Some(table));
+            self.follow_column_renames(&name, &renames);
+        } else if !if_exists {
+            self.forget(&name);
+        }
+        match &partner {
+            Some(Partner::Created(new)) => {
+                let table = self.definition(&name).map(|table| Table { name: new.clone(), partitioned: false, ..table });
+                self.define(new, table);
+            }
+            Some(Partner::Absorbed(old)) => self.drop_table(old, false),
+            Some(Partner::Exchanged(_)) | None => {}
+        }
+        if let Some(new) = &new_name {
+            self.rename_table(&name, new, if_exists);
+        }
+        let names = [Some(name), new_name, partner.map(|partner| partner.name().clone())];
+        Ok(Outcome::tables(names.into_iter().flatten(), unlogged_rows))
+    }
+
+    fn follow_column_renames(&mut self, parent: &TableName, renames: &[(String, String)]) {
+        if renames.is_empty() {
+            return;
+        }
+        self.edit_references(parent, |key| {
+            for column in &mut key.parent_columns {
+                if let Some((_, new)) = renames.iter().find(|(old, _)| same_name(old, column)) {
+                    column.clone_from(new);
+                }
+            }
+        });
+    }
+
+    fn rename_table(&mut self, old: &TableName, new: &TableName, if_exists: bool) {
+        self.notice_table(old, presence(if_exists));
+        let table = self.definition(old);
+        if if_exists && table.is_none() && self.is_absent(&old.database, Some(&old.table)) {
+            return;
+        }
+        self.drop_table(old, if_exists);
+        self.notice_table(new, if if_exists { Presence::Either } else { Presence::WasFree });
+        let renamed = table.map(|mut table| {
+            table.rename(self.spell_table(new));
+            table
+        });
+        self.define(new, renamed);
+        self.edit_references(old, |key| key.parent = new.clone());
+    }
+
+    fn drop_table(&mut self, name: &TableName, if_exists: bool) {
+        self.notice_table(name, presence(if_exists));
+        self.remove(name);
+        self.mark_dropped(&name.database, Some(&name.table));
+    }
+
+    fn is_temporary(&self, name: &TableName, statement: &Statement<'_>) -> bool {
+        statement.thread_id.is_some_and(|thread| self.temporary.get(&(thread, self.spell_table(name))).is_some())
+    }
+
+    fn set_temporary(&mut self, name: &TableName, statement: &Statement<'_>, exists: bool) {
+        if let Some(thread) = statement.thread_id {
+            let key = (thread, self.spell_table(name));
+            if exists { self.temporary.insert(key, ()) } else { self.temporary.remove(&key) };
+        }
+    }
+
+    /// Renames `old` if it is a temporary table, and returns whether it is.
+    fn rename_temporary(&mut self, old: &TableName, new: &TableName, statement: &Statement<'_>) -> bool {
+        let is_temporary = self.is_temporary(old, statement);
+        if is_temporary {
+            self.set_temporary(old, statement, false);
+            self.set_temporary(new, statement, true);
+        }
+        is_temporary
+    }
+}
+
+fn server_encoding(statement: &Statement<'_>) -> Encoding {
+    statement.server_charset.map(Encoding::from).unwrap_or_default()
+}

@@ -1,0 +1,139 @@
+//! What the SQL reader makes of a statement, before it meets the catalog.
+
+use super::{Column, DefaultValue, Encoding, ForeignKey, Key, TableName};
+
+/// A statement's meaning.
+#[derive(Debug)]
+pub(super) enum Command {
+    Nothing,
+    /// `None` when the tables written cannot be told.
+    Write(Option<Vec<TableName>>),
+    Truncate(TableName),
+    CreateDatabase { name: String, mode: CreateMode, encoding: Option<EncodingClause> },
+    AlterDatabase { name: String, encoding: Option<EncodingClause> },
+    DropDatabase { name: String, if_exists: bool },
+    CreateTable { name: TableName, mode: CreateMode, body: TableBody },
+    CreateTemporary(TableName),
+    AlterTable { name: TableName, if_exists: bool, changes: Box<Changes> },
+    RenameTables { pairs: Vec<(TableName, TableName)>, if_exists: bool },
+    DropTables { names: Vec<TableName>, if_exists: bool, temporary: bool },
+    CreateView(TableName),
+    /// DDL on something that holds no rows, in this database.
+    Other { database: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CreateMode {
+    New,
+    IfNotExists,
+    OrReplace,
+}
+
+#[derive(Debug)]
+pub(super) enum TableBody {
+    /// The changes that make the table out of an empty one.
+    Defined(Box<Changes>),
+    Like(TableName),
+    /// Columns and rows come from a query.
+    Query,
+}
+
+/// The clauses of one CREATE or ALTER TABLE. The server applies them by kind, not in their written order.
+#[derive(Debug, Default)]
+pub(super) struct Changes {
+    pub dropped_columns: Vec<Conditional<String>>,
+    /// Added and redefined columns, as written.
+    pub columns: Vec<Conditional<ColumnClause>>,
+    pub column_edits: Vec<Conditional<(String, ColumnEdit)>>,
+    pub dropped_keys: Vec<String>,
+    pub dropped_foreign_keys: Vec<String>,
+    pub dropped_constraints: Vec<String>,
+    pub renamed_keys: Vec<(String, String)>,
+    /// A key or foreign key with an empty name is yet to be named.
+    pub keys: Vec<Conditional<Key>>,
+    pub foreign_keys: Vec<Conditional<ForeignKey>>,
+    pub encoding: Option<EncodingClause>,
+    pub convert_to: Option<EncodingClause>,
+    pub engine: Option<String>,
+    pub partitioned: Option<bool>,
+    pub system_versioned: Option<bool>,
+    pub is_sequence: Option<bool>,
+    pub new_name: Option<TableName>,
+    pub partner: Option<Partner>,
+    pub unlogged_rows: bool,
+}
+
+/// A clause, and whether it has MariaDB's IF EXISTS or IF NOT EXISTS.
+#[derive(Debug)]
+pub(super) struct Conditional<T> {
+    pub clause: T,
+    pub optional: bool,
+}
+
+/// The second table of a partition clause.
+#[derive(Clone, Debug)]
+pub(super) enum Partner {
+    /// It swaps rows with a partition.
+    Exchanged(TableName),
+    /// It is made from a partition.
+    Created(TableName),
+    /// It becomes a partition.
+    Absorbed(TableName),
+}
+
+impl Partner {
+    pub fn name(&self) -> &TableName {
+        let (Self::Exchanged(name) | Self::Created(name) | Self::Absorbed(name)) = self;
+        name
+    }
+}
+
+/// A column as written: all that depends on its table's charset is still open.
+#[derive(Debug, Default)]
+pub(super) struct ColumnClause {
+    pub column: Column,
+    /// The column that CHANGE or MODIFY redefines.
+    pub replaces: Option<String>,
+    pub place: Option<Place>,
+    pub encoding: EncodingClause,
+    /// The `n` of `TEXT(n)`.
+    pub text_length: Option<u64>,
+    pub labels: Vec<Label>,
+    /// Whether this TIMESTAMP is subject to the rules of `explicit_defaults_for_timestamp=OFF`.
+    pub implicit_defaults: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Label {
+    Text(String),
+    /// Bytes in the column's own charset.
+    Bytes(Vec<u8>),
+}
+
+#[derive(Debug)]
+pub(super) enum Place {
+    First,
+    After(String),
+}
+
+#[derive(Debug)]
+pub(super) enum ColumnEdit {
+    Rename(String),
+    Default(Option<DefaultValue>),
+    Invisible(bool),
+}
+
+/// CHARACTER SET and COLLATE as written.
+#[derive(Clone, Debug, Default)]
+pub(super) struct EncodingClause {
+    /// A collation with no charset here is one of MariaDB's that fit several.
+    pub stated: Encoding,
+    /// `CHARACTER SET DEFAULT`: that of the enclosing database or server.
+    pub outer_charset: bool,
+    /// `COLLATE DEFAULT`.
+    pub default_collation: bool,
+    /// The BINARY attribute: the charset's `_bin` collation.
+    pub binary_collation: bool,
+    /// A printed catalog's mark for a charset that must not be inherited.
+    pub unknown: bool,
+}

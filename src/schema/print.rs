@@ -1,0 +1,251 @@
+//! Writes definitions as SQL that both a server and [`Catalog::load`] read.
+
+use std::fmt;
+
+use super::load::DIRECTIVE;
+use super::sql::MARK;
+use super::{
+    BlobSize, Catalog, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart,
+    ReferenceAction, Table, TableName,
+};
+
+/// Quotes a name for use in SQL under any `sql_mode`.
+pub fn quote_identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Quotes a string for use in SQL, on one line. The session must not have `NO_BACKSLASH_ESCAPES`.
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", escape(text).replace('\'', "''").replace('\x1A', "\\Z"))
+}
+
+fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('\0', "\\0").replace('\n', "\\n").replace('\r', "\\r")
+}
+
+/// `text` if the condition holds.
+fn when(condition: bool, text: &str) -> &str {
+    if condition { text } else { "" }
+}
+
+/// A comment that says to this module's reader what SQL cannot, if the condition holds.
+fn mark(condition: bool, words: &str) -> String {
+    if condition { format!(" {MARK}{words} */") } else { String::new() }
+}
+
+fn join<T>(items: &[T], sql: impl Fn(&T) -> String) -> String {
+    items.iter().map(sql).collect::<Vec<_>>().join(",")
+}
+
+impl TableName {
+    /// The name for use in SQL, with its database if it has one.
+    pub fn quoted(&self) -> String {
+        let table = quote_identifier(&self.table);
+        if self.database.is_empty() { table } else { format!("{}.{table}", quote_identifier(&self.database)) }
+    }
+}
+
+impl Catalog {
+    /// A script that [`Self::load`] reads back to an equal catalog, in a fixed order. On a server it only creates.
+    pub fn to_sql(&self) -> String {
+        let directive = |sql: String| format!("{DIRECTIVE}{}\n", escape(&sql));
+        let folds = self.folds_names.map_or("DEFAULT", |folds| if folds { "1" } else { "0" });
+        let mut sql = directive(format!("SET lower_case_table_names = {folds}"));
+        sql += "SET NAMES utf8mb4;\nSET foreign_key_checks = 0;\n";
+        for (_, database) in self.databases.sorted() {
+            let name = quote_identifier(&database.name);
+            if !name.eq("``") {
+                let encoding = database.encoding.sql();
+                sql += &format!("\nCREATE DATABASE IF NOT EXISTS {name}{encoding}{};\n", mark(!database.complete, "PARTIAL"));
+            }
+            for (_, table) in database.tables.sorted() {
+                sql += &format!("\n{};\n", table.create_sql(&table.name));
+            }
+        }
+        for target in self.dropped.iter() {
+            sql += &directive(match &target.table {
+                Some(table) => format!("DROP TABLE IF EXISTS {}", TableName::new(&target.database, table).quoted()),
+                None => format!("DROP DATABASE IF EXISTS {}", quote_identifier(&target.database)),
+            });
+        }
+        sql
+    }
+}
+
+impl Table {
+    /// A CREATE TABLE for this definition under `name`, with no semicolon. It makes no partitions.
+    pub fn create_sql(&self, name: &TableName) -> String {
+        let mut items: Vec<_> = self.columns.iter().map(Column::definition_sql).collect();
+        items.extend(self.keys.iter().map(Key::sql));
+        items.extend(self.foreign_keys.iter().map(|key| key.sql(&self.name.database)));
+        let period = |end| self.columns.iter().find(|column| column.generated == Some(Generated::clone(end)));
+        if let (Some(start), Some(end)) = (period(&Generated::RowStart), period(&Generated::RowEnd)) {
+            items.push(format!("PERIOD FOR SYSTEM_TIME ({})", join(&[start, end], |column| quote_identifier(&column.name))));
+        }
+        let engine = self.engine.as_ref().map(|engine| format!(" ENGINE={}", word(engine)));
+        [
+            &format!("CREATE TABLE {} (\n  {}\n)", name.quoted(), items.join(",\n  ")),
+            &engine.unwrap_or_default(),
+            &self.encoding.sql(),
+            when(self.is_sequence, " SEQUENCE=1"),
+            when(self.system_versioned, " WITH SYSTEM VERSIONING"),
+            &mark(self.partitioned, "PARTITION BY"),
+        ]
+        .concat()
+    }
+}
+
+/// An engine's or collation's name, quoted only if it must be.
+fn word(name: &str) -> String {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    if plain { name.to_owned() } else { quote_text(name) }
+}
+
+impl Encoding {
+    fn sql(&self) -> String {
+        let Some(charset) = self.charset else { return mark(true, "UNKNOWN CHARSET") };
+        let collation = self.collation.as_ref().map(|name| format!(" COLLATE {}", word(name)));
+        format!(" CHARACTER SET {}{}", charset.name(), collation.unwrap_or_default())
+    }
+}
+
+impl Column {
+    /// The type as `SHOW COLUMNS` spells it, with labels and signedness.
+    pub fn type_sql(&self) -> String {
+        let labels = if self.labels.is_empty() { String::new() } else { format!("({})", join(&self.labels, |l| quote_text(l))) };
+        format!("{}{labels}{}{}", self.data_type, when(self.unsigned, " unsigned"), when(self.zerofill, " zerofill"))
+    }
+
+    /// The name, type and attributes, as in CREATE TABLE.
+    pub fn definition_sql(&self) -> String {
+        let now = match self.data_type {
+            DataType::DateTime { fraction_digits: digits @ 1.. } | DataType::Timestamp { fraction_digits: digits @ 1.. } => {
+                format!("CURRENT_TIMESTAMP({digits})")
+            }
+            _ => "CURRENT_TIMESTAMP".to_owned(),
+        };
+        let default = self.default.as_ref().map(|default| match default {
+            DefaultValue::Text(text) => quote_text(text),
+            DefaultValue::Number(digits) => digits.clone(),
+            DefaultValue::Bytes(bytes) => format!("x'{}'", const_hex::encode(bytes)),
+            DefaultValue::Now => now.clone(),
+            DefaultValue::Expression(sql) => format!("({sql})"),
+        });
+        // MariaDB takes neither NULL nor NOT NULL on a generated column.
+        let values = match &self.generated {
+            Some(Generated::Virtual(sql)) => format!(" AS ({sql}) VIRTUAL{}", when(!self.nullable, " NOT NULL")),
+            Some(Generated::Stored(sql)) => format!(" AS ({sql}) STORED{}", when(!self.nullable, " NOT NULL")),
+            Some(Generated::RowStart) => " GENERATED ALWAYS AS ROW START".to_owned(),
+            Some(Generated::RowEnd) => " GENERATED ALWAYS AS ROW END".to_owned(),
+            None => format!("{} NULL", when(!self.nullable, " NOT")),
+        };
+        [
+            &format!("{} {}", quote_identifier(&self.name), self.type_sql()),
+            &mark(matches!(self.data_type, DataType::Text { size: None } | DataType::Blob { size: None }), "UNKNOWN SIZE"),
+            &mark(!self.labels_in_doubt && self.labels.iter().any(|label| label.contains('?')), "EXACT LABELS"),
+            when(self.compressed, " /*M!100301 COMPRESSED */"),
+            when(self.data_type.is_text(), &self.encoding.sql()),
+            when(self.auto_increment, " AUTO_INCREMENT"),
+            &values,
+            &self.srid.map(|srid| format!(" /*!80003 SRID {srid} */")).unwrap_or_default(),
+            &default.map(|default| format!(" DEFAULT {default}")).unwrap_or_default(),
+            when(self.on_update_now, &format!(" ON UPDATE {now}")),
+            when(self.invisible, " INVISIBLE"),
+        ]
+        .concat()
+    }
+}
+
+/// The type's name and parameters. A TEXT or BLOB of unknown size shows as the largest.
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sized = |size, names: [&'static str; 4]| names[Option::unwrap_or(size, BlobSize::Long) as usize - 1];
+        let fraction = |digits: u8| ((digits > 0).then_some(digits.into()), None);
+        let pair = |digits: Option<(u8, u8)>| (digits.map(|(precision, _)| precision.into()), digits.map(|(_, scale)| scale));
+        let (name, parameters): (_, (Option<u32>, Option<u8>)) = match *self {
+            Self::Integer { bytes, width } => {
+                let name = match bytes {
+                    1 => "tinyint",
+                    2 => "smallint",
+                    3 => "mediumint",
+                    4 => "int",
+                    _ => "bigint",
+                };
+                (name, (width.map(u32::from), None))
+            }
+            Self::Float { digits } => ("float", pair(digits)),
+            Self::Double { digits } => ("double", pair(digits)),
+            Self::Decimal { precision, scale } => ("decimal", pair(Some((precision, scale)))),
+            Self::Bit { bits } => ("bit", (Some(bits.into()), None)),
+            Self::Time { fraction_digits } => ("time", fraction(fraction_digits)),
+            Self::DateTime { fraction_digits } => ("datetime", fraction(fraction_digits)),
+            Self::Timestamp { fraction_digits } => ("timestamp", fraction(fraction_digits)),
+            Self::Char { length } => ("char", (Some(length), None)),
+            Self::VarChar { length } => ("varchar", (Some(length), None)),
+            Self::Binary { length } => ("binary", (Some(length), None)),
+            Self::VarBinary { length } => ("varbinary", (Some(length), None)),
+            Self::Vector { dimensions } => ("vector", (Some(dimensions), None)),
+            Self::Text { size } => return f.write_str(sized(size, ["tinytext", "text", "mediumtext", "longtext"])),
+            Self::Blob { size } => return f.write_str(sized(size, ["tinyblob", "blob", "mediumblob", "longblob"])),
+            Self::Geometry { shape } => return f.write_str(shape),
+            Self::Year => return f.write_str("year"),
+            Self::Date => return f.write_str("date"),
+            Self::Enum => return f.write_str("enum"),
+            Self::Set => return f.write_str("set"),
+            Self::Json => return f.write_str("json"),
+            Self::Uuid => return f.write_str("uuid"),
+            Self::Inet4 => return f.write_str("inet4"),
+            Self::Inet6 => return f.write_str("inet6"),
+        };
+        match parameters {
+            (Some(first), Some(second)) => write!(f, "{name}({first},{second})"),
+            (Some(first), None) => write!(f, "{name}({first})"),
+            (None, _) => f.write_str(name),
+        }
+    }
+}
+
+impl Key {
+    fn sql(&self) -> String {
+        let kind = match self.kind {
+            KeyKind::Primary => "PRIMARY ",
+            KeyKind::Unique => "UNIQUE ",
+            KeyKind::Index => "",
+            KeyKind::Fulltext => "FULLTEXT ",
+            KeyKind::Spatial => "SPATIAL ",
+            KeyKind::Vector => "VECTOR ",
+        };
+        let name = if self.kind == KeyKind::Primary { String::new() } else { quote_identifier(&self.name) + " " };
+        let parts = join(&self.parts, |part| match part {
+            KeyPart::Column { name, prefix, descending } => {
+                let prefix = prefix.map(|length| format!("({length})")).unwrap_or_default();
+                format!("{}{prefix}{}", quote_identifier(name), when(*descending, " DESC"))
+            }
+            KeyPart::Expression(sql) => format!("({sql})"),
+            KeyPart::Period(name) => format!("{} WITHOUT OVERLAPS", quote_identifier(name)),
+        });
+        format!("{kind}KEY {name}({parts}){}{}", when(self.hash, " USING HASH"), mark(self.implicit, "FOR FOREIGN KEY"))
+    }
+}
+
+impl ForeignKey {
+    /// A parent in the child's own `database` goes unqualified, so that both can be created in another.
+    fn sql(&self, database: &str) -> String {
+        let names = |names: &[String]| if names.is_empty() { String::new() } else { format!(" ({})", join(names, |name| quote_identifier(name))) };
+        let action = |event, action| match action {
+            ReferenceAction::Restrict => String::new(),
+            ReferenceAction::Cascade => format!(" ON {event} CASCADE"),
+            ReferenceAction::SetNull => format!(" ON {event} SET NULL"),
+            ReferenceAction::SetDefault => format!(" ON {event} SET DEFAULT"),
+        };
+        let parent = if self.parent.database == database { quote_identifier(&self.parent.table) } else { self.parent.quoted() };
+        format!(
+            "CONSTRAINT {} FOREIGN KEY{} REFERENCES {parent}{}{}{}",
+            quote_identifier(&self.name),
+            names(&self.columns),
+            names(&self.parent_columns),
+            action("DELETE", self.on_delete),
+            action("UPDATE", self.on_update),
+        )
+    }
+}

@@ -1,0 +1,141 @@
+//! Settles what a column's definition leaves to its table's charset.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use super::command::{ColumnClause, EncodingClause, Label};
+use super::{BlobSize, Column, DataType, Encoding};
+use crate::value::Charset;
+
+/// The longest VARCHAR, in bytes. Outside strict mode a longer one becomes a TEXT.
+pub(super) const MAX_VARCHAR_BYTES: u64 = 65_535;
+
+impl EncodingClause {
+    /// The encoding meant, given the one that applies when nothing is said and that of the enclosing object.
+    pub fn resolve(&self, inherited: &Encoding, outer: &Encoding) -> Encoding {
+        let mut encoding = match self.stated.charset {
+            Some(charset) => charset.into(),
+            None if self.unknown => Encoding::default(),
+            None if self.outer_charset => outer.clone(),
+            None => inherited.clone(),
+        };
+        let of_charset = |suffix: &str| encoding.charset.map(|charset| format!("{}_{suffix}", charset.name()));
+        match &self.stated.collation {
+            Some(name) if name.starts_with("uca") => encoding.collation = of_charset(name),
+            Some(name) => encoding.collation = Some(name.clone()),
+            None if self.binary_collation => encoding.collation = of_charset("bin"),
+            None if self.default_collation => encoding.collation = None,
+            None => {}
+        }
+        encoding.collation.take_if(|_| encoding.charset == Some(Charset::BINARY));
+        encoding
+    }
+}
+
+impl ColumnClause {
+    /// The finished column. `CONVERT TO` in the same statement overrides even a stated charset.
+    pub fn resolve(self, table: &Encoding, converted: Option<&Encoding>) -> Column {
+        let mut column = self.column;
+        if column.data_type.is_binary() {
+            column.encoding = Charset::BINARY.into();
+        } else if column.data_type.is_text() {
+            let stated = self.encoding.resolve(table, table);
+            column.encoding = converted.filter(|_| stated.charset != Some(Charset::BINARY)).cloned().unwrap_or(stated);
+        }
+        let charset = column.encoding.charset;
+        if let Some(length) = self.text_length {
+            column.data_type = DataType::Text { size: size_holding(length, charset) };
+        }
+        column.labels = self.labels.into_iter().map(|label| stored_label(label, charset)).collect();
+        column.labels_in_doubt &= charset.is_none_or(holds_all_unicode) && column.labels.iter().any(|l| l.contains('?'));
+        column.settle_type();
+        column
+    }
+}
+
+impl Column {
+    /// Applies `CONVERT TO CHARACTER SET`, under which a TEXT grows to hold as many characters as before.
+    pub(super) fn convert(&mut self, encoding: &Encoding) {
+        let old = self.encoding.charset;
+        if !self.data_type.is_text() || old == Some(Charset::BINARY) {
+            return;
+        }
+        if let DataType::Text { size } = &mut self.data_type
+            && *size != Some(BlobSize::Long)
+        {
+            let characters = size.zip(old).map(|(size, old)| size.max_bytes() / u64::from(old.max_char_len()));
+            *size = characters.and_then(|characters| size_holding(characters, encoding.charset));
+        }
+        self.encoding = encoding.clone();
+        self.settle_type();
+    }
+
+    /// Changes the type as the server does for an overlong VARCHAR and for the binary charset.
+    fn settle_type(&mut self) {
+        let charset = self.encoding.charset;
+        if let DataType::VarChar { length } | DataType::VarBinary { length } = self.data_type
+            && u64::from(length) * charset.map_or(1, |charset| u64::from(charset.max_char_len())) > MAX_VARCHAR_BYTES
+        {
+            self.data_type = DataType::Text { size: size_holding(length.into(), charset) };
+        }
+        if charset == Some(Charset::BINARY) {
+            self.data_type = match self.data_type {
+                DataType::Char { length } => DataType::Binary { length },
+                DataType::VarChar { length } => DataType::VarBinary { length },
+                DataType::Text { size } => DataType::Blob { size },
+                other => other,
+            };
+        }
+    }
+}
+
+/// The smallest TEXT for so many characters, unless that depends on a charset that is not known.
+fn size_holding(characters: u64, charset: Option<Charset>) -> Option<BlobSize> {
+    let size = |width: u8| BlobSize::holding(characters.saturating_mul(width.into()));
+    match charset {
+        Some(charset) => Some(size(charset.max_char_len())),
+        None => (size(1) == size(4)).then(|| size(1)),
+    }
+}
+
+/// A label as the server keeps it: in the column's charset, with no trailing spaces.
+fn stored_label(label: Label, charset: Option<Charset>) -> String {
+    let text = match (label, charset) {
+        (Label::Text(text), Some(Charset::BINARY)) => return text,
+        (Label::Bytes(bytes), Some(Charset::BINARY)) => return String::from_utf8_lossy(&bytes).into_owned(),
+        (Label::Bytes(bytes), _) => charset.unwrap_or(Charset::UTF8MB4).decode(&bytes).into_owned(),
+        (Label::Text(text), Some(charset)) => text.chars().map(|c| if holds(charset, c) { c } else { '?' }).collect(),
+        (Label::Text(text), None) => text,
+    };
+    text.trim_end_matches(' ').to_owned()
+}
+
+fn holds_all_unicode(charset: Charset) -> bool {
+    charset.max_char_len() == 4
+}
+
+/// Whether `charset` has a code for `character`.
+fn holds(charset: Charset, character: char) -> bool {
+    static REPERTOIRES: LazyLock<Mutex<HashMap<Charset, HashSet<char>>>> = LazyLock::new(Mutex::default);
+    if character.is_ascii() || holds_all_unicode(charset) {
+        return true;
+    }
+    if charset.is_utf8() {
+        return character.len_utf8() < 4;
+    }
+    let mut repertoires = REPERTOIRES.lock().unwrap_or_else(PoisonError::into_inner);
+    repertoires.entry(charset).or_insert_with(|| repertoire(charset)).contains(&character)
+}
+
+/// Every character of a charset whose codes have at most three bytes. The EUC charsets start those with 0x8F.
+fn repertoire(charset: Charset) -> HashSet<char> {
+    let mut text = String::new();
+    let longest = usize::from(charset.max_char_len());
+    for code in 0..=if longest == 1 { 0xFF } else { u16::MAX } {
+        let [high, low] = code.to_be_bytes();
+        for length in 1..=longest {
+            charset.decode_into(&[0x8F, high, low][3 - length..], &mut text);
+        }
+    }
+    text.chars().collect()
+}

@@ -1,0 +1,205 @@
+//! Reads SQL: tells the kinds of statement apart, and parses those that define tables.
+
+mod column;
+mod data_type;
+mod dml;
+mod key;
+mod lexer;
+mod reader;
+mod table;
+mod text;
+
+pub(super) use lexer::{Dialect, Kind, MARK, mode};
+pub(super) use reader::{Reader, SyntaxError};
+pub(super) use text::{first_words, with_renamed_columns, without_passwords};
+
+use super::command::{Changes, Command, CreateMode, EncodingClause, TableBody};
+use super::{Statement, TableName};
+use reader::Result;
+
+/// Statements that touch no table's definition or rows.
+const HARMLESS: [&str; 23] = [
+    "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "REPAIR", "CHECK", "CHECKSUM", "RENAME USER", "SET", "INSTALL",
+    "UNINSTALL", "CACHE INDEX", "LOAD INDEX", "LOCK", "UNLOCK", "BEGIN", "START TRANSACTION", "COMMIT", "ROLLBACK",
+    "SAVEPOINT", "RELEASE SAVEPOINT", "XA",
+];
+
+/// Objects whose DDL is of no concern, and may hold a password.
+const ACCOUNT_OBJECTS: [&str; 5] = ["USER", "ROLE", "SERVER", "INSTANCE", "RESOURCE GROUP"];
+
+const SERVER_OBJECTS: [&str; 4] = ["TABLESPACE", "UNDO TABLESPACE", "LOGFILE GROUP", "SPATIAL REFERENCE SYSTEM"];
+
+/// Objects that belong to a database and hold no rows.
+const DATABASE_OBJECTS: [&str; 8] =
+    ["VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE BODY", "PACKAGE", "LIBRARY"];
+
+/// The table behind a MariaDB sequence.
+const SEQUENCE: &str = "(next_not_cached_value BIGINT(21) NOT NULL, minimum_value BIGINT(21) NOT NULL, \
+    maximum_value BIGINT(21) NOT NULL, start_value BIGINT(21) NOT NULL, increment BIGINT(21) NOT NULL, \
+    cache_size BIGINT(21) UNSIGNED NOT NULL, cycle_option TINYINT(1) UNSIGNED NOT NULL, \
+    cycle_count BIGINT(21) NOT NULL) SEQUENCE=1";
+
+impl Reader<'_> {
+    /// Reads the whole statement.
+    pub fn command(&mut self) -> Result<Command> {
+        while self.eat("SET STATEMENT") {
+            self.statement_settings()?;
+        }
+        if self.at("ANALYZE") && !self.second().is("TABLE") && !self.second().is("TABLES") {
+            // MariaDB's ANALYZE runs the data change that it explains.
+            self.skip_to(&["UPDATE", "DELETE", "INSERT", "REPLACE", "SELECT", "TABLE", "TABLES"])?;
+            return Ok(self.data_change().unwrap_or(Command::Nothing));
+        }
+        if self.at_end() || self.eat_any(&HARMLESS) {
+            Ok(Command::Nothing)
+        } else if let Some(command) = self.data_change() {
+            Ok(command)
+        } else if self.eat("CREATE") {
+            self.create()
+        } else if self.eat("ALTER") {
+            self.alter()
+        } else if self.eat("DROP") {
+            self.drop()
+        } else if self.eat_any(&["RENAME TABLE", "RENAME TABLES"]) {
+            self.rename()
+        } else if self.eat("TRUNCATE") {
+            self.eat("TABLE");
+            Ok(Command::Truncate(self.subject()?))
+        } else {
+            self.expected("a known kind of statement")
+        }
+    }
+
+    /// Steps over MariaDB's `SET STATEMENT ... FOR`.
+    fn statement_settings(&mut self) -> Result<()> {
+        self.skip_to(&["FOR"])?;
+        self.expect("FOR")
+    }
+
+    fn create(&mut self) -> Result<Command> {
+        let or_replace = self.eat("OR REPLACE");
+        let temporary = self.eat("TEMPORARY");
+        if self.eat_any(&["DATABASE", "SCHEMA"]) {
+            let mode = self.create_mode(or_replace);
+            Ok(Command::CreateDatabase { mode, name: self.name()?, encoding: self.database_options()? })
+        } else if let Some(sequence) = self.choose(&[("TABLE", false), ("SEQUENCE", true)]) {
+            let mode = self.create_mode(or_replace);
+            let name = self.subject()?;
+            if temporary {
+                return Ok(Command::CreateTemporary(name));
+            }
+            let body = if sequence { self.sequence_body()? } else { self.table_body()? };
+            Ok(Command::CreateTable { name, mode, body })
+        } else if !self.at("SPATIAL REFERENCE") && let Some(kind) = self.key_kind() {
+            self.create_index(kind, or_replace)
+        } else {
+            self.other_object(true)
+        }
+    }
+
+    fn create_mode(&mut self, or_replace: bool) -> CreateMode {
+        match self.eat("IF NOT EXISTS") {
+            _ if or_replace => CreateMode::OrReplace,
+            true => CreateMode::IfNotExists,
+            false => CreateMode::New,
+        }
+    }
+
+    fn sequence_body(&self) -> Result<TableBody> {
+        Reader::new(&Statement::new(SEQUENCE.as_bytes(), "", self.statement.server), false).table_body()
+    }
+
+    fn database_options(&mut self) -> Result<Option<EncodingClause>> {
+        let mut encoding = None;
+        while !self.at_end() {
+            if !self.optional_encoding(&mut encoding)? {
+                self.skip()?;
+            }
+        }
+        Ok(encoding)
+    }
+
+    fn alter(&mut self) -> Result<Command> {
+        self.eat_any(&["ONLINE", "OFFLINE"]);
+        let ignore = self.eat("IGNORE");
+        self.eat("ONLINE");
+        if self.eat("TABLE") {
+            self.alter_table(ignore)
+        } else if self.eat("SEQUENCE") {
+            let if_exists = self.eat("IF EXISTS");
+            Ok(Command::AlterTable { if_exists, name: self.subject()?, changes: Box::<Changes>::default() })
+        } else if self.eat_any(&["DATABASE", "SCHEMA"]) {
+            let options = ["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"];
+            let second = self.second();
+            let bare_value = !second.is("CHARACTER") && !second.is("CHARSET") && !second.is("DEFAULT") && !second.is("COLLATE");
+            let unnamed = self.at_any(&options) || (self.at_any(&["CHARSET", "COMMENT", "ENCRYPTION"]) && bare_value);
+            let name = if unnamed { self.statement.database.to_owned() } else { self.name()? };
+            Ok(Command::AlterDatabase { name, encoding: self.database_options()? })
+        } else {
+            self.other_object(false)
+        }
+    }
+
+    fn drop(&mut self) -> Result<Command> {
+        let temporary = self.eat("TEMPORARY");
+        if self.eat_any(&["TABLE", "TABLES", "SEQUENCE"]) {
+            let if_exists = self.eat("IF EXISTS");
+            Ok(Command::DropTables { names: self.list(Self::subject)?, if_exists, temporary })
+        } else if self.eat_any(&["DATABASE", "SCHEMA"]) {
+            Ok(Command::DropDatabase { if_exists: self.eat("IF EXISTS"), name: self.name()? })
+        } else if self.eat("INDEX") {
+            self.drop_index()
+        } else {
+            self.other_object(false)
+        }
+    }
+
+    fn rename(&mut self) -> Result<Command> {
+        let if_exists = self.eat("IF EXISTS");
+        let pairs = self.list(|reader| -> Result<(TableName, TableName)> {
+            let old = reader.subject()?;
+            reader.skip_lock_wait()?;
+            reader.expect("TO")?;
+            Ok((old, reader.subject()?))
+        })?;
+        self.expect_end()?;
+        Ok(Command::RenameTables { pairs, if_exists })
+    }
+
+    /// Reads what follows CREATE, ALTER or DROP when the object is no table, index or database.
+    fn other_object(&mut self, creating: bool) -> Result<Command> {
+        if self.at_any(&ACCOUNT_OBJECTS) {
+            return Ok(Command::Nothing);
+        }
+        if self.at_any(&SERVER_OBJECTS) {
+            return Ok(Command::Other { database: String::new() });
+        }
+        while self.view_or_routine_prefix()? {}
+        let is_view = self.at("VIEW");
+        if !self.eat_any(&DATABASE_OBJECTS) {
+            return self.expected("a known kind of object");
+        }
+        self.eat_any(&["IF NOT EXISTS", "IF EXISTS"]);
+        let name = self.table_name()?;
+        Ok(if is_view && creating { Command::CreateView(name) } else { Command::Other { database: name.database } })
+    }
+
+    fn view_or_routine_prefix(&mut self) -> Result<bool> {
+        if self.eat("DEFINER =") {
+            self.skip()?;
+            self.eat("( )");
+            if self.eat("@") {
+                // A host may go unquoted, dots and all.
+                self.skip()?;
+                while !self.next.spaced && !self.at_end() && !self.at_any(&DATABASE_OBJECTS) {
+                    self.skip()?;
+                }
+            }
+        } else if self.eat_any(&["ALGORITHM =", "SQL SECURITY"]) {
+            self.skip()?;
+        } else {
+            return Ok(self.eat_any(&["AGGREGATE", "JSON RELATIONAL DUALITY", "JSON DUALITY", "MATERIALIZED"]));
+        }
+        Ok(true)
+    }
+}

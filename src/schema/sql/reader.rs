@@ -1,0 +1,288 @@
+//! A cursor over tokens, with the small phrases that all statements share.
+//!
+//! Nothing here or in the grammar recurses: parentheses are counted, so no depth can exhaust the stack.
+
+use std::str::FromStr;
+
+use super::lexer::{Dialect, Kind, Lexer, Token};
+use crate::schema::{Statement, TableName, quote_identifier, quote_text};
+
+/// Why a statement could not be read.
+#[derive(Debug)]
+pub(in crate::schema) struct SyntaxError {
+    pub reason: String,
+    pub offset: usize,
+}
+
+pub(super) type Result<T> = std::result::Result<T, SyntaxError>;
+
+pub(in crate::schema) struct Reader<'a> {
+    pub(super) statement: Statement<'a>,
+    lexer: Lexer<'a>,
+    pub(in crate::schema) next: Token<'a>,
+    /// The tables that the statement is known to change so far, for when the rest cannot be read.
+    pub(in crate::schema) subjects: Vec<TableName>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(statement: &Statement<'a>, dump: bool) -> Self {
+        let Statement { server, sql_mode, client_charset: charset, .. } = *statement;
+        let mut lexer = Lexer::new(statement.sql, Dialect { server, sql_mode, charset, dump });
+        Self { statement: *statement, next: lexer.token(), lexer, subjects: Vec::new() }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.lexer.dialect
+    }
+
+    pub fn advance(&mut self) -> Token<'a> {
+        std::mem::replace(&mut self.next, self.lexer.token())
+    }
+
+    /// The token after the next.
+    pub fn second(&self) -> Token<'a> {
+        { self.lexer }.token()
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.next.kind == Kind::End || self.next.is(";")
+    }
+
+    /// Whether a list's item ends here.
+    pub fn at_item_end(&self) -> bool {
+        self.at_end() || self.next.is(",") || self.next.is(")")
+    }
+
+    /// The state after `phrase`, which is keywords and symbols with spaces between, if it comes next.
+    fn past(&self, phrase: &str) -> Option<(Lexer<'a>, Token<'a>)> {
+        if !phrase.as_bytes()[0].eq_ignore_ascii_case(self.next.raw.first()?) {
+            return None;
+        }
+        let (mut lexer, mut next) = (self.lexer, self.next);
+        for word in phrase.split(' ') {
+            next = next.is(word).then(|| lexer.token())?;
+        }
+        Some((lexer, next))
+    }
+
+    pub fn at(&self, phrase: &str) -> bool {
+        self.past(phrase).is_some()
+    }
+
+    pub fn at_any(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.at(phrase))
+    }
+
+    pub fn eat(&mut self, phrase: &str) -> bool {
+        self.past(phrase).map(|state| (self.lexer, self.next) = state).is_some()
+    }
+
+    pub fn eat_any(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.eat(phrase))
+    }
+
+    /// The value beside the first phrase that comes next.
+    pub fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        choices.iter().find(|(phrase, _)| self.eat(phrase)).map(|(_, value)| *value)
+    }
+
+    pub fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.eat(phrase) { Ok(()) } else { self.expected(&format!("`{phrase}`")) }
+    }
+
+    pub fn expect_end(&self) -> Result<()> {
+        if self.at_end() { Ok(()) } else { self.expected("the end of the statement") }
+    }
+
+    pub fn expected<T>(&self, what: &str) -> Result<T> {
+        // A string is never shown: it could be a password.
+        let found = match self.next.kind {
+            Kind::End => "the end of the statement".to_owned(),
+            Kind::Text => "a string".to_owned(),
+            Kind::Unclosed => "a quote that is never closed".to_owned(),
+            _ => format!("{:?}", self.dialect().decode(&self.next.raw[..self.next.raw.len().min(64)])),
+        };
+        self.fail(format!("expected {what}, found {found}"))
+    }
+
+    pub fn fail<T>(&self, reason: String) -> Result<T> {
+        Err(SyntaxError { reason, offset: self.next.offset })
+    }
+
+    pub fn at_name(&self) -> bool {
+        // A dump made under ANSI_QUOTES does not say so.
+        let double_quoted = self.dialect().dump && self.next.kind == Kind::Text && self.next.raw[0] == b'"';
+        double_quoted || matches!(self.next.kind, Kind::Word | Kind::QuotedName)
+    }
+
+    pub fn name(&mut self) -> Result<String> {
+        if !self.at_name() {
+            return self.expected("a name");
+        }
+        let (token, dialect) = (self.advance(), self.dialect());
+        Ok(match token.kind {
+            Kind::Word => dialect.decode(token.raw),
+            _ => dialect.decode(&Token { kind: Kind::QuotedName, ..token }.unquoted(dialect)),
+        })
+    }
+
+    /// The name of a charset, collation or engine, which may be a string, in lower case.
+    pub fn setting(&mut self) -> Result<String> {
+        let name = if self.next.kind == Kind::Text { self.dialect().decode(&self.text()?) } else { self.name()? };
+        Ok(name.to_ascii_lowercase())
+    }
+
+    /// A column's name. Older servers allow its table and database before it.
+    pub fn column_name(&mut self) -> Result<String> {
+        self.eat(".");
+        let mut name = self.name()?;
+        while self.eat(".") {
+            name = self.name()?;
+        }
+        Ok(name)
+    }
+
+    pub fn table_name(&mut self) -> Result<TableName> {
+        self.table_name_in(self.statement.database)
+    }
+
+    pub fn table_name_in(&mut self, database: &str) -> Result<TableName> {
+        self.eat(".");
+        let first = self.name()?;
+        if self.at(". *") || !self.eat(".") {
+            return Ok(TableName::new(database, first));
+        }
+        Ok(TableName::new(first, self.name()?))
+    }
+
+    /// The name of a table that the statement changes.
+    pub fn subject(&mut self) -> Result<TableName> {
+        let name = self.table_name()?;
+        self.subjects.push(name.clone());
+        Ok(name)
+    }
+
+    /// A whole number. As on the server, a fraction is cut off.
+    pub fn number<T: FromStr>(&mut self) -> Result<T> {
+        let digits = self.next.raw.split(|byte| *byte == b'.').next().and_then(|digits| str::from_utf8(digits).ok());
+        let Some(number) = digits.and_then(|digits| digits.parse().ok()) else {
+            return self.expected("a whole number in range");
+        };
+        self.advance();
+        Ok(number)
+    }
+
+    /// A number in parentheses, if one comes next.
+    pub fn length<T: FromStr>(&mut self) -> Result<Option<T>> {
+        if !self.eat("(") {
+            return Ok(None);
+        }
+        let length = self.number()?;
+        self.expect(")")?;
+        Ok(Some(length))
+    }
+
+    /// The bytes of a string, or of several in a row.
+    pub fn text(&mut self) -> Result<Vec<u8>> {
+        if self.next.kind != Kind::Text {
+            return self.expected("a string");
+        }
+        let mut bytes = Vec::new();
+        while self.next.kind == Kind::Text {
+            bytes.extend(self.advance().unquoted(self.dialect()));
+        }
+        Ok(bytes)
+    }
+
+    /// The bytes of a hexadecimal or bit literal.
+    pub fn bytes(&mut self) -> Result<Vec<u8>> {
+        let (base, digits) = match self.next.raw {
+            [b'0', base, digits @ ..] | [base, b'\'', digits @ .., b'\''] => (base.to_ascii_lowercase(), digits),
+            _ => return self.expected("a hexadecimal literal"),
+        };
+        let (radix, per_byte) = if base == b'x' { (16, 2) } else { (2, 8) };
+        let byte = |digits| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
+        let Some(bytes) = digits.rchunks(per_byte).rev().map(byte).collect() else {
+            return self.expected("a hexadecimal literal");
+        };
+        self.advance();
+        Ok(bytes)
+    }
+
+    /// Items with commas between.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn parenthesized_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect("(")?;
+        let items = self.list(item)?;
+        self.expect(")")?;
+        Ok(items)
+    }
+
+    /// Passes one token, or all the tokens of a group in parentheses, to `visit`.
+    fn walk(&mut self, mut visit: impl FnMut(Token<'a>)) -> Result<()> {
+        let mut depth = 0_usize;
+        loop {
+            if matches!(self.next.kind, Kind::End | Kind::Unclosed) {
+                return self.expected(if depth > 0 { "`)`" } else { "more" });
+            }
+            let token = self.advance();
+            depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
+            visit(token);
+            if depth == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Steps over one token, or a group in parentheses.
+    pub fn skip(&mut self) -> Result<()> {
+        self.walk(|_| ())
+    }
+
+    pub fn skip_item(&mut self) -> Result<()> {
+        while !self.at_item_end() {
+            self.skip()?;
+        }
+        Ok(())
+    }
+
+    /// Steps on to one of `phrases` outside parentheses, or to the end.
+    pub fn skip_to(&mut self, phrases: &[&str]) -> Result<()> {
+        while !self.at_end() && !self.at_any(phrases) {
+            self.skip()?;
+        }
+        Ok(())
+    }
+
+    /// Appends one token or group as SQL for the default mode, in UTF-8 and without comments.
+    pub fn copy(&mut self, sql: &mut String) -> Result<()> {
+        let dialect = self.dialect();
+        self.walk(|token| {
+            if token.spaced && !sql.is_empty() && !sql.ends_with("--") {
+                sql.push(' ');
+            }
+            sql.push_str(&match token.kind {
+                Kind::Text => quote_text(&dialect.decode(&token.unquoted(dialect))),
+                Kind::QuotedName => quote_identifier(&dialect.decode(&token.unquoted(dialect))),
+                _ => dialect.decode(token.raw),
+            });
+        })
+    }
+
+    /// The SQL between a pair of parentheses.
+    pub fn expression(&mut self) -> Result<String> {
+        let mut sql = String::new();
+        self.expect("(")?;
+        while !self.eat(")") {
+            self.copy(&mut sql)?;
+        }
+        Ok(sql)
+    }
+}
