@@ -1,10 +1,59 @@
 //! Turns MySQL and MariaDB binlogs into exact row changes.
+//!
+//! [`Changes`] lends one committed change after another, with typed values that borrow from the log:
+//!
+//! ```
+//! # #[cfg(feature = "driver")] {
+//! use rowtide::Changes;
+//! use rowtide::source::Files;
+//!
+//! let mut changes = Changes::new(Files::open(["testdata/shop.binlog"])?);
+//! while let Some(change) = changes.next()? {
+//!     for (column, value) in change.after().into_iter().flat_map(|row| row.iter()) {
+//!         println!("{} {}: {value:?}", change.op().code(), column.name);
+//!     }
+//! }
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Pipeline`] runs a source through a format into a sink, on all cores and in order. Each of the three is a trait
+//! that you can implement:
+//!
+//! ```
+//! # #[cfg(feature = "driver")] {
+//! use rowtide::{Pipeline, format::Json, sink::Writer, source::Files};
+//!
+//! let mut sink = Writer::new("memory", Vec::new());
+//! Pipeline::default().run(&mut Files::open(["testdata/shop.binlog"])?, &mut Json::default(), &mut sink)?;
+//! assert!(sink.inner.starts_with(br#"{"op":"#));
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Each module uses only those before it in this list: [`value`], [`binlog`], [`schema`], [`change`], [`protocol`],
+//! [`source`], [`mod@format`], [`sink`]. With `default-features = false` you get the first two, the parser alone; the
+//! `driver` feature adds the rest. Warnings and notes go to the [`log`](https://docs.rs/log) crate.
 
 pub mod binlog;
+#[cfg(feature = "driver")]
+pub mod change;
+#[cfg(feature = "driver")]
+pub mod format;
+#[cfg(feature = "driver")]
+mod pipeline;
 #[cfg(feature = "driver")]
 pub mod protocol;
 #[cfg(feature = "driver")]
 pub mod schema;
 #[cfg(feature = "driver")]
+pub mod sink;
+#[cfg(feature = "driver")]
 pub mod source;
 pub mod value;
+
+#[cfg(feature = "driver")]
+pub use {
+    pipeline::{Error, Pipeline},
+    source::Changes,
+};

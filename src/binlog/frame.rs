@@ -44,6 +44,8 @@ impl Header {
     pub const LEN: usize = 19;
     /// On a format description: the server has not closed the file.
     pub const IN_USE: u16 = 0x01;
+    /// On a statement: it may use its connection's temporary tables.
+    pub const THREAD_SPECIFIC: u16 = 0x04;
     /// Made up for a replica, and not part of the log.
     pub const ARTIFICIAL: u16 = 0x20;
     /// Written by a replica into its relay log.

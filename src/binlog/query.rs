@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::compression::inflate_event;
 use super::parse::Body;
-use super::{Error, EventType, RawEvent};
+use super::{Error, EventType, RawEvent, ServerVersion};
 
 /// A logged statement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,8 @@ pub struct Session {
     pub server_collation: Option<u16>,
     /// `explicit_defaults_for_timestamp`.
     pub explicit_defaults_for_timestamp: Option<bool>,
+    /// Whether the statement has a DDL transaction id, as one that changed the server's dictionary does.
+    pub has_ddl_xid: bool,
 }
 
 impl<'a> Query<'a> {
@@ -67,22 +69,22 @@ impl<'a> Query<'a> {
     }
 
     /// The settings. They have no lengths, so reading stops at an unknown one, as the server's own does.
-    pub fn session(&self, mariadb: bool) -> Session {
+    pub fn session(&self, server: ServerVersion) -> Session {
         let (mut session, mut status) = (Session::default(), Body(self.status));
-        while session.read_setting(&mut status, mariadb).is_ok() {}
+        while session.read_setting(&mut status, server).is_ok() {}
         session
     }
 }
 
 impl Session {
-    fn read_setting(&mut self, status: &mut Body<'_>, mariadb: bool) -> Result<(), Error> {
-        /// MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
+    fn read_setting(&mut self, status: &mut Body<'_>, server: ServerVersion) -> Result<(), Error> {
+        /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
         const EXPLICIT_DEFAULTS: u32 = 1 << 24;
         const TOO_MANY_DATABASES: u8 = 254;
         match status.u8()? {
             0 => {
                 let options = status.u32()?;
-                self.explicit_defaults_for_timestamp = mariadb.then_some(options & EXPLICIT_DEFAULTS != 0);
+                self.explicit_defaults_for_timestamp = server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
             }
             1 => self.sql_mode = Some(status.u64()?),
             2 => _ = (status.counted(1)?, status.u8()?),
@@ -94,7 +96,8 @@ impl Session {
             }
             5 | 6 => _ = status.counted(1)?,
             7 | 8 | 18 => _ = status.take(2)?,
-            9 | 17 | 129 => _ = status.take(8)?,
+            9 => _ = status.take(8)?,
+            17 | 129 => self.has_ddl_xid = status.u64().is_ok(),
             11 => _ = (status.counted(1)?, status.counted(1)?),
             12 => match status.u8()? {
                 TOO_MANY_DATABASES => {}

@@ -1,3 +1,41 @@
 //! Where changes come from.
 
+mod changes;
+mod files;
+mod input;
+mod log_file;
 pub mod server;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use changes::Changes;
+pub use files::Files;
+pub use input::Input;
+pub use log_file::LogFile;
+
+use crate::change::{self, Batch};
+
+/// Gives committed changes in commit order.
+pub trait Source: Send {
+    /// Replaces what `batch` holds with the next entries, of which there may be none yet. Returns `false` once there
+    /// will be no more. An error comes only after everything before it has been given.
+    fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, Error>;
+}
+
+/// Why a source cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A problem in the log.
+    #[error(transparent)]
+    Log(#[from] change::Error),
+    /// A file or folder cannot be opened.
+    #[error("cannot read {}: {source}", path.display())]
+    Open {
+        /// The file or folder.
+        path: PathBuf,
+        /// Why not.
+        source: io::Error,
+    },
+}

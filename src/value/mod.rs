@@ -31,6 +31,8 @@ pub use charset::Charset;
 pub use decimal::Decimal;
 pub(crate) use decimal::DecimalShape;
 pub use json::Json;
+#[cfg(feature = "driver")]
+pub(crate) use json::{push_if_plain, push_string};
 pub use spatial::{Geometry, Vector};
 pub use string::{Binary, Enum, Set, Text};
 pub use temporal::{Date, DateTime, Time, Timestamp};

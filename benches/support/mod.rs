@@ -1,0 +1,61 @@
+//! The same jobs done by rowtide and by mysql_common, on a log in memory. Each returns a count to compare.
+
+use std::hint::black_box;
+
+use bytes::Bytes;
+use mysql_common::binlog::consts::BinlogVersion;
+use mysql_common::binlog::events::{Event, EventData};
+use mysql_common::binlog::{BinlogFile, EventStreamReader};
+use rowtide::Changes;
+use rowtide::binlog::Events;
+use rowtide::change::Decoder;
+use rowtide::source::{Files, Input};
+
+pub fn source(log: &Bytes) -> Files {
+    Files::new(vec![Input::Memory("binlog.000001".into(), log.clone())], Decoder::default())
+}
+
+/// Frames and verifies every event.
+pub fn frame(log: &Bytes) -> u64 {
+    Events::new(log).unwrap().map(|event| black_box(event.unwrap())).count() as u64
+}
+
+/// Decodes every value of every committed row.
+pub fn decode(log: &Bytes) -> u64 {
+    decode_from(source(log))
+}
+
+pub fn decode_from(source: Files) -> u64 {
+    let (mut changes, mut rows) = (Changes::new(source), 0);
+    while let Some(change) = changes.next().unwrap() {
+        rows += u64::from(change.entry().table().is_some());
+        black_box((change.before(), change.after()));
+    }
+    rows
+}
+
+/// Decodes every value of every row, without verifying checksums, which mysql_common leaves to its caller.
+pub fn decode_with_mysql_common(log: &Bytes) -> u64 {
+    let mut file = BinlogFile::new(BinlogVersion::Version4, &log[..]).unwrap();
+    let mut rows = 0;
+    while let Some(event) = file.next() {
+        rows += count_rows(&event.unwrap(), file.reader_mut());
+    }
+    rows
+}
+
+fn count_rows(event: &Event, reader: &mut EventStreamReader) -> u64 {
+    match event.read_data().unwrap() {
+        Some(EventData::RowsEvent(rows)) => {
+            rows.rows(reader.get_tme(rows.table_id()).unwrap()).map(|row| black_box(row.unwrap())).count() as u64
+        }
+        Some(EventData::TransactionPayloadEvent(payload)) => {
+            let (mut events, mut rows) = (payload.decompressed().unwrap(), 0);
+            while let Some(event) = reader.read_decompressed(&mut events).unwrap() {
+                rows += count_rows(&event, reader);
+            }
+            rows
+        }
+        _ => 0,
+    }
+}

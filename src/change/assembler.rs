@@ -1,0 +1,370 @@
+//! The first pass: verifies events, finds where each transaction ends, and learns its outcome.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::control::{Control, savepoint_key, xa_key};
+use super::held::{Held, Place, Run, Spill};
+use super::prepared::Waiting;
+use super::{Blocks, Cause, Error, Position, Segment};
+use crate::binlog::{
+    self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query, RawEvent,
+    RowsEvent,
+};
+
+/// The events of a transaction that can hold changes.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub held: Held,
+    /// The GTID under which they were logged. For XA, that is not the commit's.
+    pub gtid: Option<Gtid>,
+    pub thread_id: Option<u32>,
+    /// The stretches of `held`, in order, whose rows were rolled back.
+    pub undone: Vec<Range<u64>>,
+    pub has_statements: bool,
+}
+
+/// A transaction, or a lone statement, as far as it has been read.
+#[derive(Default)]
+pub(super) struct Transaction {
+    pub contents: Contents,
+    pub gtid: Option<Gtid>,
+    /// The timestamp of its last event.
+    pub timestamp: u32,
+    /// Why its changes cannot be delivered.
+    pub defect: Option<Cause>,
+    state: State,
+    /// Offsets into `contents.held`.
+    savepoints: HashMap<String, u64>,
+    ignored: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Closed,
+    /// It ends with its first statement, unless that is BEGIN.
+    Opened,
+    Begun,
+}
+
+/// What an event means for the open transaction.
+enum Step {
+    Pass,
+    Hold,
+    HoldAndEnd,
+    End,
+    /// It ends, and its contents wait under this XA id.
+    Prepare(String),
+}
+
+/// How a server ended a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It went on in the file with this name.
+    Rotated(String),
+    /// It shut down.
+    Stopped,
+}
+
+#[derive(Default)]
+pub(super) struct Assembler {
+    pub transaction: Transaction,
+    pub format: Option<LogFormat>,
+    pub prepared: Waiting,
+    /// Only statements matter, so rows need not be held.
+    pub drops_rows: bool,
+    /// The GTIDs of the transactions passed, if they are being tracked.
+    pub gtids: Option<GtidSet>,
+    /// Where the open or last transaction began.
+    pub start: Position,
+    /// Whether this is a relay log, in which a replica that reconnects abandons a transaction halfway.
+    pub in_relay_log: bool,
+    /// The last event that can end a file, and the offset after it.
+    pub ending: Option<(u64, Ending)>,
+    spill: Spill,
+    inflater: Inflater,
+}
+
+/// The part of a block that is being scanned.
+struct Scan<'a> {
+    segment: &'a Segment,
+    in_payload: bool,
+    at: usize,
+    /// Where the events to hold begin, if there are any.
+    run_start: Option<usize>,
+}
+
+impl Scan<'_> {
+    fn position(&self) -> Position {
+        let at = if self.in_payload { 0 } else { self.at };
+        Position::new(self.segment.file.clone(), self.segment.offset + at as u64)
+    }
+
+    fn run_len(&self) -> u64 {
+        self.run_start.map_or(0, |start| (self.at - start) as u64)
+    }
+
+    #[inline(always)]
+    fn take_run(&mut self, format: Option<LogFormat>) -> Option<Run> {
+        let (start, format) = self.run_start.take().zip(format)?;
+        let offset = self.segment.offset + if self.in_payload { 0 } else { start as u64 };
+        let place = Place { file: self.segment.file.clone(), offset, in_payload: self.in_payload, format };
+        Some(Run { place, bytes: self.segment.bytes.slice(start..self.at) })
+    }
+}
+
+impl Transaction {
+    pub fn is_open(&self) -> bool {
+        self.state != State::Closed
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        let Contents { held, gtid, thread_id, undone, has_statements } = &mut self.contents;
+        held.clear();
+        undone.clear();
+        (*gtid, *thread_id, *has_statements) = (None, None, false);
+        (self.gtid, self.defect, self.state, self.ignored) = (None, None, State::Closed, false);
+        if !self.savepoints.is_empty() {
+            self.savepoints = HashMap::default();
+        }
+    }
+
+    fn undo(&mut self, range: Range<u64>) {
+        self.contents.undone.truncate(self.contents.undone.partition_point(|inner| inner.start < range.start));
+        self.contents.undone.push(range);
+    }
+}
+
+impl Assembler {
+    /// Reads `segment` from `*read` until a transaction ends, and returns whether one did.
+    #[inline]
+    pub fn scan(&mut self, segment: &Segment, read: &mut usize) -> Result<bool, Error> {
+        let mut scan = Scan { segment, in_payload: false, at: *read, run_start: None };
+        let ended = self.scan_events(&mut scan).map_err(|cause| Error::new(scan.position(), cause));
+        *read = scan.at;
+        ended
+    }
+
+    fn scan_events(&mut self, scan: &mut Scan<'_>) -> Result<bool, Cause> {
+        let bytes: &[u8] = &scan.segment.bytes;
+        while scan.at < bytes.len() {
+            let event = RawEvent::read(&bytes[scan.at..], self.format)?;
+            let step = self.step(&event, scan)?;
+            if let Step::Hold | Step::HoldAndEnd = step {
+                scan.run_start.get_or_insert(scan.at);
+            }
+            if let Step::Pass | Step::Hold = step {
+                scan.at += event.bytes.len();
+                continue;
+            }
+            let end = scan.at + event.bytes.len();
+            if let Step::HoldAndEnd = step {
+                scan.at = end;
+            }
+            if let Some(run) = scan.take_run(self.format) {
+                self.transaction.contents.held.push_in_memory(run);
+            }
+            if let Step::Prepare(id) = step {
+                self.prepare(id)?;
+            }
+            if self.transaction.ignored {
+                self.transaction.contents.held.clear();
+            }
+            (scan.at, self.transaction.timestamp) = (end, event.header.timestamp);
+            return Ok(true);
+        }
+        self.hold_run(scan).map(|()| false)
+    }
+
+    fn hold_run(&mut self, scan: &mut Scan<'_>) -> Result<(), Cause> {
+        let Some(run) = scan.take_run(self.format) else { return Ok(()) };
+        self.transaction.contents.held.push(run, scan.segment.stored_in.as_ref(), &mut self.spill).map_err(Cause::Spill)
+    }
+
+    #[inline(always)]
+    fn step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        let begun = self.transaction.state == State::Begun;
+        match event.header.kind {
+            kind if begun && (kind == EventType::TABLE_MAP || kind.holds_rows()) => Ok(if self.drops_rows { Step::Pass } else { Step::Hold }),
+            EventType::XID if begun => Ok(Step::End),
+            EventType::GTID | EventType::ANONYMOUS_GTID | EventType::GTID_TAGGED => {
+                self.open(GtidEvent::parse(event)?.gtid, State::Opened, scan)
+            }
+            EventType::MARIADB_GTID => {
+                let event = MariaDbGtidEvent::parse(event)?;
+                let step = self.open(Some(event.gtid), if event.standalone { State::Opened } else { State::Begun }, scan);
+                self.transaction.ignored = event.tentative_alter;
+                step
+            }
+            EventType::QUERY | EventType::QUERY_COMPRESSED => self.statement(&Query::parse(event)?, scan),
+            _ => self.rare_step(event, scan),
+        }
+    }
+
+    #[inline(always)]
+    fn open(&mut self, gtid: Option<Gtid>, state: State, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        if self.transaction.is_open() {
+            if !self.in_relay_log {
+                return Err(Cause::Unfinished(self.start.clone()));
+            }
+            scan.run_start = None;
+            self.transaction.clear();
+        }
+        if !std::sync::Arc::ptr_eq(&self.start.file, &scan.segment.file) {
+            self.start.file = scan.segment.file.clone();
+        }
+        self.start.offset = scan.segment.offset + scan.at as u64;
+        (self.transaction.gtid, self.transaction.contents.gtid, self.transaction.state) = (gtid, gtid, state);
+        Ok(Step::Pass)
+    }
+
+    /// Logs before 5.7 open a transaction with no GTID event.
+    #[inline(always)]
+    fn ensure_open(&mut self, scan: &mut Scan<'_>) -> Result<(), Cause> {
+        if self.transaction.is_open() { Ok(()) } else { self.open(None, State::Opened, scan).map(drop) }
+    }
+
+    /// The step for something that is a whole statement.
+    fn hold_statement(&mut self, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        self.ensure_open(scan)?;
+        self.transaction.contents.has_statements = true;
+        Ok(if self.transaction.state == State::Begun { Step::Hold } else { Step::HoldAndEnd })
+    }
+
+    #[inline(always)]
+    fn statement(&mut self, query: &Query<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        self.ensure_open(scan)?;
+        self.transaction.contents.thread_id = Some(query.thread_id);
+        match Control::parse(&query.sql()?) {
+            Some(Control::Begin) => {
+                self.transaction.state = State::Begun;
+                Ok(Step::Pass)
+            }
+            Some(control) => self.control(control, scan),
+            None => self.hold_statement(scan),
+        }
+    }
+
+    fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        let transaction = &mut self.transaction;
+        let here = transaction.contents.held.len + scan.run_len();
+        match control {
+            Control::Commit => return Ok(Step::End),
+            Control::Rollback => {
+                transaction.undo(0..here);
+                return Ok(Step::End);
+            }
+            Control::Savepoint(name) => _ = transaction.savepoints.insert(savepoint_key(name), here),
+            Control::RollbackTo(name) => {
+                let name = savepoint_key(name);
+                // A savepoint set before the first change is not logged. But beyond ASCII, the server may
+                // take two names for one where we do not.
+                let comparable = || name.is_ascii() && transaction.savepoints.keys().all(|other| other.is_ascii());
+                match transaction.savepoints.get(&name) {
+                    Some(&start) => transaction.undo(start..here),
+                    None if transaction.savepoints.is_empty() || comparable() => transaction.undo(0..here),
+                    None => transaction.defect = Some(Cause::UnknownSavepoint(name)),
+                }
+            }
+            Control::XaCommit(id) => {
+                let id = xa_key(id);
+                match self.prepared.take(&id) {
+                    Some(contents) => self.transaction.contents = contents,
+                    None => self.transaction.defect = Some(Cause::UnknownXa(id)),
+                }
+                return Ok(Step::End);
+            }
+            Control::XaRollback(id) => {
+                self.prepared.take(&xa_key(id));
+                return Ok(Step::End);
+            }
+            Control::Begin | Control::Nothing => {}
+        }
+        Ok(if transaction.state == State::Begun { Step::Pass } else { Step::End })
+    }
+
+    fn prepare(&mut self, id: String) -> Result<(), Cause> {
+        let contents = std::mem::take(&mut self.transaction.contents);
+        // With part of it missing, it is as good as unknown, and that matters only if it commits.
+        if self.transaction.defect.take().is_none() {
+            self.prepared.insert(id, contents, &mut self.spill).map_err(Cause::Spill)?;
+        }
+        Ok(())
+    }
+
+    fn rare_step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        Ok(match event.parse()? {
+            Event::FormatDescription(_) => {
+                self.hold_run(scan)?;
+                self.format = Some(event.format);
+                Step::Pass
+            }
+            Event::Rotate { file, .. } => self.note_ending(Ending::Rotated(file.into()), event, scan),
+            Event::PreviousGtids(earlier) if !self.in_relay_log => {
+                self.gtids = self.gtids.take().map(|gtids| gtids.union(&earlier));
+                Step::Pass
+            }
+            Event::Stop => self.note_ending(Ending::Stopped, event, scan),
+            Event::Payload(payload) if !scan.in_payload => {
+                self.ensure_open(scan)?;
+                self.hold_run(scan)?;
+                self.scan_payload(&payload, event.format, scan.position())?;
+                Step::End
+            }
+            Event::Payload(_) => return Err(binlog::Error::Malformed("nested payload").into()),
+            Event::RowsQuery(_) if self.transaction.state == State::Begun && !self.drops_rows => Step::Hold,
+            Event::TableMap(_) | Event::Rows(_) if event.format.server.number >= 50500 => self.headless(Step::Hold, scan)?,
+            // Early 5.1 logs a lone statement's rows with no BEGIN and no COMMIT.
+            Event::Rows(rows) if rows.has(RowsEvent::STATEMENT_END) => self.ensure_open(scan).map(|()| Step::HoldAndEnd)?,
+            Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
+            Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
+            Event::XaPrepare { one_phase, id } => {
+                let step = if one_phase { Step::End } else { Step::Prepare(id.to_string()) };
+                if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
+            }
+            Event::Unknown { .. } if event.header.has(Header::IGNORABLE) => Step::Pass,
+            Event::Unknown { .. } if self.transaction.is_open() => self.hold_statement(scan).map(|_| Step::Hold)?,
+            Event::Unknown { .. } | Event::Incident { .. } | Event::LoadQuery { .. } | Event::OldLoad { .. } => {
+                self.hold_statement(scan)?
+            }
+            _ => Step::Pass,
+        })
+    }
+
+    fn note_ending(&mut self, ending: Ending, event: &RawEvent<'_>, scan: &Scan<'_>) -> Step {
+        self.ending = Some((scan.position().offset + u64::from(event.header.len), ending));
+        Step::Pass
+    }
+
+    /// Marks a transaction whose first events are in a file that was not given.
+    fn headless(&mut self, step: Step, scan: &mut Scan<'_>) -> Result<Step, Cause> {
+        self.ensure_open(scan)?;
+        (self.transaction.state, self.transaction.defect) = (State::Begun, Some(Cause::Headless));
+        Ok(step)
+    }
+
+    /// Scans the one transaction that a payload holds.
+    fn scan_payload(&mut self, payload: &Payload<'_>, format: LogFormat, position: Position) -> Result<(), Cause> {
+        let mut inflater = std::mem::take(&mut self.inflater);
+        let mut blocks = Blocks::new(inflater.open(payload)?, 0, payload.inflated_len);
+        let mut segment = Segment { file: position.file, offset: position.offset, ..Segment::default() };
+        let (mut ended, damaged) = (false, binlog::Error::Compression);
+        self.format = Some(LogFormat { checksums: false, ..format });
+        while let Some(bytes) = blocks.next().map_err(|_| damaged)? {
+            segment.bytes = bytes;
+            let mut scan = Scan { segment: &segment, in_payload: true, at: 0, run_start: None };
+            if std::mem::replace(&mut ended, self.scan_events(&mut scan)?) || scan.at < segment.bytes.len() {
+                return Err(damaged.into());
+            }
+        }
+        if !ended || blocks.has_leftover() || payload.inflated_len.is_some_and(|len| len != blocks.offset()) {
+            return Err(damaged.into());
+        }
+        drop(blocks);
+        (self.format, self.inflater) = (Some(format), inflater);
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Where to resume, and its stored form.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, Position, Prepared};
+use crate::binlog::GtidSet;
+use crate::schema::{Catalog, TableName};
+
+/// Everything needed to go on from a point between transactions. A sink stores it as [`Self::to_json`] gives it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The server whose log `position` is in.
+    pub server: String,
+    /// Where the next transaction starts. `None` while only `gtids` tell.
+    pub position: Option<Position>,
+    /// When that file was begun, which tells it from another log's file of the same name.
+    pub file_created: Option<u32>,
+    /// The transactions passed, if all have GTIDs.
+    #[serde(with = "optional_text")]
+    pub gtids: Option<GtidSet>,
+    /// The tables as they stood.
+    #[serde(with = "catalog_sql")]
+    pub catalog: Catalog,
+    /// XA transactions that await their outcome, by id. Any too large to keep here are found again in the log.
+    pub(crate) prepared: BTreeMap<String, Prepared>,
+    /// The filters that earlier runs had, and last this run's. They tell which tables are new to the output.
+    pub(crate) filters: Vec<Filter>,
+    /// The tables whose snapshot is not finished.
+    #[serde(with = "table_list")]
+    pub(crate) snapshot: Unfinished,
+    /// Whether a sink must store this one before it takes more data.
+    #[serde(skip)]
+    pub must_store: bool,
+}
+
+pub(crate) type Unfinished = BTreeMap<Arc<TableName>, TableProgress>;
+
+/// How far a table's snapshot has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TableProgress {
+    /// The output has none of its rows.
+    Waiting,
+    /// The output may have rows that cannot be built on, so it must be truncated first.
+    Restarting,
+    /// The output has the rows up to this key, whose parts are in hexadecimal.
+    After(Vec<String>),
+}
+
+/// A stored checkpoint that cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum CheckpointError {
+    /// It comes from a later release.
+    #[error("the checkpoint has format version {0}, and this release reads up to {FORMAT_VERSION}; upgrade rowtide")]
+    Version(u64),
+    /// It is damaged.
+    #[error("the checkpoint is damaged ({0}); restore it from a backup, or start afresh without it")]
+    Damaged(#[from] serde_json::Error),
+}
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u64,
+    #[serde(flatten)]
+    rest: T,
+}
+
+impl Checkpoint {
+    /// One line of JSON, which every later release can read.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(&Versioned { version: FORMAT_VERSION, rest: self }).expect("every map key is a string")
+    }
+
+    /// Reads what [`Self::to_json`] gave.
+    pub fn from_json(json: &[u8]) -> Result<Self, CheckpointError> {
+        let stored: Versioned<serde_json::Value> = serde_json::from_slice(json)?;
+        match stored.version {
+            FORMAT_VERSION => Ok(serde_json::from_value(stored.rest)?),
+            version => Err(CheckpointError::Version(version)),
+        }
+    }
+
+    /// Whether a snapshot is still under way.
+    pub fn in_snapshot(&self) -> bool {
+        !self.snapshot.is_empty()
+    }
+}
+
+/// Stores a value as its text.
+pub(super) mod optional_text {
+    use std::fmt::Display;
+    use std::str::FromStr;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &Option<impl Display>, serializer: S) -> Result<S::Ok, S::Error> {
+        value.as_ref().map(ToString::to_string).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
+        Option::<String>::deserialize(deserializer)?.map(|text| text.parse().map_err(D::Error::custom)).transpose()
+    }
+}
+
+/// Stores a catalog as SQL, which does not change with our types.
+mod catalog_sql {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Catalog;
+
+    pub fn serialize<S: Serializer>(catalog: &Catalog, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&catalog.to_sql())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Catalog, D::Error> {
+        Catalog::load(String::deserialize(deserializer)?.as_bytes()).map_err(D::Error::custom)
+    }
+}
+
+/// Stores each table as `[database, table, progress]`.
+mod table_list {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{TableName, TableProgress, Unfinished};
+
+    pub fn serialize<S: Serializer>(tables: &Unfinished, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(tables.iter().map(|(name, progress)| (&name.database, &name.table, progress)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unfinished, D::Error> {
+        let tables = Vec::<(String, String, TableProgress)>::deserialize(deserializer)?;
+        Ok(tables.into_iter().map(|(database, table, progress)| (TableName { database, table }.into(), progress)).collect())
+    }
+}

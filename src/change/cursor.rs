@@ -1,0 +1,211 @@
+//! Decoding an entry's rows into changes.
+
+use std::ops::Range;
+
+use super::batch::{Body, StoredRows};
+use super::{Column, Entry, Error, Op, Origin, Table};
+use crate::binlog::{Encoding, RowError, Rows, RowsKind};
+use crate::value::Value;
+
+/// One committed change: a row, a truncation, or DDL. Its values borrow from the log.
+#[derive(Debug)]
+pub struct Change<'a> {
+    entry: &'a Entry,
+    op: Op,
+    row: u64,
+    values: Vec<Value<'a>>,
+    before: Option<Range<usize>>,
+    after: Option<Range<usize>>,
+    /// Takes the allocation of `values` back.
+    home: &'a mut Vec<Value<'static>>,
+}
+
+impl<'a> Change<'a> {
+    /// What happened.
+    #[inline(always)]
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    /// The event that it came from, which names the table or holds the statement.
+    #[inline(always)]
+    pub fn entry(&self) -> &'a Entry {
+        self.entry
+    }
+
+    /// Where and when it was logged.
+    #[inline(always)]
+    pub fn origin(&self) -> &'a Origin {
+        &self.entry.origin
+    }
+
+    /// Its number, from 0, among the changes at its position.
+    #[inline(always)]
+    pub fn row(&self) -> u64 {
+        self.row
+    }
+
+    /// The row before an update or a delete.
+    #[inline(always)]
+    pub fn before(&self) -> Option<Row<'_>> {
+        self.side(&self.before)
+    }
+
+    /// The row after an insert or an update, or as a snapshot read it.
+    #[inline(always)]
+    pub fn after(&self) -> Option<Row<'_>> {
+        self.side(&self.after)
+    }
+
+    #[inline(always)]
+    fn side(&self, range: &Option<Range<usize>>) -> Option<Row<'_>> {
+        Some(Row { table: self.entry.table()?, values: &self.values[range.clone()?] })
+    }
+}
+
+impl Drop for Change<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        *self.home = emptied(std::mem::take(&mut self.values));
+    }
+}
+
+/// The same allocation, for values of another lifetime.
+#[inline(always)]
+fn emptied<'b>(mut values: Vec<Value<'_>>) -> Vec<Value<'b>> {
+    values.clear();
+    values.into_iter().map(|_| Value::Absent).collect()
+}
+
+/// One side of a row change.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    /// The table as it stood.
+    pub table: &'a Table,
+    /// A value for each of the table's columns.
+    pub values: &'a [Value<'a>],
+}
+
+impl<'a> Row<'a> {
+    /// The columns that the row image has, with their values.
+    pub fn iter(self) -> impl Iterator<Item = (&'a Column, &'a Value<'a>)> {
+        self.table.columns.iter().zip(self.values).filter(|(_, value)| !matches!(value, Value::Absent))
+    }
+
+    /// The value of the column with this name, in any letter case.
+    pub fn get(self, name: &str) -> Option<&'a Value<'a>> {
+        self.values.get(self.table.column_index(name)?)
+    }
+}
+
+/// Walks through one [`Entry`] after another. Reuse it: once its buffers have grown, it allocates nothing.
+#[derive(Debug, Default)]
+pub struct Cursor {
+    values: Vec<Value<'static>>,
+    /// The entry's rows, if they needed expanding.
+    scratch: Vec<u8>,
+    expanded: Option<Encoding>,
+    /// How many bytes of rows are left.
+    left: usize,
+    row: u64,
+    /// The next change, if it has been found.
+    next: Option<Op>,
+    /// A statement, or a row of no bytes, is yet to come.
+    one_without_bytes: bool,
+}
+
+impl Cursor {
+    /// Goes to the start of `entry`, which the calls that follow must be given too.
+    #[inline]
+    pub fn start(&mut self, entry: &Entry) -> Result<(), Error> {
+        (self.expanded, self.left, self.row, self.next) = (None, 0, 0, None);
+        let Body::Rows(stored) = &entry.body else {
+            self.one_without_bytes = true;
+            return Ok(());
+        };
+        let rows = stored.rows();
+        self.one_without_bytes = rows.is_blank_insert();
+        let expanded = stored.table.plan.expand(rows, &mut self.scratch).map_err(|error| row_error(entry, error))?;
+        self.expanded = stored.table.plan.needs_expanding(&rows).then_some(expanded.encoding);
+        (self.left, self.row) = (expanded.data.len(), stored.first_row);
+        Ok(())
+    }
+
+    /// Moves to the next change, and returns whether there is one.
+    #[inline(always)]
+    pub fn advance(&mut self, entry: &Entry) -> Result<bool, Error> {
+        self.next = match &entry.body {
+            _ if self.left == 0 => std::mem::take(&mut self.one_without_bytes).then_some(entry.op),
+            Body::Rows(stored) if stored.table.row_end.is_some() => self.pass_history(entry, stored)?,
+            _ => Some(entry.op),
+        };
+        Ok(self.next.is_some())
+    }
+
+    /// Decodes the change that [`Self::advance`] found. After an error, the entry has no more.
+    #[inline(always)]
+    pub fn decode<'a>(&'a mut self, entry: &'a Entry) -> Result<Change<'a>, Error> {
+        let (op, row) = (self.next.unwrap_or(entry.op), self.row);
+        let (mut values, mut before, mut after) = (emptied(std::mem::take(&mut self.values)), None, None);
+        if let Body::Rows(stored) = &entry.body {
+            let mut rest = remaining(stored, self.expanded, &self.scratch, self.left);
+            let read = stored.table.plan.read(&mut rest, &mut values);
+            (self.left, self.row) = (rest.data.len(), row + 1);
+            read.map_err(|error| row_error(entry, error))?;
+            let width = stored.table.plan.shown_columns();
+            before = matches!(op, Op::Update | Op::Delete).then_some(0..width);
+            after = (op != Op::Delete).then_some(values.len() - width..values.len());
+        }
+        Ok(Change { entry, op, row, values, before, after, home: &mut self.values })
+    }
+
+    /// The next change of `entry`: [`Self::advance`], then [`Self::decode`].
+    #[inline(always)]
+    pub fn next<'a>(&'a mut self, entry: &'a Entry) -> Result<Option<Change<'a>>, Error> {
+        if self.advance(entry)? { self.decode(entry).map(Some) } else { Ok(None) }
+    }
+
+    /// Steps over changes to the history of a system-versioned table, and says what the next one does to current rows.
+    fn pass_history(&mut self, entry: &Entry, stored: &StoredRows) -> Result<Option<Op>, Error> {
+        while self.left > 0 {
+            let mut rest = remaining(stored, self.expanded, &self.scratch, std::mem::take(&mut self.left));
+            let (left, mut current) = (rest.data.len(), [None; 2]);
+            let visit = |image: usize, column, bytes| {
+                if stored.table.row_end == Some(column) {
+                    current[image] = Some(is_open_ended(bytes));
+                }
+            };
+            stored.table.plan.skip(&mut rest, visit).map_err(|error| row_error(entry, error))?;
+            let first = current[0].unwrap_or(true);
+            let op = match (stored.kind, first, current[1].unwrap_or(first)) {
+                (RowsKind::Update, true, false) => Some(Op::Delete),
+                (RowsKind::Update, false, true) => Some(Op::Create),
+                (_, is_current, _) => is_current.then_some(entry.op),
+            };
+            if let Some(op) = op.filter(|&op| !stored.skip_ops.contains(op)) {
+                self.left = left;
+                return Ok(Some(op));
+            }
+            (self.left, self.row) = (rest.data.len(), self.row + 1);
+        }
+        Ok(None)
+    }
+}
+
+#[inline(always)]
+fn remaining<'a>(stored: &'a StoredRows, expanded: Option<Encoding>, scratch: &'a [u8], left: usize) -> Rows<'a> {
+    let rows = stored.rows();
+    let (encoding, data) = expanded.map_or((rows.encoding, rows.data), |encoding| (encoding, scratch));
+    Rows { encoding, data: &data[data.len().saturating_sub(left)..], ..rows }
+}
+
+/// Whether a row's end is the largest TIMESTAMP(6), of 2038 or of 2106, or the largest transaction id.
+fn is_open_ended(row_end: &[u8]) -> bool {
+    matches!(row_end, [0x7F | 0xFF, 0xFF, 0xFF, 0xFF, 0x0F, 0x42, 0x3F]) || row_end == [0xFF; 8]
+}
+
+#[cold]
+fn row_error(entry: &Entry, error: RowError) -> Error {
+    let column = entry.table().zip(error.column).and_then(|(table, index)| table.logged_column(index));
+    entry.error(column.map(|column| column.name.as_str()), error)
+}

@@ -1,0 +1,224 @@
+//! Joins the two passes, and applies the range.
+
+use super::assembler::Assembler;
+use super::interpreter::Interpreter;
+use super::{Batch, Cause, Checkpoint, Ending, Error, History, OpSet, Options, Position, Segment};
+use crate::binlog::GtidSet;
+use crate::schema::{Catalog, TableName};
+
+/// Turns log events into committed changes. It does no I/O, but for holding very large transactions.
+///
+/// Call [`Self::fill`] until it needs input, then [`Self::push`] the next events.
+#[derive(Default)]
+pub struct Decoder {
+    assembler: Assembler,
+    interpreter: Interpreter,
+    segment: Segment,
+    /// How much of `segment` the first pass has read.
+    read: usize,
+    /// The second pass is part-way through a transaction.
+    replaying: bool,
+    started: bool,
+    last_commit: Option<u32>,
+}
+
+/// Why [`Decoder::fill`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The batch is full; call again with an empty one.
+    BatchFull,
+    /// All events pushed have been read.
+    NeedsInput,
+    /// The next transaction lies past the end of the range.
+    RangeEnded,
+}
+
+impl Decoder {
+    /// A decoder that starts with the tables in `catalog`.
+    pub fn new(options: Options, catalog: Catalog) -> Self {
+        let mut decoder = Self::default();
+        decoder.assembler.drops_rows = options.skip_ops.includes(OpSet::ROWS);
+        Self { interpreter: Interpreter::new(options, catalog), ..decoder }
+    }
+
+    /// A decoder that goes on from `checkpoint`, and keeps its GTID set up to date.
+    pub fn resume(options: Options, checkpoint: &Checkpoint) -> Self {
+        let mut decoder = Self::new(options, checkpoint.catalog.clone());
+        decoder.assembler.gtids.clone_from(&checkpoint.gtids);
+        decoder.assembler.prepared.restore(checkpoint.prepared.clone());
+        if let Some(Position { file, offset }) = checkpoint.position.clone() {
+            decoder.push(Segment { file, offset, ..Segment::default() });
+        }
+        decoder
+    }
+
+    /// Lets it ask `history` for what the events leave open.
+    pub fn with_history(mut self, history: impl History + 'static) -> Self {
+        self.interpreter.tracker.history = Some(Box::new(history));
+        self
+    }
+
+    /// Records its own state in `checkpoint`, and returns `true`, unless it is part-way through delivering a transaction.
+    pub fn save(&self, checkpoint: &mut Checkpoint) -> bool {
+        if !self.replaying {
+            checkpoint.position = Some(self.position());
+            checkpoint.gtids.clone_from(&self.assembler.gtids);
+            checkpoint.catalog = self.catalog().clone();
+            checkpoint.prepared = self.assembler.prepared.save();
+        }
+        !self.replaying
+    }
+
+    /// Hands over the next events, once [`Self::fill`] has asked for them.
+    pub fn push(&mut self, segment: Segment) {
+        (self.segment, self.read) = (segment, 0);
+    }
+
+    /// Adds committed changes to `batch`. After an error, the batch holds the whole transactions before it, and the
+    /// decoder must not be used again.
+    pub fn fill(&mut self, batch: &mut Batch) -> Result<Progress, Error> {
+        // A batch that begins inside a transaction ends with it, or batches might never end where a checkpoint can go.
+        let resumed = self.replaying;
+        loop {
+            if !self.replaying {
+                if !self.assembler.scan(&self.segment, &mut self.read)? {
+                    return Ok(Progress::NeedsInput);
+                }
+                self.find_prepared()?;
+                let Some(wanted) = self.place_in_range() else { return Ok(Progress::RangeEnded) };
+                let transaction = &mut self.assembler.transaction;
+                if let Some(defect) = transaction.defect.take() {
+                    transaction.contents.held.clear();
+                    if wanted {
+                        self.options().on_bad_event.handle(Error::new(self.assembler.start.clone(), defect))?;
+                    }
+                }
+                self.interpreter.begin(wanted);
+                self.replaying = true;
+            }
+            let transaction = &mut self.assembler.transaction;
+            let replayed = self.interpreter.replay(&mut transaction.contents, &self.assembler.start, batch);
+            if !replayed.inspect_err(|_| batch.drop_unclosed())? {
+                return Ok(Progress::BatchFull);
+            }
+            match (&mut self.assembler.gtids, &transaction.gtid) {
+                (Some(gtids), Some(gtid)) => gtids.insert(gtid),
+                (gtids, _) => *gtids = None,
+            }
+            self.last_commit = Some(transaction.timestamp);
+            transaction.clear();
+            self.replaying = false;
+            if resumed || batch.is_full() {
+                return Ok(Progress::BatchFull);
+            }
+        }
+    }
+
+    /// Asks the history for the rows of an XA transaction that was prepared before the reading began.
+    #[inline(always)]
+    fn find_prepared(&mut self) -> Result<(), Error> {
+        let (transaction, start) = (&mut self.assembler.transaction, &self.assembler.start);
+        if let Some(Cause::UnknownXa(id)) = &transaction.defect
+            && let Some(history) = &mut self.interpreter.tracker.history
+            && let Some(mut earlier) = history.prepared(id, start).map_err(|error| Error::new(start.clone(), Cause::History(error)))?
+            && let Some(contents) = earlier.assembler.prepared.take(id)
+        {
+            (transaction.contents, transaction.defect) = (contents, None);
+        }
+        Ok(())
+    }
+
+    /// Whether the transaction that just ended is wanted, or `None` if the range is over.
+    #[inline(always)]
+    fn place_in_range(&mut self) -> Option<bool> {
+        let (range, transaction) = (&self.interpreter.options.range, &self.assembler.transaction);
+        let end = self.segment.offset + self.read as u64;
+        let ends_after = |bound: &Position| (bound.file == self.segment.file).then_some(end > bound.offset);
+        let time = i64::from(transaction.timestamp);
+        if range.stop_position.as_ref().and_then(ends_after) == Some(true) || range.stop_time.is_some_and(|stop| time >= stop) {
+            return None;
+        }
+        self.started = self.started
+            || (range.start_position.as_ref().and_then(ends_after) != Some(false)
+                && range.start_time.is_none_or(|start| time >= start));
+        let is_in = |set: &GtidSet| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
+        Some(self.started && range.include_gtids.as_ref().is_none_or(is_in) && !range.exclude_gtids.as_ref().is_some_and(is_in))
+    }
+
+    /// The options it was made with.
+    pub fn options(&self) -> &Options {
+        &self.interpreter.options
+    }
+
+    /// The tables as of the last transaction read.
+    pub fn catalog(&self) -> &Catalog {
+        self.interpreter.tracker.catalog()
+    }
+
+    /// Says that the next events open a file.
+    pub fn start_file(&mut self, is_relay_log: bool) {
+        (self.assembler.format, self.assembler.ending, self.assembler.in_relay_log) = (None, None, is_relay_log);
+    }
+
+    /// Says that part of the log is missing here, so that the tables which DDL has touched become unknown.
+    pub fn pass_gap(&mut self) {
+        self.interpreter.tracker.pass_gap();
+    }
+
+    /// Where the first transaction that has not been wholly delivered starts.
+    pub fn position(&self) -> Position {
+        let end = || Position::new(self.segment.file.clone(), self.segment.offset + self.read as u64);
+        self.open_transaction().unwrap_or_else(end)
+    }
+
+    /// The GTIDs before [`Self::position`], if it was resumed with a set and every transaction since has had one.
+    pub fn gtids(&self) -> Option<&GtidSet> {
+        self.assembler.gtids.as_ref()
+    }
+
+    /// The timestamp of the last transaction delivered, in seconds since 1970.
+    pub fn last_commit(&self) -> Option<u32> {
+        self.last_commit
+    }
+
+    /// Takes the tables and GTIDs that the server had at [`Self::position`].
+    pub(crate) fn adopt(&mut self, catalog: &Catalog, databases: &[String], gtids: Option<&GtidSet>) {
+        self.interpreter.tracker.adopt(catalog, databases);
+        self.assembler.gtids = self.assembler.gtids.take().or_else(|| gtids.cloned());
+    }
+
+    /// Makes sure that the catalog has `table`, if the history knows it.
+    pub(crate) fn look_up(&mut self, table: &TableName) -> Result<(), Error> {
+        let position = self.position();
+        self.interpreter.tracker.look_up(table, &position)
+    }
+
+    /// Changes the operations to leave out. Call it between transactions.
+    pub(crate) fn set_skip_ops(&mut self, ops: OpSet) {
+        (self.interpreter.options.skip_ops, self.assembler.drops_rows) = (ops, false);
+    }
+
+    /// Where the transaction that has begun, and has not been wholly delivered, starts.
+    pub fn open_transaction(&self) -> Option<Position> {
+        self.assembler.transaction.is_open().then(|| self.assembler.start.clone())
+    }
+
+    /// Drops what has been read of a transaction that will not end. Call it only when input is needed.
+    pub fn abandon_transaction(&mut self) {
+        if let Some(Position { file, offset }) = self.open_transaction() {
+            self.push(Segment { file, offset, ..Segment::default() });
+        }
+        self.assembler.transaction.clear();
+    }
+
+    /// How the server ended the file, if the last event read does that.
+    pub fn ending(&self) -> Option<&Ending> {
+        let (end, ending) = self.assembler.ending.as_ref()?;
+        (*end == self.segment.offset + self.read as u64).then_some(ending)
+    }
+
+    /// The ids of the XA transactions that await their outcome.
+    pub fn prepared_xa(&self) -> impl Iterator<Item = &str> {
+        self.assembler.prepared.ids()
+    }
+}

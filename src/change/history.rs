@@ -1,0 +1,18 @@
+//! Help from outside the part of the log that is being read.
+
+use super::{Decoder, Position};
+use crate::schema::{Catalog, TableName};
+
+/// Why a [`History`] could not look something up.
+pub type HistoryError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Answers what the events read so far leave open. A decoder asks only when it must, since looking may be slow.
+pub trait History: Send {
+    /// A catalog that has `table` as it stood `at` a position, if that can be known.
+    fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError>;
+
+    /// A decoder that has read the PREPARE of the XA transaction `id`, which commits `at` a position.
+    fn prepared(&mut self, _id: &str, _at: &Position) -> Result<Option<Decoder>, HistoryError> {
+        Ok(None)
+    }
+}

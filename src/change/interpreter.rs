@@ -1,0 +1,232 @@
+//! The second pass: replays a finished transaction into entries.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::assembler::Contents;
+use super::batch::{Body, StoredRows};
+use super::control::Control;
+use super::held::Run;
+use super::maps::Capture;
+use super::tracker::Tracker;
+use super::{Batch, Cause, Entry, Error, Op, OpSet, Options, Origin, Position};
+use crate::binlog::{self, Event, EventType, Header, Query, RawEvent, RowsEvent, TableMapEvent};
+use crate::schema::Catalog;
+
+#[derive(Default)]
+pub(super) struct Interpreter {
+    pub options: Options,
+    pub tracker: Tracker,
+    /// The run being replayed, and how far.
+    run: Option<Run>,
+    at: usize,
+    /// The bytes of the transaction before `run`.
+    passed: u64,
+    wanted: bool,
+    has_entries: bool,
+    /// The current statement's table ids, each with what the tracker knows it as.
+    maps: Vec<(u64, usize)>,
+    query: Option<Bytes>,
+    /// The changes so far in a compressed transaction, which share one position.
+    payload_rows: u64,
+}
+
+/// An event, and the run that holds it.
+struct Located<'a> {
+    event: RawEvent<'a>,
+    run: &'a Run,
+    at: usize,
+    contents: &'a Contents,
+}
+
+impl Located<'_> {
+    #[inline(always)]
+    fn position(&self) -> Position {
+        Position { file: self.run.place.file.clone(), offset: self.run.place.offset_of(self.at as u64) }
+    }
+
+    fn error(&self, cause: impl Into<Cause>) -> Error {
+        Error::new(self.position(), cause)
+    }
+
+    fn undecodable(&self, reason: impl ToString) -> Error {
+        self.error(Cause::Undecodable { what: format!("a {} event", self.event.header.kind), reason: reason.to_string() })
+    }
+}
+
+impl Interpreter {
+    pub fn new(options: Options, catalog: Catalog) -> Self {
+        Self { options, tracker: Tracker::new(catalog), ..Self::default() }
+    }
+
+    /// Prepares for a transaction. Of one that is not `wanted`, only the DDL counts.
+    #[inline(always)]
+    pub fn begin(&mut self, wanted: bool) {
+        (self.wanted, self.has_entries, self.passed, self.payload_rows, self.query) = (wanted, false, 0, 0, None);
+        self.maps.clear();
+    }
+
+    /// Replays until the transaction ends, and returns `true`, or until the batch can take no more.
+    #[inline]
+    pub fn replay(&mut self, contents: &mut Contents, start: &Position, batch: &mut Batch) -> Result<bool, Error> {
+        while self.wanted || contents.has_statements {
+            let next = || contents.held.pop().map_err(|cause| Error::new(start.clone(), Cause::Read(cause)));
+            let Some(run) = self.run.take().map(Some).map_or_else(next, Ok)? else { break };
+            while self.at < run.bytes.len() {
+                let position = || Position::new(run.place.file.clone(), run.place.offset_of(self.at as u64));
+                let event = RawEvent::frame(&run.bytes[self.at..], run.place.format);
+                let event = Located { event: event.map_err(|cause| Error::new(position(), cause))?, run: &run, at: self.at, contents };
+                if !self.interpret(&event, batch)? {
+                    self.run = Some(run);
+                    return Ok(false);
+                }
+                self.at += event.event.bytes.len();
+            }
+            self.passed += std::mem::take(&mut self.at) as u64;
+        }
+        if self.has_entries {
+            batch.close_transaction();
+        }
+        Ok(true)
+    }
+
+    /// Returns `false`, having done nothing, if the event would add to a batch that can take no more. So a batch is
+    /// never cut after a transaction's last entry, which must still be marked.
+    #[inline(always)]
+    fn interpret(&mut self, located: &Located<'_>, batch: &mut Batch) -> Result<bool, Error> {
+        let wants_rows = self.wanted && !self.options.skip_ops.includes(OpSet::ROWS);
+        match located.event.header.kind {
+            EventType::TABLE_MAP if wants_rows => self.table_map(located)?,
+            kind if kind.holds_rows() && wants_rows => return self.rows(located, batch),
+            _ => self.other(located, batch)?,
+        }
+        Ok(true)
+    }
+
+    fn bad_event(&self, error: Error) -> Result<(), Error> {
+        if self.wanted { self.options.on_bad_event.handle(error) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn table_map(&mut self, located: &Located<'_>) -> Result<(), Error> {
+        let event = match TableMapEvent::parse(&located.event) {
+            Ok(event) => event,
+            Err(error) => return self.bad_event(located.undecodable(error)),
+        };
+        if self.maps.is_empty() {
+            self.tracker.maps.trim();
+        }
+        let index = self.tracker.resolve(&event, located.event.format.server, &self.options, || located.position())?;
+        self.maps.push((event.table_id, index));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn rows(&mut self, located: &Located<'_>, batch: &mut Batch) -> Result<bool, Error> {
+        let event = match RowsEvent::parse(&located.event) {
+            Ok(event) => event,
+            Err(error) => return self.bad_event(located.undecodable(error)).map(|()| true),
+        };
+        let rows = event.rows;
+        let offset = self.passed + located.at as u64;
+        let undone = &located.contents.undone;
+        let is_undone = undone.get(undone.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset);
+        // Servers end some statements with an event that has no rows, and names no table.
+        if !is_undone && (!rows.data.is_empty() || (rows.width > 0 && rows.is_blank_insert())) {
+            match self.maps.iter().rfind(|(id, _)| *id == event.table_id).map(|&(_, index)| self.tracker.maps.get(index)) {
+                None => self.bad_event(located.undecodable("no table map of its statement has its table id"))?,
+                Some(Capture::Undecodable(what, reason)) => {
+                    self.bad_event(located.error(Cause::Undecodable { what: what.clone(), reason: reason.clone() }))?;
+                }
+                Some(Capture::Ignored(plan)) => {
+                    let plan = plan.as_ref().filter(|_| located.run.place.in_payload);
+                    self.payload_rows += plan.and_then(|plan| plan.count(rows).ok()).unwrap_or(0);
+                }
+                Some(Capture::Table(table)) => {
+                    let (op, skip_ops) = (Op::from(rows.kind), self.options.skip_ops);
+                    let delivered = !skip_ops.contains(op) || table.row_end.is_some();
+                    if delivered && batch.is_overfull() {
+                        return Ok(false);
+                    }
+                    let first_row = self.payload_rows;
+                    if located.run.place.in_payload {
+                        // Rows that cannot be counted cannot be decoded either, and that is where they are reported.
+                        self.payload_rows += table.plan.count(rows).unwrap_or(0);
+                    }
+                    if delivered {
+                        let end = located.at + Header::LEN + located.event.body().len();
+                        let stored = StoredRows {
+                            table: Arc::clone(table),
+                            kind: rows.kind,
+                            encoding: rows.encoding,
+                            width: rows.width as u32,
+                            bytes: located.run.bytes.slice(end - rows.data.len() - rows.present.len()..end),
+                            first_row,
+                            skip_ops,
+                            checked_foreign_keys: !event.has(RowsEvent::NO_FOREIGN_KEY_CHECKS),
+                        };
+                        self.push(located, op, Body::Rows(stored), batch);
+                    }
+                }
+            }
+        }
+        if event.has(RowsEvent::STATEMENT_END) {
+            self.maps.clear();
+            self.query = None;
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, located: &Located<'_>, op: Op, body: Body, batch: &mut Batch) {
+        let origin = Origin {
+            position: located.position(),
+            timestamp: located.event.header.timestamp,
+            server_id: located.event.header.server_id,
+            gtid: located.contents.gtid,
+            thread_id: located.contents.thread_id,
+            query: self.query.clone(),
+        };
+        batch.push(Entry { origin, op, opens: !std::mem::replace(&mut self.has_entries, true), closes: false, body });
+    }
+
+    fn other(&mut self, located: &Located<'_>, batch: &mut Batch) -> Result<(), Error> {
+        let event = match located.event.parse() {
+            Ok(event) => event,
+            Err(error) => return self.bad_event(located.undecodable(error)),
+        };
+        let text = String::from_utf8_lossy;
+        match event {
+            Event::RowsQuery(sql) => self.query = Some(located.run.bytes.slice_ref(sql)),
+            Event::Query(query) | Event::LoadQuery { query, .. } => self.statement(&query, located, batch)?,
+            Event::OldLoad { database, table } if self.options.filter.has_table(&text(database), &text(table)) => {
+                self.bad_event(located.error(Cause::Statement(format!("{}.{}", text(database), text(table)))))?;
+            }
+            Event::Incident { message, .. } => self.bad_event(located.error(Cause::Incident(text(message).into())))?,
+            Event::Unknown { kind, .. } if !located.event.header.has(Header::IGNORABLE) => {
+                self.bad_event(located.undecodable(binlog::Error::EventType(kind)))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, query: &Query<'_>, located: &Located<'_>, batch: &mut Batch) -> Result<(), Error> {
+        let sql = query.sql().map_err(|error| located.error(error))?;
+        if Control::parse(&sql).is_some() {
+            return Ok(());
+        }
+        // A statement never comes between a table map and its rows, and DDL makes the tracker forget its maps.
+        self.maps.clear();
+        match self.tracker.apply(&located.event, query, &sql, &self.options) {
+            Ok(Some((op, statement))) if self.wanted && !self.options.skip_ops.contains(op) => {
+                self.push(located, op, Body::Statement(statement.into()), batch);
+            }
+            Err(cause @ Cause::UnreadableDdl { .. }) if self.wanted => return Err(located.error(cause)),
+            Err(cause) => self.bad_event(located.error(cause))?,
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! Events in, committed row changes out.
+//!
+//! A [`Decoder`] works in two passes. The first verifies events and holds a transaction until its outcome is known.
+//! The second replays it: it follows DDL, resolves table maps and fills a [`Batch`] with [`Entry`]s. Rows stay
+//! undecoded in their entries, so that any thread can then turn them into [`Change`]s with a [`Cursor`].
+
+mod assembler;
+mod batch;
+mod blocks;
+mod checkpoint;
+mod control;
+mod cursor;
+mod decoder;
+mod error;
+mod filter;
+mod held;
+mod history;
+mod interpreter;
+mod maps;
+mod options;
+mod position;
+mod prepared;
+mod table;
+mod tracker;
+
+pub use assembler::Ending;
+pub use batch::{Batch, Entry, Op, Origin, Redefinition, Statement};
+pub(crate) use blocks::{Blocks, whole_events};
+pub use checkpoint::{Checkpoint, CheckpointError};
+pub(crate) use checkpoint::{TableProgress, Unfinished};
+pub use history::{History, HistoryError};
+use prepared::Prepared;
+pub use cursor::{Change, Cursor, Row};
+pub use decoder::{Decoder, Progress};
+pub use error::{Cause, Error};
+pub use filter::{Filter, Patterns};
+pub use held::Segment;
+pub use options::{OnError, OpSet, Options, Range};
+pub use position::Position;
+pub(crate) use position::log_number;
+pub use table::{Column, Table};

@@ -1,0 +1,107 @@
+//! XA transactions between their PREPARE and their outcome.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::assembler::Contents;
+use super::checkpoint::optional_text;
+use super::held::{MEMORY_BUDGET, Place, Run, Spill};
+use crate::binlog::{Flavor, Gtid, LogFormat, ServerVersion};
+
+/// The transactions that await their outcome, by XA id.
+#[derive(Default)]
+pub(super) struct Waiting {
+    transactions: BTreeMap<String, Contents>,
+    /// The bytes that they hold, in memory or not.
+    len: u64,
+}
+
+impl Waiting {
+    pub fn insert(&mut self, id: String, mut contents: Contents, spill: &mut Spill) -> io::Result<()> {
+        self.len += contents.held.len;
+        contents.held.detach((self.len > MEMORY_BUDGET).then_some(spill))?;
+        self.transactions.insert(id, contents);
+        Ok(())
+    }
+
+    pub fn take(&mut self, id: &str) -> Option<Contents> {
+        self.transactions.remove(id).inspect(|contents| self.len -= contents.held.len)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.transactions.keys().map(String::as_str)
+    }
+
+    /// Copies of those that are in memory.
+    pub fn save(&self) -> BTreeMap<String, Prepared> {
+        let copy = |(id, contents): (&String, &Contents)| {
+            let Contents { gtid, thread_id, has_statements, .. } = *contents;
+            let runs = contents.held.in_memory()?.into_iter().map(StoredRun::from).collect();
+            Some((id.clone(), Prepared { gtid, thread_id, has_statements, undone: contents.undone.clone(), runs }))
+        };
+        self.transactions.iter().filter_map(copy).collect()
+    }
+
+    pub fn restore(&mut self, saved: BTreeMap<String, Prepared>) {
+        for (id, Prepared { gtid, thread_id, has_statements, undone, runs }) in saved {
+            let mut contents = Contents { gtid, thread_id, has_statements, undone, ..Contents::default() };
+            runs.into_iter().for_each(|run| contents.held.push_in_memory(run.into()));
+            self.len += contents.held.len;
+            self.transactions.insert(id, contents);
+        }
+    }
+}
+
+/// A prepared transaction as a checkpoint stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Prepared {
+    #[serde(with = "optional_text")]
+    gtid: Option<Gtid>,
+    thread_id: Option<u32>,
+    has_statements: bool,
+    undone: Vec<Range<u64>>,
+    runs: Vec<StoredRun>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct StoredRun {
+    file: Arc<str>,
+    offset: u64,
+    in_payload: bool,
+    mariadb: bool,
+    server_version: u32,
+    checksums: bool,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    events: Bytes,
+}
+
+impl From<Run> for StoredRun {
+    fn from(Run { place: Place { file, offset, in_payload, format }, bytes }: Run) -> Self {
+        let LogFormat { server, checksums, .. } = format;
+        Self { file, offset, in_payload, mariadb: server.is_mariadb(), server_version: server.number, checksums, events: bytes }
+    }
+}
+
+impl From<StoredRun> for Run {
+    fn from(StoredRun { file, offset, in_payload, mariadb, server_version, checksums, events }: StoredRun) -> Self {
+        let server = ServerVersion { flavor: if mariadb { Flavor::MariaDb } else { Flavor::MySql }, number: server_version };
+        let format = LogFormat { server, checksums, short_table_ids: false };
+        Self { place: Place { file, offset, in_payload, format }, bytes: events }
+    }
+}
+
+fn to_base64<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    STANDARD.decode(String::deserialize(deserializer)?).map(Bytes::from).map_err(D::Error::custom)
+}

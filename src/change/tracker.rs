@@ -1,0 +1,219 @@
+//! Follows the log's DDL, and gives each table map the schema of its time.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::maps::{Capture, Maps};
+use super::{Cause, Error, Filter, History, OnError, Op, Options, Position, Redefinition, Statement, Table};
+use crate::binlog::{Header, Query, RawEvent, RowPlan, ServerVersion, TableMap, TableMapEvent};
+use crate::schema::{self, Catalog, Effect, TableName, Target};
+use crate::value::Charset;
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    pub maps: Maps,
+    pub history: Option<Box<dyn History>>,
+    catalog: Catalog,
+    /// The catalog as the user gave it.
+    given: Catalog,
+    /// The notes and warnings already given, which would otherwise repeat after every DDL.
+    reported: HashSet<String>,
+}
+
+/// A query event as the schema layer reads it.
+fn logged_statement<'a>(event: &RawEvent<'_>, query: &Query<'_>, sql: &'a [u8], database: &'a str) -> schema::Statement<'a> {
+    let session = query.session(event.format.server);
+    let charset = |collation: Option<u16>| collation.and_then(|id| Charset::from_collation_id(id.into()));
+    schema::Statement {
+        sql_mode: session.sql_mode.unwrap_or(0),
+        client_charset: charset(session.client_collation).unwrap_or(Charset::UTF8MB4),
+        server_charset: charset(session.server_collation),
+        explicit_defaults_for_timestamp: session.explicit_defaults_for_timestamp,
+        thread_id: event.header.has(Header::THREAD_SPECIFIC).then_some(query.thread_id),
+        has_ddl_xid: session.has_ddl_xid,
+        ..schema::Statement::new(sql, database, event.format.server)
+    }
+}
+
+impl Tracker {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { given: catalog.clone(), catalog, ..Self::default() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Takes definitions that are known to hold at this point.
+    pub fn adopt(&mut self, current: &Catalog, databases: &[String]) {
+        for table in current.tables() {
+            let is_exact = table.columns.iter().all(|column| !column.labels_in_doubt);
+            if is_exact || self.catalog.table(&table.name.database, &table.name.table).is_none() {
+                self.catalog.copy_table(current, &table.name);
+            }
+        }
+        for database in databases {
+            self.catalog.copy_database_encoding(current, database);
+        }
+        self.maps = Maps::default();
+    }
+
+    /// Asks the history for a table that is unknown, or whose charsets are.
+    pub fn look_up(&mut self, name: &TableName, at: &Position) -> Result<(), Error> {
+        let lacks_charset = |column: &schema::Column| column.data_type.is_text() && column.encoding.charset.is_none();
+        if self.catalog.table(&name.database, &name.table).is_none_or(|table| table.columns.iter().any(lacks_charset))
+            && let Some(history) = &mut self.history
+            && let Some(found) = history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
+        {
+            self.catalog.copy_table(&found, name);
+        }
+        Ok(())
+    }
+
+    /// Keeps only what the user gave and no DDL has changed since.
+    pub fn pass_gap(&mut self) {
+        let current = self.catalog.clone();
+        self.catalog.clear();
+        for table in self.given.tables() {
+            let TableName { database, table: name } = &table.name;
+            if current.table(database, name).is_some_and(|now| now.columns == table.columns) {
+                self.catalog.copy_table(&current, &table.name);
+            }
+            if current.database_encoding(database) == self.given.database_encoding(database) {
+                self.catalog.copy_database_encoding(&current, database);
+            }
+        }
+        self.maps = Maps::default();
+    }
+
+    /// The index in `maps` of what to do with this table's rows.
+    #[inline(always)]
+    pub fn resolve(
+        &mut self,
+        event: &TableMapEvent<'_>,
+        server: ServerVersion,
+        options: &Options,
+        position: impl FnOnce() -> Position,
+    ) -> Result<usize, Error> {
+        match self.maps.find(event.description, server) {
+            Some(index) => Ok(index),
+            None => {
+                let capture = self.digest(event, server, options, position())?;
+                Ok(self.maps.insert(event.description, server, capture))
+            }
+        }
+    }
+
+    fn digest(&mut self, event: &TableMapEvent<'_>, server: ServerVersion, options: &Options, at: Position) -> Result<Capture, Error> {
+        let ignored = |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
+        let (database, table) = match event.names() {
+            Ok((database, table)) if !options.filter.has_table(database, table) => return Ok(ignored(event.read().ok())),
+            Ok(names) => names,
+            Err(error) => return Ok(Capture::Undecodable("a table map".into(), error.to_string())),
+        };
+        let name = format!("{database}.{table}");
+        let undecodable = |reason: String| Ok(Capture::Undecodable(format!("the rows of {name}"), reason));
+        let map = match event.read() {
+            Ok(map) => map,
+            Err(error) => return undecodable(error.to_string()),
+        };
+        self.catalog.observe(database, table);
+        self.look_up(&TableName::new(database, table), &at)?;
+        let known = match self.catalog.table(database, table).map(|table| (table, table.layout(&map.columns, server))) {
+            Some((definition, Ok(_))) if definition.is_sequence => return Ok(ignored(Some(map))),
+            Some((definition, Ok(layout))) => Some((Arc::clone(definition), layout)),
+            // A map with names has full metadata, which is right whatever the catalog says.
+            Some((_, Err(mismatch))) if map.columns.iter().any(|column| column.hint.name.is_none()) => {
+                let cause = Cause::Mismatch { table: name.clone(), difference: mismatch.difference };
+                if self.reported.insert(cause.to_string()) {
+                    options.on_schema_mismatch.handle(Error::new(at, cause))?;
+                }
+                if options.on_schema_mismatch == OnError::Skip {
+                    return Ok(ignored(Some(map)));
+                }
+                None
+            }
+            _ => None,
+        };
+        let table = match Table::new(map, known, server, &options.filter) {
+            Ok(table) => table,
+            Err(error) => return undecodable(format!("{error}; give it with --schema")),
+        };
+        let unknowns = table.unknowns().join(", ");
+        if !unknowns.is_empty() && self.reported.insert(name.clone()) {
+            let remedy = match table.definition {
+                _ if self.history.is_some() => "DDL has changed it since, so give its definition at that time with --schema DUMP.sql",
+                None => "give the table's definition with --schema DUMP.sql or --schema-from URL",
+                Some(_) => "give its database's definition, with the default charset, in --schema DUMP.sql",
+            };
+            log::info!("{name}: the log does not give its {unknowns}; {remedy}");
+        }
+        Ok(Capture::Table(table.into()))
+    }
+
+    /// Follows a statement, and returns its entry if it concerns what is captured.
+    pub fn apply(
+        &mut self,
+        event: &RawEvent<'_>,
+        query: &Query<'_>,
+        sql: &[u8],
+        options: &Options,
+    ) -> Result<Option<(Op, Statement)>, Cause> {
+        let (filter, database) = (&options.filter, String::from_utf8_lossy(query.database));
+        let logged = logged_statement(event, query, sql, &database);
+        let before = self.catalog.clone();
+        let captured = |tables: &[TableName]| {
+            let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
+            Some(captured.map(TableName::to_string).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+        };
+        let (sql, targets, unlogged_rows) = match self.catalog.apply(&logged) {
+            Effect::Nothing => return Ok(None),
+            Effect::Dml { tables } => {
+                // CREATE TABLE ... SELECT is among these, and it changes the catalog.
+                self.maps = Maps::default();
+                let tables = tables.map_or(Some("tables that its text does not name".into()), |tables| captured(&tables));
+                return tables.map_or(Ok(None), |tables| Err(Cause::Statement(tables)));
+            }
+            Effect::Truncate(name) => (None, vec![name.into()], true),
+            Effect::Ddl { sql, targets, unlogged_rows } => (Some(sql), targets, unlogged_rows),
+            Effect::Unreadable { sql, tables, reason } => {
+                self.maps = Maps::default();
+                let named = if tables.is_empty() { Some("an unknown table".into()) } else { captured(&tables) };
+                if let Some(tables) = named.filter(|_| !options.skip_unparseable_ddl) {
+                    return Err(Cause::UnreadableDdl { tables, reason });
+                }
+                let whole = tables.is_empty().then(|| Target { database: database.to_string(), table: None });
+                (Some(sql), tables.into_iter().map(Target::from).chain(whole).collect(), true)
+            }
+        };
+        if sql.is_some() {
+            self.maps = Maps::default();
+        }
+        let Some(first) = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned() else { return Ok(None) };
+        let redefinition = |Target { database, table }| {
+            let name = TableName { database, table: table? };
+            let [before, after] = [&before, &self.catalog].map(|catalog| catalog.table(&name.database, &name.table).cloned());
+            Some(Redefinition { captured: filter.has_table(&name.database, &name.table), name, before, after })
+        };
+        let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
+        let statement = Statement {
+            database: first.database,
+            table: first.table,
+            default_database: database.to_string(),
+            sql_mode: logged.sql_mode,
+            tables: targets.into_iter().filter_map(redefinition).collect(),
+            sql,
+            unlogged_rows,
+        };
+        Ok(Some((op, statement)))
+    }
+}
+
+/// When only some tables are captured, DDL on their database as a whole matters only if it removes rows.
+fn concerns(filter: &Filter, target: &Target, removes_rows: bool) -> bool {
+    match &target.table {
+        Some(table) => filter.has_table(&target.database, table),
+        None => filter.has_database(&target.database) && (filter.tables.is_empty() || removes_rows),
+    }
+}

@@ -1,0 +1,54 @@
+//! Arguments, progress and exit codes.
+
+mod decode;
+mod output;
+mod range;
+mod selection;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+/// Exact row changes from MySQL and MariaDB binlogs
+#[derive(Parser)]
+#[command(name = "rowtide", version, max_term_width = 120)]
+enum Command {
+    Decode(decode::Decode),
+}
+
+/// Why a command failed. Its message is for the user.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// A mistake in the arguments that clap cannot see by itself.
+fn usage(message: impl std::fmt::Display) -> Failure {
+    Box::new(clap::Error::raw(ErrorKind::ValueValidation, format!("{}\n", terminal::printable(message))))
+}
+
+pub fn run() -> ExitCode {
+    let command = Command::parse();
+    terminal::start_logging();
+    let outcome = match command {
+        Command::Decode(decode) => decode.run(),
+    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    match failure.downcast::<clap::Error>() {
+        Ok(usage) => usage.with_cmd(&Command::command()).exit(),
+        Err(failure) if reader_left(&failure) => ExitCode::SUCCESS,
+        Err(failure) => {
+            log::error!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether standard output was a pipe that has closed, as with `| head`.
+fn reader_left(failure: &Failure) -> bool {
+    let error = match failure.downcast_ref() {
+        Some(rowtide::Error::Sink(rowtide::sink::Error::Write { name, source })) if name == output::STDOUT => Some(source),
+        _ => failure.downcast_ref::<io::Error>(),
+    };
+    error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,57 @@
+//! The flags that choose a format and a destination.
+
+use std::io;
+use std::path::Path;
+
+use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes};
+use rowtide::sink::{Sink, Writer};
+
+use super::Failure;
+
+pub const STDOUT: &str = "standard output";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum FormatName {
+    /// One object per line, with exact values
+    Json,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// How to write changes
+    #[arg(long, default_value = "json", ignore_case = true)]
+    pub format: FormatName,
+    /// Where to write them: `-` or a file
+    #[arg(long, value_name = "DESTINATION", default_value = "-")]
+    pub to: String,
+    /// How to spell binary strings
+    #[arg(long, value_name = "MODE", default_value = "base64", ignore_case = true)]
+    pub binary: BinaryMode,
+    /// How to spell DECIMAL [default: string]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub decimal: Option<DecimalMode>,
+    /// How to spell BIGINT UNSIGNED
+    #[arg(long, value_name = "MODE", default_value = "exact", ignore_case = true)]
+    pub bigint_unsigned: BigintUnsignedMode,
+}
+
+impl OutputArgs {
+    pub fn is_stdout(&self) -> bool {
+        self.to == "-"
+    }
+
+    pub fn format(&self) -> Box<dyn Format> {
+        let modes = Modes { binary: self.binary, decimal: self.decimal.unwrap_or_default(), bigint_unsigned: self.bigint_unsigned };
+        match self.format {
+            FormatName::Json => Box::new(Json::new(modes)),
+        }
+    }
+
+    pub fn sink(&self) -> Result<Box<dyn Sink>, Failure> {
+        Ok(match self.is_stdout() {
+            true => Box::new(Writer::new(STDOUT, io::stdout())),
+            false => Box::new(Writer::create(Path::new(&self.to))?),
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The flags that choose which changes to deliver, shared by `decode` and `stream`.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::PathBuf;
+
+use rowtide::change::{Filter, OnError, Op, Options, Patterns, Range};
+use rowtide::schema::Catalog;
+
+use super::{Failure, usage};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Tables")]
+pub struct FilterArgs {
+    /// Only databases whose whole name matches. System databases are left out unless this matches them
+    #[arg(long, value_name = "REGEX")]
+    pub databases: Vec<String>,
+    /// Only tables that match, as `table` or `db.table`
+    #[arg(long, value_name = "REGEX")]
+    pub tables: Vec<String>,
+    /// Only columns that match, as `column`, `table.column` or `db.table.column`
+    #[arg(long, value_name = "REGEX")]
+    pub columns: Vec<String>,
+    /// Leave out databases that match
+    #[arg(long, value_name = "REGEX")]
+    pub exclude_databases: Vec<String>,
+    /// Leave out tables that match
+    #[arg(long, value_name = "REGEX")]
+    pub exclude_tables: Vec<String>,
+    /// Leave out columns that match
+    #[arg(long, value_name = "REGEX")]
+    pub exclude_columns: Vec<String>,
+}
+
+impl FilterArgs {
+    pub fn filter(&self) -> Result<Filter, Failure> {
+        let compile = |flag: &str, patterns: &[String]| {
+            Patterns::new(patterns).map_err(|error| {
+                let reason = error.to_string();
+                let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                usage(format!("--{flag} takes a regular expression, such as `shop_.*`, but in {patterns:?}: {reason}"))
+            })
+        };
+        Ok(Filter {
+            databases: compile("databases", &self.databases)?,
+            exclude_databases: compile("exclude-databases", &self.exclude_databases)?,
+            tables: compile("tables", &self.tables)?,
+            exclude_tables: compile("exclude-tables", &self.exclude_tables)?,
+            columns: compile("columns", &self.columns)?,
+            exclude_columns: compile("exclude-columns", &self.exclude_columns)?,
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    #[command(flatten)]
+    pub filter: FilterArgs,
+    /// Operations to leave out, such as `t,ddl`
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    pub skip_ops: Vec<Op>,
+    /// The tables as they stood where reading starts: a mysqldump, or SHOW CREATE TABLE output
+    #[arg(long, value_name = "DUMP.sql", help_heading = "Schema")]
+    pub schema: Option<PathBuf>,
+    /// For rows that contradict the known schema. `warn` prints them without it; `skip` leaves them out
+    #[arg(long, value_name = "ACTION", default_value = "fail", ignore_case = true, help_heading = "Problems")]
+    pub on_schema_mismatch: OnError,
+    /// For a data change logged as a statement, or an event that cannot be decoded
+    #[arg(long, value_name = "ACTION", default_value = "fail", ignore_case = true, help_heading = "Problems")]
+    pub on_bad_event: OnError,
+    /// Go on after DDL that cannot be read, with its table's schema unknown
+    #[arg(long, help_heading = "Problems")]
+    pub skip_unparseable_ddl: bool,
+}
+
+impl Selection {
+    pub fn options(&self, range: Range) -> Result<Options, Failure> {
+        Ok(Options {
+            filter: self.filter.filter()?,
+            range,
+            skip_ops: self.skip_ops.iter().copied().collect(),
+            on_bad_event: self.on_bad_event,
+            on_schema_mismatch: self.on_schema_mismatch,
+            skip_unparseable_ddl: self.skip_unparseable_ddl,
+        })
+    }
+
+    /// The tables that `--schema` gives, if it was given.
+    pub fn catalog(&self) -> Result<Option<Catalog>, Failure> {
+        let Some(path) = &self.schema else { return Ok(None) };
+        let located = |error: &dyn std::error::Error| format!("{}: {error}", path.display());
+        let file = File::open(path).map_err(|error| located(&error))?;
+        Ok(Some(Catalog::load(BufReader::with_capacity(1 << 16, file)).map_err(|error| located(&error))?))
+    }
+}

@@ -1,0 +1,216 @@
+//! Column values as JSON.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD;
+
+use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+use crate::value::digits::{push_signed, push_unsigned};
+use crate::value::{self, Charset, Decimal, Text, Value, push_if_plain, push_string};
+
+/// Why a value cannot be written.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Problem {
+    #[error(transparent)]
+    Malformed(#[from] value::Error),
+    #[error("JSON has no number for NaN or infinity")]
+    NotFinite,
+    #[error("the value is above 2^63-1; use `--bigint-unsigned exact`, `string` or `precise`")]
+    AboveLong,
+}
+
+#[derive(Debug)]
+pub struct ValueWriter {
+    pub modes: Modes,
+    base64: Simd,
+    base64_url_safe: Simd,
+    bytes: Vec<u8>,
+    text: String,
+}
+
+#[inline(always)]
+pub fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
+}
+
+impl ValueWriter {
+    pub fn new(modes: Modes) -> Self {
+        let (base64, base64_url_safe) = (Simd::standard(PAD), Simd::url_safe(PAD));
+        Self { modes, base64, base64_url_safe, bytes: Vec::new(), text: String::new() }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, value: &Value<'_>, is_bigint: bool, out: &mut Vec<u8>) -> Result<(), Problem> {
+        match *value {
+            Value::Absent | Value::Null => out.extend_from_slice(b"null"),
+            Value::Int(number) => push_signed(out, number),
+            Value::UInt(number) if !is_bigint || self.modes.bigint_unsigned == BigintUnsignedMode::Exact => {
+                push_unsigned(out, number);
+            }
+            Value::Float(number) => push_float(out, number)?,
+            Value::Double(number) => push_float(out, number)?,
+            Value::Decimal(ref number) if self.modes.decimal == DecimalMode::String => {
+                quoted(out, #[inline(always)] |out| number.write_to(out));
+            }
+            Value::Date(ref date) => quoted(out, #[inline(always)] |out| date.write_to(out)),
+            Value::Time(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
+            Value::DateTime(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
+            Value::Timestamp(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
+            Value::Text(Text { bytes, charset }) => {
+                if !(charset.is_ascii_superset() && push_if_plain(out, bytes, b"\"")) {
+                    self.text(bytes, charset, out);
+                }
+            }
+            Value::Enum(value::Enum { label: Some(label), .. }) => push_label(out, label),
+            Value::Binary(binary) => self.binary(binary, out),
+            _ => self.write_rare(value, out)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_rare(&mut self, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
+        match *value {
+            Value::UInt(number) => self.bigint_unsigned(number, out)?,
+            Value::EitherInt { signed, unsigned } => {
+                out.extend_from_slice(br#"{"signed":"#);
+                push_signed(out, signed);
+                out.extend_from_slice(br#","unsigned":"#);
+                push_unsigned(out, unsigned);
+                out.push(b'}');
+            }
+            Value::Decimal(number) => self.decimal(number, out)?,
+            Value::RawString(bytes) if push_if_plain(out, bytes, b"\"") => {}
+            Value::RawString(bytes) => match simdutf8::basic::from_utf8(bytes) {
+                Ok(text) => push_string(out, text),
+                Err(_) => {
+                    out.extend_from_slice(br#"{"base64":"#);
+                    self.base64(bytes, out);
+                    out.push(b'}');
+                }
+            },
+            Value::Enum(member) => push_unsigned(out, member.number.into()),
+            Value::Set(set) if set.labels().is_none() => push_unsigned(out, set.bits()),
+            Value::Set(set) => {
+                self.bytes.clear();
+                set.write_to(&mut self.bytes);
+                if !push_if_plain(out, &self.bytes, b"\"") {
+                    push_string(out, &Charset::UTF8MB4.decode(&self.bytes));
+                }
+            }
+            Value::Json(document) => document.write_quoted_to(out)?,
+            Value::Geometry(shape) => {
+                out.extend_from_slice(br#"{"srid":"#);
+                push_unsigned(out, shape.srid.into());
+                out.extend_from_slice(br#","wkb":"#);
+                self.base64(shape.wkb, out);
+                out.push(b'}');
+            }
+            Value::Vector(vector) => {
+                out.push(b'[');
+                for (index, element) in vector.iter().enumerate() {
+                    if index > 0 {
+                        out.push(b',');
+                    }
+                    push_float(out, element)?;
+                }
+                out.push(b']');
+            }
+            Value::Uuid(uuid) => quoted(out, |out| uuid.write_to(out)),
+            Value::Inet4(address) => quoted(out, |out| _ = write!(out, "{address}")),
+            Value::Inet6(address) => quoted(out, |out| address.write_to(out)),
+            _ => unreachable!("`write` handles the other kinds"),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn text(&mut self, bytes: &[u8], charset: Charset, out: &mut Vec<u8>) {
+        if charset.is_utf8()
+            && let Ok(text) = simdutf8::basic::from_utf8(bytes)
+        {
+            return push_string(out, text);
+        }
+        self.text.clear();
+        charset.decode_into(bytes, &mut self.text);
+        push_string(out, &self.text);
+    }
+
+    #[inline(never)]
+    fn binary(&mut self, binary: value::Binary<'_>, out: &mut Vec<u8>) {
+        let bytes = binary.with_scratch(&mut self.bytes);
+        match self.modes.binary {
+            BinaryMode::Base64 => push_base64(out, &self.base64, bytes),
+            BinaryMode::Base64UrlSafe => push_base64(out, &self.base64_url_safe, bytes),
+            BinaryMode::Hex => push_encoded(out, 2 * bytes.len(), |room| _ = const_hex::encode_to_slice(bytes, room)),
+        }
+    }
+
+    /// Appends standard base64, whatever the binary mode.
+    pub fn base64(&self, bytes: &[u8], out: &mut Vec<u8>) {
+        push_base64(out, &self.base64, bytes);
+    }
+
+    fn decimal(&self, number: Decimal<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
+        if self.modes.decimal == DecimalMode::Double {
+            return push_float(out, number.to_f64());
+        }
+        let (bytes, start) = number.unscaled_bytes();
+        self.base64(&bytes[start..], out);
+        Ok(())
+    }
+
+    fn bigint_unsigned(&self, number: u64, out: &mut Vec<u8>) -> Result<(), Problem> {
+        match self.modes.bigint_unsigned {
+            BigintUnsignedMode::Long if i64::try_from(number).is_err() => return Err(Problem::AboveLong),
+            BigintUnsignedMode::Exact | BigintUnsignedMode::Long => push_unsigned(out, number),
+            BigintUnsignedMode::String => quoted(out, |out| push_unsigned(out, number)),
+            BigintUnsignedMode::Precise => {
+                // Two's complement needs a clear bit in front.
+                let wide = u128::from(number);
+                self.base64(&wide.to_be_bytes()[(wide.leading_zeros() as usize - 1) / 8..], out);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn push_label(out: &mut Vec<u8>, label: &str) {
+    if !push_if_plain(out, label.as_bytes(), b"\"") {
+        push_string(out, label);
+    }
+}
+
+#[inline(always)]
+fn push_base64(out: &mut Vec<u8>, engine: &Simd, bytes: &[u8]) {
+    push_encoded(out, bytes.len().div_ceil(3) * 4, |room| _ = engine.encode_slice(bytes, room));
+}
+
+/// Appends a string of `len` characters that `encode` fills in.
+#[inline(always)]
+fn push_encoded(out: &mut Vec<u8>, len: usize, encode: impl FnOnce(&mut [u8])) {
+    let start = out.len() + 1;
+    out.resize(start + len + 1, b'"');
+    encode(&mut out[start..start + len]);
+}
+
+/// Appends the shortest number that reads back the same.
+#[inline(never)]
+pub fn push_float<F: zmij::Float + Into<f64>>(out: &mut Vec<u8>, number: F) -> Result<(), Problem> {
+    if !number.into().is_finite() {
+        return Err(Problem::NotFinite);
+    }
+    let mut buffer = zmij::Buffer::new();
+    match buffer.format_finite(number).as_bytes() {
+        // Many readers take `-0` for an integer, and lose its sign.
+        text @ b"-0.0" | [text @ .., b'.', b'0'] => out.extend_from_slice(text),
+        text if number.into().abs() >= 1e7 => out.extend(text.iter().filter(|&&byte| byte != b'+')),
+        text => out.extend_from_slice(text),
+    }
+    Ok(())
+}

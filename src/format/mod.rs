@@ -1,0 +1,60 @@
+//! Changes to bytes.
+
+mod json;
+mod modes;
+
+pub use json::Json;
+pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+
+use crate::change::{Change, Entry, Error};
+
+/// Turns changes into bytes. Implement it for a format of your own.
+pub trait Format: Send {
+    /// Appends one change. Make errors with [`Entry::error`]; what was appended before one is dropped.
+    fn write(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error>;
+
+    /// Called before the changes of a transaction's first entry.
+    fn begin(&mut self, _first: &Entry, _out: &mut Vec<u8>) {}
+
+    /// Called after the changes of a transaction's last entry.
+    fn commit(&mut self, _last: &Entry, _out: &mut Vec<u8>) {}
+
+    /// A copy for another thread. Each copy sees only some batches, and a large transaction spans several. A format
+    /// that must see every change returns `None`, and runs on one thread.
+    fn fork(&self) -> Option<Box<dyn Format>> {
+        None
+    }
+}
+
+/// Something that a format works out once for each table.
+#[derive(Debug)]
+pub(crate) struct PerTable<T> {
+    indexes: foldhash::HashMap<u64, usize>,
+    items: Vec<(u64, T)>,
+    last: usize,
+}
+
+impl<T> Default for PerTable<T> {
+    fn default() -> Self {
+        Self { indexes: Default::default(), items: Vec::new(), last: 0 }
+    }
+}
+
+impl<T> PerTable<T> {
+    /// DDL keeps making new tables, so the old ones must go some time.
+    const MOST: usize = 16_384;
+
+    #[inline(always)]
+    pub fn get(&mut self, table: &crate::change::Table, make: impl FnOnce() -> T) -> &mut T {
+        if self.items.get(self.last).is_none_or(|(id, _)| *id != table.id) {
+            if self.items.len() == Self::MOST && !self.indexes.contains_key(&table.id) {
+                *self = Self::default();
+            }
+            self.last = *self.indexes.entry(table.id).or_insert_with(|| {
+                self.items.push((table.id, make()));
+                self.items.len() - 1
+            });
+        }
+        &mut self.items[self.last].1
+    }
+}

@@ -1,0 +1,217 @@
+//! Runs a source through a format into a sink, on several threads and in order.
+//!
+//! Every thread does the whole job for one batch: it takes the source, reads a batch, formats it alone, and waits its
+//! turn to write. So the bytes stay in one core's cache, and memory is bounded by the number of threads.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use crate::change::{self, Batch, Cursor, Entry, OnError};
+use crate::format::Format;
+use crate::sink::{self, Sink};
+use crate::source::{self, Source};
+
+/// Beyond this, threads only queue for the source.
+const MOST_THREADS: usize = 8;
+/// A batch can swell a thousandfold as text. Past this size, it is written in parts.
+const LARGE_OUTPUT: usize = 4 << 20;
+
+/// Why a [`Pipeline`] stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The source failed, or a change could not be decoded or formatted.
+    #[error(transparent)]
+    Source(#[from] source::Error),
+    /// The sink failed.
+    #[error(transparent)]
+    Sink(#[from] sink::Error),
+}
+
+/// How to run a [`Source`] through a [`Format`] into a [`Sink`].
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline {
+    /// The most threads to use. The default follows the number of cores.
+    pub threads: usize,
+    /// For rows that cannot be decoded or formatted.
+    pub on_bad_event: OnError,
+}
+
+impl Default for Pipeline {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Self { threads: cores.min(MOST_THREADS), on_bad_event: OnError::Fail }
+    }
+}
+
+impl Pipeline {
+    /// Runs until the source ends. After an error, the sink has had every transaction before the one that failed.
+    pub fn run(self, source: &mut dyn Source, format: &mut dyn Format, sink: &mut dyn Sink) -> Result<(), Error> {
+        let shared = Shared {
+            input: Mutex::new(Input { source, taken: 0, ended: false }),
+            output: Mutex::new(Output { sink, turn: 0, failure: None }),
+            turn_passed: Condvar::new(),
+            stopped: AtomicBool::new(false),
+            on_bad_event: self.on_bad_event,
+        };
+        thread::scope(|scope| {
+            for mut fork in (1..self.threads).map_while(|_| format.fork()) {
+                let shared = &shared;
+                scope.spawn(move || Worker::new(shared, &mut *fork).run());
+            }
+            Worker::new(&shared, format).run();
+        });
+        let output = shared.output.into_inner().unwrap_or_else(PoisonError::into_inner);
+        match output.failure {
+            None => Ok(output.sink.finish(true)?),
+            Some(error @ Error::Sink(_)) => Err(error),
+            Some(error) => {
+                output.sink.finish(false).unwrap_or_else(|error| log::warn!("{error}"));
+                Err(error)
+            }
+        }
+    }
+}
+
+struct Shared<'a> {
+    input: Mutex<Input<'a>>,
+    output: Mutex<Output<'a>>,
+    turn_passed: Condvar,
+    stopped: AtomicBool,
+    on_bad_event: OnError,
+}
+
+struct Input<'a> {
+    source: &'a mut dyn Source,
+    /// How many batches have been taken.
+    taken: u64,
+    ended: bool,
+}
+
+struct Output<'a> {
+    sink: &'a mut dyn Sink,
+    /// The batch that may be written now.
+    turn: u64,
+    failure: Option<Error>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared<'_> {
+    fn stop(&self, _holding: &MutexGuard<'_, Output<'_>>) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.turn_passed.notify_all();
+    }
+}
+
+struct Worker<'s, 'a> {
+    shared: &'s Shared<'a>,
+    format: &'s mut dyn Format,
+    cursor: Cursor,
+    out: Vec<u8>,
+    /// How much of `out` is whole transactions.
+    committed: usize,
+    turn: u64,
+}
+
+impl<'s, 'a> Worker<'s, 'a> {
+    fn new(shared: &'s Shared<'a>, format: &'s mut dyn Format) -> Self {
+        Self { shared, format, cursor: Cursor::default(), out: Vec::new(), committed: 0, turn: 0 }
+    }
+
+    fn run(mut self) {
+        let mut batch = Batch::default();
+        while let Some(read) = self.take(&mut batch) {
+            let formatted = read.and_then(|()| batch.entries().iter().try_for_each(|entry| self.format_entry(entry)));
+            if formatted.is_err() {
+                self.out.truncate(self.committed);
+            }
+            let Some(mut output) = self.await_turn() else { return };
+            let written = self.flush(&mut output).and(formatted);
+            let commit = |()| batch.checkpoint.as_ref().map_or(Ok(()), |checkpoint| Ok(output.sink.commit(checkpoint)?));
+            if let Err(error) = written.and_then(commit) {
+                output.failure = Some(error);
+                return self.shared.stop(&output);
+            }
+            output.turn += 1;
+            drop(output);
+            self.shared.turn_passed.notify_all();
+        }
+    }
+
+    /// Reads the next batch, or returns `None` if the run is over.
+    fn take(&mut self, batch: &mut Batch) -> Option<Result<(), Error>> {
+        batch.clear();
+        let mut input = lock(&self.shared.input);
+        if input.ended || self.shared.stopped.load(Ordering::Relaxed) {
+            return None;
+        }
+        input.ended = true;
+        let more = input.source.next_batch(batch);
+        (self.turn, input.taken, input.ended) = (input.taken, input.taken + 1, !matches!(more, Ok(true)));
+        more.map(|more| more.then_some(())).map_err(Error::from).transpose()
+    }
+
+    fn format_entry(&mut self, entry: &Entry) -> Result<(), Error> {
+        if entry.opens {
+            self.format.begin(entry, &mut self.out);
+        }
+        let mut start = self.out.len();
+        let mut decoded = self.cursor.start(entry);
+        while decoded.is_ok() {
+            let end_of_last = self.out.len();
+            match self.cursor.next(entry) {
+                Ok(None) => break,
+                Ok(Some(change)) => {
+                    if let Err(error) = self.format.write(&change, &mut self.out) {
+                        self.out.truncate(end_of_last);
+                        self.shared.on_bad_event.handle(error).map_err(source::Error::from)?;
+                    }
+                }
+                Err(error) => decoded = Err(error),
+            }
+            if self.out.len() > LARGE_OUTPUT {
+                let Some(mut output) = self.await_turn() else { return Ok(()) };
+                self.flush(&mut output)?;
+                start = 0;
+            }
+        }
+        // One wrong width shifts all that follows, so the event's earlier rows are in doubt too.
+        decoded.or_else(|error: change::Error| {
+            self.out.truncate(start);
+            self.shared.on_bad_event.handle(error).map_err(source::Error::from)
+        })?;
+        if entry.closes {
+            self.format.commit(entry, &mut self.out);
+            self.committed = self.out.len();
+        }
+        Ok(())
+    }
+
+    /// Waits until the batches before this one are written, or returns `None` if one of them failed.
+    fn await_turn(&self) -> Option<MutexGuard<'s, Output<'a>>> {
+        let stopped = || self.shared.stopped.load(Ordering::Relaxed);
+        let waited = self.shared.turn_passed.wait_while(lock(&self.shared.output), |output| output.turn != self.turn && !stopped());
+        waited.ok().filter(|_| !stopped())
+    }
+
+    fn flush(&mut self, output: &mut Output<'_>) -> Result<(), Error> {
+        let written = if self.out.is_empty() { Ok(()) } else { output.sink.write(&self.out) };
+        self.out.clear();
+        self.out.shrink_to(2 * LARGE_OUTPUT);
+        self.committed = 0;
+        Ok(written?)
+    }
+}
+
+impl Drop for Worker<'_, '_> {
+    /// A panic in a user's format must not leave the other threads waiting for its turn.
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.shared.stop(&lock(&self.shared.output));
+        }
+    }
+}
