@@ -23,7 +23,8 @@ const COPIES: usize = 500;
 /// The fixture, with its last transactions repeated so that reading its DDL weighs nothing.
 fn long_log() -> Bytes {
     let events: Vec<_> = Events::new(LOG).unwrap().map(Result::unwrap).collect();
-    let commits: Vec<_> = events.array_windows().filter(|[(_, event), _]| event.header.kind == EventType::XID).collect();
+    let commits: Vec<_> =
+        events.array_windows().filter(|[(_, event), _]| event.header.kind == EventType::XID).collect();
     let [start, end] = [commits[commits.len() - 6], commits[commits.len() - 1]].map(|[_, (next, _)]| *next as usize);
     [&LOG[..start], &LOG[start..end].repeat(COPIES)].concat().into()
 }
@@ -31,7 +32,8 @@ fn long_log() -> Bytes {
 fn depths(criterion: &mut Criterion) {
     let log = long_log();
     let (events, rows) = (support::frame(&log), support::decode(&log));
-    let peer_events = || BinlogFile::new(BinlogVersion::Version4, &log[..]).unwrap().map(|event| black_box(event.unwrap()));
+    let peer_events =
+        || BinlogFile::new(BinlogVersion::Version4, &log[..]).unwrap().map(|event| black_box(event.unwrap()));
     let mut group = criterion.benchmark_group("log");
     group.throughput(Throughput::Bytes(log.len() as u64));
     group.bench_function("framing/rowtide", |b| b.iter(|| assert_eq!(support::frame(&log), events)));
@@ -90,7 +92,8 @@ fn types(criterion: &mut Criterion) {
         }
         let plan = RowPlan::new(&vec![column; WIDTH], ServerVersion::parse("8.4.2")).unwrap();
         let data = [&[0; WIDTH / 8], &stored.repeat(WIDTH)[..]].concat();
-        let rows = Rows { kind: RowsKind::Insert, encoding: Encoding::Plain, width: WIDTH, present: &[0xFF; 8], data: &data };
+        let rows =
+            Rows { kind: RowsKind::Insert, encoding: Encoding::Plain, width: WIDTH, present: &[0xFF; 8], data: &data };
         let (mut values, mut text) = (Vec::new(), Vec::new());
         group.bench_function(format!("{name}/rowtide"), |b| {
             b.iter(|| {
@@ -108,7 +111,8 @@ fn types(criterion: &mut Criterion) {
             _ => None,
         });
         let map = map.unwrap();
-        let context = (map.get_column_type(index).unwrap().unwrap(), map.get_column_metadata(index).unwrap(), false, false);
+        let context =
+            (map.get_column_type(index).unwrap().unwrap(), map.get_column_metadata(index).unwrap(), false, false);
         group.bench_function(format!("{name}/mysql_common"), |b| {
             b.iter(|| {
                 for _ in 0..WIDTH {

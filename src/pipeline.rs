@@ -4,8 +4,8 @@
 //! turn to write. So the bytes stay in one core's cache, and memory is bounded by the number of threads.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use crate::change::{self, Batch, Cursor, Entry, OnError};
@@ -30,30 +30,32 @@ pub enum Error {
 }
 
 /// How to run a [`Source`] through a [`Format`] into a [`Sink`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Pipeline {
     /// The most threads to use. The default follows the number of cores.
     pub threads: usize,
     /// For rows that cannot be decoded or formatted.
     pub on_bad_event: OnError,
+    /// A running count, for a status line.
+    pub changes_written: Arc<AtomicU64>,
 }
 
 impl Default for Pipeline {
     fn default() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self { threads: cores.min(MOST_THREADS), on_bad_event: OnError::Fail }
+        Self { threads: cores.min(MOST_THREADS), on_bad_event: OnError::Fail, changes_written: Arc::default() }
     }
 }
 
 impl Pipeline {
     /// Runs until the source ends. After an error, the sink has had every transaction before the one that failed.
-    pub fn run(self, source: &mut dyn Source, format: &mut dyn Format, sink: &mut dyn Sink) -> Result<(), Error> {
+    pub fn run(&self, source: &mut dyn Source, format: &mut dyn Format, sink: &mut dyn Sink) -> Result<(), Error> {
         let shared = Shared {
             input: Mutex::new(Input { source, taken: 0, ended: false }),
             output: Mutex::new(Output { sink, turn: 0, failure: None }),
             turn_passed: Condvar::new(),
             stopped: AtomicBool::new(false),
-            on_bad_event: self.on_bad_event,
+            settings: self,
         };
         thread::scope(|scope| {
             for mut fork in (1..self.threads).map_while(|_| format.fork()) {
@@ -79,7 +81,7 @@ struct Shared<'a> {
     output: Mutex<Output<'a>>,
     turn_passed: Condvar,
     stopped: AtomicBool,
-    on_bad_event: OnError,
+    settings: &'a Pipeline,
 }
 
 struct Input<'a> {
@@ -114,12 +116,13 @@ struct Worker<'s, 'a> {
     out: Vec<u8>,
     /// How much of `out` is whole transactions.
     committed: usize,
+    changes: u64,
     turn: u64,
 }
 
 impl<'s, 'a> Worker<'s, 'a> {
     fn new(shared: &'s Shared<'a>, format: &'s mut dyn Format) -> Self {
-        Self { shared, format, cursor: Cursor::default(), out: Vec::new(), committed: 0, turn: 0 }
+        Self { shared, format, cursor: Cursor::default(), out: Vec::new(), committed: 0, changes: 0, turn: 0 }
     }
 
     fn run(mut self) {
@@ -131,7 +134,8 @@ impl<'s, 'a> Worker<'s, 'a> {
             }
             let Some(mut output) = self.await_turn() else { return };
             let written = self.flush(&mut output).and(formatted);
-            let commit = |()| batch.checkpoint.as_ref().map_or(Ok(()), |checkpoint| Ok(output.sink.commit(checkpoint)?));
+            let commit =
+                |()| batch.checkpoint.as_ref().map_or(Ok(()), |checkpoint| Ok(output.sink.commit(checkpoint)?));
             if let Err(error) = written.and_then(commit) {
                 output.failure = Some(error);
                 return self.shared.stop(&output);
@@ -166,9 +170,10 @@ impl<'s, 'a> Worker<'s, 'a> {
             match self.cursor.next(entry) {
                 Ok(None) => break,
                 Ok(Some(change)) => {
+                    self.changes += 1;
                     if let Err(error) = self.format.write(&change, &mut self.out) {
                         self.out.truncate(end_of_last);
-                        self.shared.on_bad_event.handle(error).map_err(source::Error::from)?;
+                        self.shared.settings.on_bad_event.handle(error).map_err(source::Error::from)?;
                     }
                 }
                 Err(error) => decoded = Err(error),
@@ -182,7 +187,7 @@ impl<'s, 'a> Worker<'s, 'a> {
         // One wrong width shifts all that follows, so the event's earlier rows are in doubt too.
         decoded.or_else(|error: change::Error| {
             self.out.truncate(start);
-            self.shared.on_bad_event.handle(error).map_err(source::Error::from)
+            self.shared.settings.on_bad_event.handle(error).map_err(source::Error::from)
         })?;
         if entry.closes {
             self.format.commit(entry, &mut self.out);
@@ -194,7 +199,10 @@ impl<'s, 'a> Worker<'s, 'a> {
     /// Waits until the batches before this one are written, or returns `None` if one of them failed.
     fn await_turn(&self) -> Option<MutexGuard<'s, Output<'a>>> {
         let stopped = || self.shared.stopped.load(Ordering::Relaxed);
-        let waited = self.shared.turn_passed.wait_while(lock(&self.shared.output), |output| output.turn != self.turn && !stopped());
+        let waited = self
+            .shared
+            .turn_passed
+            .wait_while(lock(&self.shared.output), |output| output.turn != self.turn && !stopped());
         waited.ok().filter(|_| !stopped())
     }
 
@@ -203,6 +211,7 @@ impl<'s, 'a> Worker<'s, 'a> {
         self.out.clear();
         self.out.shrink_to(2 * LARGE_OUTPUT);
         self.committed = 0;
+        self.shared.settings.changes_written.fetch_add(std::mem::take(&mut self.changes), Ordering::Relaxed);
         Ok(written?)
     }
 }

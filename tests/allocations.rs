@@ -9,7 +9,7 @@ use std::hint::black_box;
 
 use allocation_counter::measure;
 use rowtide::Changes;
-use rowtide::binlog::{Events, EventType};
+use rowtide::binlog::{EventType, Events};
 use rowtide::change::Decoder;
 use rowtide::format::{Format, Json};
 use rowtide::source::{Files, Input};
@@ -32,7 +32,8 @@ fn repeated(name: &str, times: usize) -> Input {
     let log = fs::read(format!("testdata/{name}.binlog")).unwrap();
     let events: Vec<_> = Events::new(&log).unwrap().map(Result::unwrap).collect();
     let is_create = |bytes: &[u8]| memchr::memmem::find(bytes, b"CREATE TABLE").is_some();
-    let last_ddl = events.iter().rposition(|(_, event)| event.header.kind == EventType::QUERY && is_create(event.bytes));
+    let last_ddl =
+        events.iter().rposition(|(_, event)| event.header.kind == EventType::QUERY && is_create(event.bytes));
     let (start, end) = (events[last_ddl.unwrap() + 1].0 as usize, events.last().unwrap().0 as usize);
     Input::Memory(name.into(), [&log[..start], &log[start..end].repeat(times)].concat().into())
 }

@@ -65,7 +65,8 @@ fn json_columns() -> impl Strategy<Value = Column> {
         text.prop_map(Into::into),
     ];
     let document = leaf.prop_recursive(4, 24, 5, move |inner| {
-        let object = prop::collection::btree_map(text, inner.clone(), 0..5).prop_map(|map| Object(map.into_iter().collect()));
+        let object =
+            prop::collection::btree_map(text, inner.clone(), 0..5).prop_map(|map| Object(map.into_iter().collect()));
         prop_oneof![prop::collection::vec(inner, 0..5).prop_map(Array), object]
     });
     column("JSON".into(), document.prop_map(|document| format!("'{}'", document.to_string().replace('\'', "''"))))
@@ -78,10 +79,13 @@ fn spelled(value: &Value<'_>) -> String {
         Value::Decimal(number) => {
             let text = number.to_string();
             let (bytes, start) = number.unscaled_bytes();
-            let modulus = |digits: &mut dyn Iterator<Item = i128>, base: i128| digits.fold(0, |sum: i128, digit| (sum * base + digit) % 1_000_003);
+            let modulus = |digits: &mut dyn Iterator<Item = i128>, base: i128| {
+                digits.fold(0, |sum: i128, digit| (sum * base + digit) % 1_000_003)
+            };
             let sign = if number.is_negative() { -1 } else { 1 };
             let from_text = modulus(&mut text.chars().filter_map(|c| Some(sign * i128::from(c.to_digit(10)?))), 10);
-            let mut signed_bytes = [(bytes[start] as i8).into()].into_iter().chain(bytes[start + 1..].iter().map(|&byte| byte.into()));
+            let mut signed_bytes =
+                [(bytes[start] as i8).into()].into_iter().chain(bytes[start + 1..].iter().map(|&byte| byte.into()));
             assert_eq!((modulus(&mut signed_bytes, 256) - from_text) % 1_000_003, 0, "{text}");
             assert_eq!(number.unscaled(), text.replace('.', "").parse().ok());
             assert_eq!(Ok(number.to_f64()), text.parse());

@@ -20,9 +20,11 @@ fn fixture(name: &str) -> Vec<u8> {
 
 fn decode_with(log: &[u8], on_bad_event: OnError) -> (Vec<u8>, Result<(), String>) {
     let input = Input::Reader("log".into(), Box::new(std::io::Cursor::new(log.to_vec())));
-    let mut files = Files::new(vec![input], Decoder::new(Options { on_bad_event, ..Options::default() }, Catalog::default()));
+    let mut files =
+        Files::new(vec![input], Decoder::new(Options { on_bad_event, ..Options::default() }, Catalog::default()));
     let mut sink = Writer::new("memory", Vec::new());
-    let outcome = Pipeline { threads: 1, on_bad_event }.run(&mut files, &mut Json::default(), &mut sink);
+    let outcome =
+        Pipeline { threads: 1, on_bad_event, ..Pipeline::default() }.run(&mut files, &mut Json::default(), &mut sink);
     (sink.inner, outcome.map_err(|error| error.to_string()))
 }
 
@@ -94,7 +96,8 @@ fn a_flipped_bit_anywhere_is_caught() {
 
 /// Changes the first event of `kind` in place, and repairs its checksum.
 fn edit_event(log: &mut [u8], kind: EventType, edit: impl FnOnce(&mut [u8])) {
-    let (offset, event) = Events::new(log).unwrap().map(Result::unwrap).find(|(_, event)| event.header.kind == kind).unwrap();
+    let (offset, event) =
+        Events::new(log).unwrap().map(Result::unwrap).find(|(_, event)| event.header.kind == kind).unwrap();
     let len = event.bytes.len();
     let (covered, checksum) = log[offset as usize..][..len].split_at_mut(len - 4);
     edit(covered);

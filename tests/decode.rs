@@ -49,7 +49,11 @@ fn a_line_has_the_documented_shape() {
         source["gtid"], source["pos"]
     );
     assert_eq!((line, &*run.stderr), (&*expected, ""));
-    assert_eq!(fs::read(SHOP).unwrap()[source["pos"].as_u64().unwrap() as usize + 4], 31, "an update event starts there");
+    assert_eq!(
+        fs::read(SHOP).unwrap()[source["pos"].as_u64().unwrap() as usize + 4],
+        31,
+        "an update event starts there"
+    );
 }
 
 #[test]
@@ -67,7 +71,8 @@ fn ranges_hold_whole_transactions_and_keep_the_schema() {
     let all = shop(&[]).success().lines();
     let second_update = all.iter().filter(|line| line["op"] == "u").nth(1).unwrap();
     let first_of_its_transaction = all.iter().position(|line| line["op"] == "u").unwrap();
-    let (position, gtid) = (second_update["source"]["pos"].to_string(), second_update["source"]["gtid"].as_str().unwrap());
+    let (position, gtid) =
+        (second_update["source"]["pos"].to_string(), second_update["source"]["gtid"].as_str().unwrap());
     let (before, after) = all.split_at(first_of_its_transaction);
     assert_eq!(shop(&["--stop-position", &position]).success().lines(), before);
     assert_eq!(shop(&["--start-position", &position]).success().lines(), after);
@@ -78,13 +83,19 @@ fn ranges_hold_whole_transactions_and_keep_the_schema() {
 #[test]
 fn times_are_local_unless_they_have_a_zone() {
     let server = Server::start(Version::MariaDb, &[]);
-    let insert = |hour: u32| format!("SET timestamp = {}; INSERT INTO t.t VALUES ({hour});", 1_735_689_600 + 3600 * hour);
-    server.execute(&format!("SET timestamp = 1e9; CREATE DATABASE t; CREATE TABLE t.t (hour INT); {}", [0, 1, 2].map(insert).concat()));
+    let insert =
+        |hour: u32| format!("SET timestamp = {}; INSERT INTO t.t VALUES ({hour});", 1_735_689_600 + 3600 * hour);
+    server.execute(&format!(
+        "SET timestamp = 1e9; CREATE DATABASE t; CREATE TABLE t.t (hour INT); {}",
+        [0, 1, 2].map(insert).concat()
+    ));
     let window = |start: &str, stop: &str| {
         let mut command = command(["decode", "--start-datetime", start, "--stop-datetime", stop]);
         Run::of(command.args(server.binlogs().pop()).env("TZ", "<+03>-3"))
     };
-    for start in ["2025-01-01 04:00:00", "2025/1/1 4:00", "20250101040000", "2025-01-01T01:00:00Z", "2025-01-01 01:00 UTC"] {
+    for start in
+        ["2025-01-01 04:00:00", "2025/1/1 4:00", "20250101040000", "2025-01-01T01:00:00Z", "2025-01-01 01:00 UTC"]
+    {
         assert_eq!(afters(window(start, "2025-01-01T05:00:00")), [json!({"hour": 1})], "{start}");
     }
     assert_eq!(afters(window("2025-01-01", "20 minutes ago")).len(), 3);
@@ -175,14 +186,19 @@ fn series_of_files(version: Version) {
     }
     assert_eq!(whole.lines().last().unwrap()["op"], "t");
     let rows = afters(whole);
-    assert_eq!(rows[1..], [json!({"number": 2, "word": "two", "size": "s"}), json!({"number": 255, "word": "é", "size": "m"})]);
+    assert_eq!(
+        rows[1..],
+        [json!({"number": 2, "word": "two", "size": "s"}), json!({"number": 255, "word": "é", "size": "m"})]
+    );
 
     assert_fails(&decode([committed], &[]), 1, &["XA PREPARE"]);
     assert!(decode([altered], &[]).success().stderr.contains("prepared but undecided"));
     let across_gap = decode([created, last], &[]);
     assert!(across_gap.stderr.contains("does not follow") && across_gap.stderr.matches("--schema DUMP").count() == 1);
     let unknown = match version {
-        Version::MySql57 | Version::MariaDb => json!({"@1": {"signed": -1, "unsigned": 255}, "@2": {"base64": "6Q=="}, "@3": 2}),
+        Version::MySql57 | Version::MariaDb => {
+            json!({"@1": {"signed": -1, "unsigned": 255}, "@2": {"base64": "6Q=="}, "@3": 2})
+        }
         _ => json!({"@1": 255, "@2": "é", "@3": 2}),
     };
     assert_eq!(afters(across_gap)[1], unknown);
@@ -205,7 +221,9 @@ test_each_version!(series_of_files);
 fn long_output_is_in_order_and_ends_quietly_when_the_pipe_closes() {
     let server = Server::start(Version::MySql80, &[]);
     let insert = |from: u32, to: u32| {
-        format!("INSERT INTO t WITH RECURSIVE n (i) AS (SELECT {from} UNION ALL SELECT i + 1 FROM n WHERE i < {to} - 1) SELECT i, MD5(i) FROM n;")
+        format!(
+            "INSERT INTO t WITH RECURSIVE n (i) AS (SELECT {from} UNION ALL SELECT i + 1 FROM n WHERE i < {to} - 1) SELECT i, MD5(i) FROM n;"
+        )
     };
     server.execute(&format!(
         "CREATE DATABASE t; USE t; SET cte_max_recursion_depth = 1000000; CREATE TABLE t (id INT PRIMARY KEY, hash CHAR(32));
@@ -218,9 +236,13 @@ fn long_output_is_in_order_and_ends_quietly_when_the_pipe_closes() {
     assert!(lines.iter().map(|line| line["after"]["id"].as_u64().unwrap()).eq(0..60_000));
     let numbers = lines[40_000..].iter().map(|line| line["source"]["row"].as_u64().unwrap());
     assert!(numbers.eq(2..20_002), "rows count through a compressed transaction, whatever the filters");
-    assert_eq!(afters(decode(server.binlogs(), &["--tables", "other"])), [json!({"id": 1}), json!({"id": 2}), json!({})]);
+    assert_eq!(
+        afters(decode(server.binlogs(), &["--tables", "other"])),
+        [json!({"id": 1}), json!({"id": 2}), json!({})]
+    );
 
-    let mut child = command(["decode"]).args(server.binlogs()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command(["decode"]).args(server.binlogs()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     assert_eq!(Run::from(child.wait_with_output().unwrap()).success().stderr, "");
 }
@@ -234,6 +256,9 @@ fn names_stay_text_and_passwords_stay_out() {
          INSERT INTO `{name}` VALUES (1); SET binlog_format = STATEMENT; INSERT INTO `{name}` VALUES (2)"
     ));
     let run = decode(server.binlogs(), &["--databases", ".*", "--on-bad-event", "warn"]).success();
-    assert!(!run.stdout.contains("hunter2") && !run.stderr.contains('\u{1b}') && run.stderr.lines().count() == 1, "{run:?}");
+    assert!(
+        !run.stdout.contains("hunter2") && !run.stderr.contains('\u{1b}') && run.stderr.lines().count() == 1,
+        "{run:?}"
+    );
     assert_eq!(afters(run), [json!({name: 1})]);
 }

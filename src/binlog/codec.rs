@@ -49,6 +49,7 @@ enum Codec {
 /// Kept out of line, so that the row loop stays small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Rare {
+    WideDecimal(DecimalShape),
     OldTime(u8),
     OldDateTime(u8),
     OldTimestamp(u8),
@@ -88,7 +89,9 @@ impl Field {
             ColumnType::Double => (Codec::Double, 8, false),
             ColumnType::Decimal { precision, scale } => {
                 let shape = DecimalShape::new(precision, scale)?;
-                (Codec::Decimal(shape), shape.len() as u8, false)
+                let codec =
+                    if shape.is_narrow() { Codec::Decimal(shape) } else { Codec::Rare(Rare::WideDecimal(shape)) };
+                (codec, shape.len() as u8, false)
             }
             ColumnType::Bit { bits } => (Codec::Bit, bits.div_ceil(8), false),
             ColumnType::Year => (Codec::Year, 1, false),
@@ -161,7 +164,10 @@ impl Field {
             },
             Codec::Float => *slot = Value::Float(f32::from_bits(little() as u32)),
             Codec::Double => *slot = Value::Double(f64::from_bits(little())),
-            Codec::Decimal(shape) => *slot = Value::Decimal(Decimal::unpack(start, shape)?),
+            Codec::Decimal(shape) => match Decimal::unpack_narrow(start, shape) {
+                Some(number) => *slot = Value::Decimal(number),
+                None => return Err(value::Error::Decimal.into()),
+            },
             Codec::Bit => *slot = Value::UInt(big()),
             Codec::Year => *slot = Value::UInt(if little() == 0 { 0 } else { 1900 + little() }),
             Codec::Date => *slot = Value::Date(Date::from_bits(little())?),
@@ -210,6 +216,7 @@ impl Rare {
     fn read(self, bytes: &[u8]) -> Result<Value<'_>, value::Error> {
         let (little, big) = (|| little_endian(bytes, bytes.len()), |bytes: &[u8]| big_endian(bytes, bytes.len()));
         Ok(match self {
+            Self::WideDecimal(shape) => Value::Decimal(Decimal::unpack(bytes, shape)?),
             Self::OldTime(0) => Value::Time(Time::from_decimal_digits(sign_extend(little(), bytes.len()))?),
             Self::OldTime(digits) => Value::Time(Time::from_ticks(big(bytes), digits)?),
             Self::OldDateTime(0) => Value::DateTime(DateTime::from_decimal_digits(little())?),

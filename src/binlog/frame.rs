@@ -145,34 +145,45 @@ pub struct RawEvent<'a> {
 }
 
 impl<'a> RawEvent<'a> {
-    /// Frames the event at the start of `input`, without verifying it.
+    /// Frames the event at the start of `input`, without verifying it. `None` if its length does not fit.
     #[inline(always)]
-    pub fn frame(input: &'a [u8], format: LogFormat) -> Result<Self, Error> {
-        let header = Header::peek(input).ok_or(Error::Cut)?;
-        if (header.len as usize) < Header::LEN + if format.checksums { CHECKSUM_LEN } else { 0 } {
-            return Err(Error::Length);
-        }
-        Ok(Self { header, bytes: input.get(..header.len as usize).ok_or(Error::Cut)?, format })
+    pub fn frame(input: &'a [u8], format: LogFormat) -> Option<Self> {
+        let header = Header::peek(input)?;
+        let least = Header::LEN + if format.checksums { CHECKSUM_LEN } else { 0 };
+        Some(Self { header, bytes: input.get(..header.len as usize).filter(|bytes| bytes.len() >= least)?, format })
+    }
+
+    /// Whether it is verified and has no bearing on how the log is read. This is [`Self::read`]'s quick path.
+    #[inline(always)]
+    pub(crate) fn is_sound(&self) -> bool {
+        !matches!(self.header.kind, EventType::FORMAT_DESCRIPTION | EventType::START_ENCRYPTION)
+            && self.matches_checksum()
+    }
+
+    #[inline(always)]
+    fn matches_checksum(&self) -> bool {
+        !self.format.checksums || crc32fast::hash(self.bytes) == CRC_RESIDUE
     }
 
     /// Frames and verifies the event at the start of `input`. `format` is `None` at the start of a log. A format
     /// description comes back with the new format.
     #[inline(always)]
     pub fn read(input: &'a [u8], format: Option<LogFormat>) -> Result<Self, Error> {
-        let event = Self::frame(input, format.unwrap_or_default())?;
+        let Some(event) = Self::frame(input, format.unwrap_or_default()) else {
+            let is_cut = Header::peek(input).is_none_or(|header| header.len as usize > input.len());
+            return Err(if is_cut { Error::Cut } else { Error::Length });
+        };
         match (event.header.kind, format) {
+            (_, Some(_)) if event.is_sound() => Ok(event),
             (EventType::FORMAT_DESCRIPTION, _) => {
                 Ok(Self { format: FormatDescription::parse(event.bytes)?.format, ..event })
             }
-            (EventType::START_V3, None) => Err(Error::TooOld),
-            // Relay logs of 4.0 start with a rotation, and they have no description.
-            (EventType::ROTATE, None) => Err(Error::TooOld),
+            // Relay logs of 4.0 start with a rotation.
+            (EventType::START_V3 | EventType::ROTATE, None) => Err(Error::TooOld),
             (_, None) => Err(Error::Malformed("format description")),
-            (_, Some(format)) if format.checksums && crc32fast::hash(event.bytes) != CRC_RESIDUE => {
-                Err(Error::Checksum)
-            }
-            (EventType::START_ENCRYPTION, _) if !event.header.has(Header::IGNORABLE) => Err(Error::Encrypted),
-            _ => Ok(event),
+            _ if !event.matches_checksum() => Err(Error::Checksum),
+            _ if event.header.has(Header::IGNORABLE) => Ok(event),
+            _ => Err(Error::Encrypted),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::codec::Field;
 use super::parse::{Body, bit};
-use super::{Column, Encoding, Error, RowError, Rows, ServerVersion};
+use super::{Column, Encoding, Error, RowError, Rows, RowsKind, ServerVersion};
 use crate::value::Value;
 
 /// How to decode one table's rows.
@@ -138,6 +138,20 @@ impl RowPlan {
         }
         rows.data = advanced(input, len)?;
         Ok(())
+    }
+
+    /// The first and the last image of one row, each as if it were an insert. They are the same unless it is an update.
+    pub fn split<'a>(&self, row: Rows<'a>) -> Result<[Rows<'a>; 2], RowError> {
+        let first = Rows { kind: RowsKind::Insert, present: row.bitmap(0)?, ..row };
+        if row.kind != RowsKind::Update {
+            return Ok([first; 2]);
+        }
+        let mut last = first;
+        self.skip(&mut last, |_, _, _| {})?;
+        Ok([
+            Rows { data: &row.data[..row.data.len() - last.data.len()], ..first },
+            Rows { present: row.bitmap(1)?, ..last },
+        ])
     }
 
     /// Counts the rows, without decoding their values.

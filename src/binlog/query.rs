@@ -84,7 +84,8 @@ impl Session {
         match status.u8()? {
             0 => {
                 let options = status.u32()?;
-                self.explicit_defaults_for_timestamp = server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
+                self.explicit_defaults_for_timestamp =
+                    server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
             }
             1 => self.sql_mode = Some(status.u64()?),
             2 => _ = (status.counted(1)?, status.u8()?),

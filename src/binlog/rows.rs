@@ -109,6 +109,11 @@ impl<'a> Rows<'a> {
         present.take(len)
     }
 
+    /// Whether the first image has every column.
+    pub fn is_complete(&self) -> bool {
+        (0..self.width).all(|column| super::parse::bit(self.present, column))
+    }
+
     /// Whether this is one row of no bytes: a MINIMAL image of an insert that gave no column a value.
     pub fn is_blank_insert(&self) -> bool {
         self.data.is_empty() && self.kind == RowsKind::Insert && self.present.iter().all(|&byte| byte == 0)

@@ -9,8 +9,8 @@ use super::held::{Held, Place, Run, Spill};
 use super::prepared::Waiting;
 use super::{Blocks, Cause, Error, Position, Segment};
 use crate::binlog::{
-    self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query, RawEvent,
-    RowsEvent,
+    self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query,
+    RawEvent, RowsEvent,
 };
 
 /// The events of a transaction that can hold changes.
@@ -73,6 +73,7 @@ pub(super) struct Assembler {
     pub transaction: Transaction,
     pub format: Option<LogFormat>,
     pub prepared: Waiting,
+    pub xa_commits: u64,
     /// Only statements matter, so rows need not be held.
     pub drops_rows: bool,
     /// The GTIDs of the transactions passed, if they are being tracked.
@@ -151,7 +152,12 @@ impl Assembler {
     fn scan_events(&mut self, scan: &mut Scan<'_>) -> Result<bool, Cause> {
         let bytes: &[u8] = &scan.segment.bytes;
         while scan.at < bytes.len() {
-            let event = RawEvent::read(&bytes[scan.at..], self.format)?;
+            let input = &bytes[scan.at..];
+            let Some(event) = self.format.and_then(|format| RawEvent::frame(input, format)).filter(RawEvent::is_sound)
+            else {
+                self.change_format(input, scan)?;
+                continue;
+            };
             let step = self.step(&event, scan)?;
             if let Step::Hold | Step::HoldAndEnd = step {
                 scan.run_start.get_or_insert(scan.at);
@@ -179,6 +185,15 @@ impl Assembler {
         self.hold_run(scan).map(|()| false)
     }
 
+    /// Reads a format description, or says what is wrong with any other event that is not sound.
+    #[cold]
+    fn change_format(&mut self, input: &[u8], scan: &mut Scan<'_>) -> Result<(), Cause> {
+        let event = RawEvent::read(input, self.format)?;
+        self.hold_run(scan)?;
+        (self.format, scan.at) = (Some(event.format), scan.at + event.bytes.len());
+        Ok(())
+    }
+
     fn hold_run(&mut self, scan: &mut Scan<'_>) -> Result<(), Cause> {
         let Some(run) = scan.take_run(self.format) else { return Ok(()) };
         self.transaction.contents.held.push(run, scan.segment.stored_in.as_ref(), &mut self.spill).map_err(Cause::Spill)
@@ -188,14 +203,17 @@ impl Assembler {
     fn step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
         let begun = self.transaction.state == State::Begun;
         match event.header.kind {
-            kind if begun && (kind == EventType::TABLE_MAP || kind.holds_rows()) => Ok(if self.drops_rows { Step::Pass } else { Step::Hold }),
+            kind if begun && (kind == EventType::TABLE_MAP || kind.holds_rows()) => {
+                Ok(if self.drops_rows { Step::Pass } else { Step::Hold })
+            }
             EventType::XID if begun => Ok(Step::End),
             EventType::GTID | EventType::ANONYMOUS_GTID | EventType::GTID_TAGGED => {
                 self.open(GtidEvent::parse(event)?.gtid, State::Opened, scan)
             }
             EventType::MARIADB_GTID => {
                 let event = MariaDbGtidEvent::parse(event)?;
-                let step = self.open(Some(event.gtid), if event.standalone { State::Opened } else { State::Begun }, scan);
+                let step =
+                    self.open(Some(event.gtid), if event.standalone { State::Opened } else { State::Begun }, scan);
                 self.transaction.ignored = event.tentative_alter;
                 step
             }
@@ -248,6 +266,7 @@ impl Assembler {
         }
     }
 
+    #[inline(never)]
     fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
         let transaction = &mut self.transaction;
         let here = transaction.contents.held.len + scan.run_len();
@@ -271,6 +290,7 @@ impl Assembler {
             }
             Control::XaCommit(id) => {
                 let id = xa_key(id);
+                self.xa_commits += 1;
                 match self.prepared.take(&id) {
                     Some(contents) => self.transaction.contents = contents,
                     None => self.transaction.defect = Some(Cause::UnknownXa(id)),
@@ -295,13 +315,9 @@ impl Assembler {
         Ok(())
     }
 
+    #[inline(never)]
     fn rare_step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Cause> {
         Ok(match event.parse()? {
-            Event::FormatDescription(_) => {
-                self.hold_run(scan)?;
-                self.format = Some(event.format);
-                Step::Pass
-            }
             Event::Rotate { file, .. } => self.note_ending(Ending::Rotated(file.into()), event, scan),
             Event::PreviousGtids(earlier) if !self.in_relay_log => {
                 self.gtids = self.gtids.take().map(|gtids| gtids.union(&earlier));
@@ -316,12 +332,17 @@ impl Assembler {
             }
             Event::Payload(_) => return Err(binlog::Error::Malformed("nested payload").into()),
             Event::RowsQuery(_) if self.transaction.state == State::Begun && !self.drops_rows => Step::Hold,
-            Event::TableMap(_) | Event::Rows(_) if event.format.server.number >= 50500 => self.headless(Step::Hold, scan)?,
+            Event::TableMap(_) | Event::Rows(_) if event.format.server.number >= 50500 => {
+                self.headless(Step::Hold, scan)?
+            }
             // Early 5.1 logs a lone statement's rows with no BEGIN and no COMMIT.
-            Event::Rows(rows) if rows.has(RowsEvent::STATEMENT_END) => self.ensure_open(scan).map(|()| Step::HoldAndEnd)?,
+            Event::Rows(rows) if rows.has(RowsEvent::STATEMENT_END) => {
+                self.ensure_open(scan).map(|()| Step::HoldAndEnd)?
+            }
             Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
             Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
             Event::XaPrepare { one_phase, id } => {
+                self.xa_commits += u64::from(one_phase);
                 let step = if one_phase { Step::End } else { Step::Prepare(id.to_string()) };
                 if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
             }

@@ -116,7 +116,8 @@ impl StoredRows {
 }
 
 /// TRUNCATE or DDL.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Statement {
     /// The first captured database that it touches.
     pub database: String,
@@ -128,6 +129,8 @@ pub struct Statement {
     pub sql_mode: u64,
     /// The DDL in UTF-8, with passwords masked. `None` for a truncation.
     pub sql: Option<String>,
+    /// Whether it could be read. If not, and it names no table, it may have touched any.
+    pub understood: bool,
     /// Whether it removes, brings in or replaces rows without logging them, as DROP and partition DDL do.
     pub unlogged_rows: bool,
     /// The tables that it touches, captured or not. A rename lists the old name, then the new one.
@@ -184,17 +187,67 @@ impl Entry {
     #[cold]
     pub fn error(&self, column: Option<&str>, reason: impl ToString) -> Error {
         let table = format!("{}.{}", self.database(), self.table_name().unwrap_or("*"));
-        let what = column.map_or_else(|| format!("a change to {table}"), |column| format!("column `{column}` of {table}"));
+        let what =
+            column.map_or_else(|| format!("a change to {table}"), |column| format!("column `{column}` of {table}"));
         Error::new(self.origin.position.clone(), Cause::Undecodable { what, reason: reason.to_string() })
     }
 
     #[inline(always)]
-    fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         ENTRY_WEIGHT
             + match &self.body {
                 Body::Rows(rows) => rows.rows().inflated_len(),
                 Body::Statement(statement) => statement.sql.as_ref().map_or(0, String::len),
             }
+    }
+}
+
+/// For a snapshot, which makes entries of its own and takes the log's apart.
+impl Entry {
+    /// Rows that SELECT gave: a bitmap of the columns present, and then expanded images.
+    pub(crate) fn read(origin: Origin, table: Arc<Table>, width: usize, bytes: Bytes, first_row: u64) -> Self {
+        let (kind, encoding, width, skip_ops) = (RowsKind::Insert, Encoding::Expanded, width as u32, OpSet::default());
+        let rows = StoredRows { table, kind, encoding, width, bytes, first_row, skip_ops, checked_foreign_keys: false };
+        Self { origin, op: Op::Read, opens: false, closes: false, body: Body::Rows(rows) }
+    }
+
+    pub(crate) fn truncation(origin: Origin, name: &TableName) -> Self {
+        let statement = Statement {
+            database: name.database.clone(),
+            table: Some(name.table.clone()),
+            tables: vec![Redefinition { name: name.clone(), captured: true, before: None, after: None }],
+            understood: true,
+            unlogged_rows: true,
+            ..Statement::default()
+        };
+        Self { origin, op: Op::Truncate, opens: false, closes: false, body: Body::Statement(statement.into()) }
+    }
+
+    /// A copy that has other rows of the same table.
+    pub(crate) fn with_rows(&self, op: Op, first_row: u64, rows: Rows<'_>) -> Self {
+        let mut copy = Self { op, ..self.clone() }.numbered(first_row);
+        if let Body::Rows(stored) = &mut copy.body {
+            (stored.kind, stored.encoding, stored.bytes) =
+                (rows.kind, rows.encoding, [rows.present, rows.data].concat().into());
+        }
+        copy
+    }
+
+    pub(crate) fn numbered(mut self, first_row: u64) -> Self {
+        if let Body::Rows(stored) = &mut self.body {
+            stored.first_row = first_row;
+        }
+        self
+    }
+
+    /// What is left without `ops`.
+    pub(crate) fn skipping(mut self, ops: OpSet) -> Option<Self> {
+        match &mut self.body {
+            Body::Rows(stored) if stored.table.row_end.is_some() => stored.skip_ops = ops,
+            _ if ops.contains(self.op) => return None,
+            _ => {}
+        }
+        Some(self)
     }
 }
 

@@ -29,7 +29,8 @@ pub struct Blocks<R> {
 impl<R: Read> Blocks<R> {
     /// Reads events that start at `offset` and take about `expected_len` bytes.
     pub fn new(reader: R, offset: u64, expected_len: Option<u64>) -> Self {
-        let block_len = expected_len.map_or(BLOCK_LEN, |len| len.saturating_add(1).clamp(64, BLOCK_LEN as u64) as usize);
+        let block_len =
+            expected_len.map_or(BLOCK_LEN, |len| len.saturating_add(1).clamp(64, BLOCK_LEN as u64) as usize);
         let (partial, pool) = (Bytes::new(), Vec::new());
         Self { reader, block_len, partial, offset, positions_hold: false, failure: None, ended: false, pool }
     }
@@ -78,7 +79,8 @@ impl<R: Read> Blocks<R> {
 
     fn is_damaged(&self, partial: &[u8]) -> bool {
         Header::peek(partial).is_some_and(|header| {
-            let contradicted = self.positions_hold && header.next_position != 0 && !states_its_end(&header, self.offset);
+            let contradicted =
+                self.positions_hold && header.next_position != 0 && !states_its_end(&header, self.offset);
             // A copy that skips transactions contradicts itself at each gap, so a small event is left to its checksum.
             let len = header.len as usize;
             len < Header::LEN || contradicted && (self.ended || len > BLOCK_LEN)

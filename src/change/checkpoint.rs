@@ -47,8 +47,17 @@ pub(crate) enum TableProgress {
     Waiting,
     /// The output may have rows that cannot be built on, so it must be truncated first.
     Restarting,
-    /// The output has the rows up to this key, whose parts are in hexadecimal.
-    After(Vec<String>),
+    /// The output has the rows up to here.
+    After(Bound),
+}
+
+/// A place in a table's key order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    /// Each part's bytes.
+    pub key: Vec<Vec<u8>>,
+    /// Each part's collation, if it is text.
+    pub collations: Vec<Option<String>>,
 }
 
 /// A stored checkpoint that cannot be read.
@@ -104,7 +113,9 @@ pub(super) mod optional_text {
         value.as_ref().map(ToString::to_string).serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+        deserializer: D,
+    ) -> Result<Option<T>, D::Error> {
         Option::<String>::deserialize(deserializer)?.map(|text| text.parse().map_err(D::Error::custom)).transpose()
     }
 }
@@ -137,6 +148,9 @@ mod table_list {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unfinished, D::Error> {
         let tables = Vec::<(String, String, TableProgress)>::deserialize(deserializer)?;
-        Ok(tables.into_iter().map(|(database, table, progress)| (TableName { database, table }.into(), progress)).collect())
+        Ok(tables
+            .into_iter()
+            .map(|(database, table, progress)| (TableName { database, table }.into(), progress))
+            .collect())
     }
 }

@@ -37,7 +37,9 @@ impl<'a> Control<'a> {
             () if is("BEGIN") || after(sql, "XA START ").is_some() => Self::Begin,
             () if after(sql, "XA END ").or(after(sql, "RELEASE SAVEPOINT ")).is_some() => Self::Nothing,
             () if let Some(name) = after(sql, "SAVEPOINT ") => Self::Savepoint(name),
-            () if let Some(name) = after(sql, "ROLLBACK TO ") => Self::RollbackTo(after(name, "SAVEPOINT ").unwrap_or(name)),
+            () if let Some(name) = after(sql, "ROLLBACK TO ") => {
+                Self::RollbackTo(after(name, "SAVEPOINT ").unwrap_or(name))
+            }
             () if let Some(id) = after(sql, "XA COMMIT ") => Self::XaCommit(id),
             () if let Some(id) = after(sql, "XA ROLLBACK ") => Self::XaRollback(id),
             () => return None,

@@ -165,6 +165,21 @@ impl Cursor {
         if self.advance(entry)? { self.decode(entry).map(Some) } else { Ok(None) }
     }
 
+    /// Takes the row that [`Self::advance`] found without decoding it: its operation, its number and its images.
+    pub(crate) fn take_undecoded<'a>(&'a mut self, entry: &'a Entry) -> Result<(Op, u64, Rows<'a>), Error> {
+        let Body::Rows(stored) = &entry.body else { return Err(entry.error(None, "it has no rows")) };
+        let rows = remaining(stored, self.expanded, &self.scratch, self.left);
+        let (mut rest, number) = (rows, self.row);
+        let skipped = stored.table.plan.skip(&mut rest, |_, _, _| {});
+        (self.left, self.row) = (rest.data.len(), number + 1);
+        skipped.map_err(|error| row_error(entry, error))?;
+        Ok((
+            self.next.unwrap_or(entry.op),
+            number,
+            Rows { data: &rows.data[..rows.data.len() - rest.data.len()], ..rows },
+        ))
+    }
+
     /// Steps over changes to the history of a system-versioned table, and says what the next one does to current rows.
     fn pass_history(&mut self, entry: &Entry, stored: &StoredRows) -> Result<Option<Op>, Error> {
         while self.left > 0 {

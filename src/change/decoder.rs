@@ -53,9 +53,8 @@ impl Decoder {
     }
 
     /// Lets it ask `history` for what the events leave open.
-    pub fn with_history(mut self, history: impl History + 'static) -> Self {
+    pub fn set_history(&mut self, history: impl History + 'static) {
         self.interpreter.tracker.history = Some(Box::new(history));
-        self
     }
 
     /// Records its own state in `checkpoint`, and returns `true`, unless it is part-way through delivering a transaction.
@@ -75,7 +74,7 @@ impl Decoder {
     }
 
     /// Adds committed changes to `batch`. After an error, the batch holds the whole transactions before it, and the
-    /// decoder must not be used again.
+    /// decoder stands at the start of the one that failed: to try again, abandon that and push it anew.
     pub fn fill(&mut self, batch: &mut Batch) -> Result<Progress, Error> {
         // A batch that begins inside a transaction ends with it, or batches might never end where a checkpoint can go.
         let resumed = self.replaying;
@@ -96,10 +95,17 @@ impl Decoder {
                 self.interpreter.begin(wanted);
                 self.replaying = true;
             }
+            let earlier = self.assembler.transaction.contents.has_statements.then(|| self.catalog().clone());
             let transaction = &mut self.assembler.transaction;
-            let replayed = self.interpreter.replay(&mut transaction.contents, &self.assembler.start, batch);
-            if !replayed.inspect_err(|_| batch.drop_unclosed())? {
-                return Ok(Progress::BatchFull);
+            match self.interpreter.replay(&mut transaction.contents, &self.assembler.start, batch) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Progress::BatchFull),
+                Err(error) => {
+                    batch.drop_unclosed();
+                    earlier.into_iter().for_each(|catalog| self.interpreter.tracker.restore(catalog));
+                    self.replaying = resumed;
+                    return Err(error);
+                }
             }
             match (&mut self.assembler.gtids, &transaction.gtid) {
                 (Some(gtids), Some(gtid)) => gtids.insert(gtid),
@@ -120,7 +126,8 @@ impl Decoder {
         let (transaction, start) = (&mut self.assembler.transaction, &self.assembler.start);
         if let Some(Cause::UnknownXa(id)) = &transaction.defect
             && let Some(history) = &mut self.interpreter.tracker.history
-            && let Some(mut earlier) = history.prepared(id, start).map_err(|error| Error::new(start.clone(), Cause::History(error)))?
+            && let Some(mut earlier) =
+                history.prepared(id, start).map_err(|error| Error::new(start.clone(), Cause::History(error)))?
             && let Some(contents) = earlier.assembler.prepared.take(id)
         {
             (transaction.contents, transaction.defect) = (contents, None);
@@ -133,16 +140,22 @@ impl Decoder {
     fn place_in_range(&mut self) -> Option<bool> {
         let (range, transaction) = (&self.interpreter.options.range, &self.assembler.transaction);
         let end = self.segment.offset + self.read as u64;
-        let ends_after = |bound: &Position| (bound.file == self.segment.file).then_some(end > bound.offset);
+        let ends_after = |bound: &Position| Position::new(self.segment.file.clone(), end).is_after(bound);
         let time = i64::from(transaction.timestamp);
-        if range.stop_position.as_ref().and_then(ends_after) == Some(true) || range.stop_time.is_some_and(|stop| time >= stop) {
+        if range.stop_position.as_ref().and_then(ends_after) == Some(true)
+            || range.stop_time.is_some_and(|stop| time >= stop)
+        {
             return None;
         }
         self.started = self.started
             || (range.start_position.as_ref().and_then(ends_after) != Some(false)
                 && range.start_time.is_none_or(|start| time >= start));
         let is_in = |set: &GtidSet| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
-        Some(self.started && range.include_gtids.as_ref().is_none_or(is_in) && !range.exclude_gtids.as_ref().is_some_and(is_in))
+        Some(
+            self.started
+                && range.include_gtids.as_ref().is_none_or(is_in)
+                && !range.exclude_gtids.as_ref().is_some_and(is_in),
+        )
     }
 
     /// The options it was made with.
@@ -176,6 +189,16 @@ impl Decoder {
         self.assembler.gtids.as_ref()
     }
 
+    /// Whether part of a transaction has been delivered, and the rest is still to come.
+    pub fn is_mid_transaction(&self) -> bool {
+        self.replaying
+    }
+
+    /// How many XA commits have been read.
+    pub(crate) fn xa_commits(&self) -> u64 {
+        self.assembler.xa_commits
+    }
+
     /// The timestamp of the last transaction delivered, in seconds since 1970.
     pub fn last_commit(&self) -> Option<u32> {
         self.last_commit
@@ -203,11 +226,10 @@ impl Decoder {
         self.assembler.transaction.is_open().then(|| self.assembler.start.clone())
     }
 
-    /// Drops what has been read of a transaction that will not end. Call it only when input is needed.
+    /// Drops what has been read of a transaction that will not end. The next events must start at [`Self::position`].
     pub fn abandon_transaction(&mut self) {
-        if let Some(Position { file, offset }) = self.open_transaction() {
-            self.push(Segment { file, offset, ..Segment::default() });
-        }
+        let Position { file, offset } = self.position();
+        self.push(Segment { file, offset, ..Segment::default() });
         self.assembler.transaction.clear();
     }
 

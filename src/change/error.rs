@@ -26,17 +26,23 @@ pub enum Cause {
     History(super::HistoryError),
     #[error("cannot decode {what}: {reason}")]
     Undecodable { what: String, reason: String },
-    #[error("a change to {0} is logged as a statement, so its rows are not in the log; set binlog_format=ROW for every session")]
+    #[error(
+        "a change to {0} is logged as a statement, so its rows are not in the log; set binlog_format=ROW for every session"
+    )]
     Statement(String),
     #[error("the server failed to log some changes (\"{0}\"); take a new snapshot")]
     Incident(String),
     #[error("this transaction began in an earlier file; give that file too")]
     Headless,
-    #[error("the XA transaction {0} commits here, but its rows were logged earlier, at XA PREPARE, in a file that was not given or has been purged")]
+    #[error(
+        "the XA transaction {0} commits here, but its rows were logged earlier, at XA PREPARE, in a file that was not given or has been purged"
+    )]
     UnknownXa(String),
     #[error("a rollback names the savepoint `{0}`, which was not logged under that spelling")]
     UnknownSavepoint(String),
-    #[error("the rows of {table} do not fit its known schema: {difference}; give the schema as of this point with --schema")]
+    #[error(
+        "the rows of {table} do not fit its known schema: {difference}; give the schema as of this point with --schema"
+    )]
     Mismatch { table: String, difference: String },
     #[error("cannot read the DDL on {tables}: {reason}")]
     UnreadableDdl { tables: String, reason: String },

@@ -17,7 +17,11 @@ impl Patterns {
     pub fn new(patterns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, regex::Error> {
         // Each is compiled alone first, so that an error shows the user's text and `a)(b` cannot slip through.
         let anchored = |pattern: &str| Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?s:{pattern})$")));
-        patterns.into_iter().map(|pattern| Ok((pattern.as_ref().into(), anchored(pattern.as_ref())?))).collect::<Result<_, _>>().map(Self)
+        patterns
+            .into_iter()
+            .map(|pattern| Ok((pattern.as_ref().into(), anchored(pattern.as_ref())?)))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// Whether there are none.

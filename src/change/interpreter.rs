@@ -51,7 +51,10 @@ impl Located<'_> {
     }
 
     fn undecodable(&self, reason: impl ToString) -> Error {
-        self.error(Cause::Undecodable { what: format!("a {} event", self.event.header.kind), reason: reason.to_string() })
+        self.error(Cause::Undecodable {
+            what: format!("a {} event", self.event.header.kind),
+            reason: reason.to_string(),
+        })
     }
 }
 
@@ -64,6 +67,7 @@ impl Interpreter {
     #[inline(always)]
     pub fn begin(&mut self, wanted: bool) {
         (self.wanted, self.has_entries, self.passed, self.payload_rows, self.query) = (wanted, false, 0, 0, None);
+        (self.run, self.at) = (None, 0);
         self.maps.clear();
     }
 
@@ -74,9 +78,10 @@ impl Interpreter {
             let next = || contents.held.pop().map_err(|cause| Error::new(start.clone(), Cause::Read(cause)));
             let Some(run) = self.run.take().map(Some).map_or_else(next, Ok)? else { break };
             while self.at < run.bytes.len() {
-                let position = || Position::new(run.place.file.clone(), run.place.offset_of(self.at as u64));
-                let event = RawEvent::frame(&run.bytes[self.at..], run.place.format);
-                let event = Located { event: event.map_err(|cause| Error::new(position(), cause))?, run: &run, at: self.at, contents };
+                let Some(event) = RawEvent::frame(&run.bytes[self.at..], run.place.format) else {
+                    return Err(Error::new(start.clone(), binlog::Error::Length));
+                };
+                let event = Located { event, run: &run, at: self.at, contents };
                 if !self.interpret(&event, batch)? {
                     self.run = Some(run);
                     return Ok(false);
@@ -131,10 +136,16 @@ impl Interpreter {
         let rows = event.rows;
         let offset = self.passed + located.at as u64;
         let undone = &located.contents.undone;
-        let is_undone = undone.get(undone.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset);
+        let is_undone =
+            undone.get(undone.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset);
         // Servers end some statements with an event that has no rows, and names no table.
         if !is_undone && (!rows.data.is_empty() || (rows.width > 0 && rows.is_blank_insert())) {
-            match self.maps.iter().rfind(|(id, _)| *id == event.table_id).map(|&(_, index)| self.tracker.maps.get(index)) {
+            match self
+                .maps
+                .iter()
+                .rfind(|(id, _)| *id == event.table_id)
+                .map(|&(_, index)| self.tracker.maps.get(index))
+            {
                 None => self.bad_event(located.undecodable("no table map of its statement has its table id"))?,
                 Some(Capture::Undecodable(what, reason)) => {
                     self.bad_event(located.error(Cause::Undecodable { what: what.clone(), reason: reason.clone() }))?;
@@ -191,6 +202,7 @@ impl Interpreter {
         batch.push(Entry { origin, op, opens: !std::mem::replace(&mut self.has_entries, true), closes: false, body });
     }
 
+    #[inline(never)]
     fn other(&mut self, located: &Located<'_>, batch: &mut Batch) -> Result<(), Error> {
         let event = match located.event.parse() {
             Ok(event) => event,

@@ -18,6 +18,17 @@ impl Position {
     pub fn new(file: impl Into<Arc<str>>, offset: u64) -> Self {
         Self { file: file.into(), offset }
     }
+
+    /// The number that ends the file's name.
+    pub fn file_number(&self) -> Option<u64> {
+        log_number(&self.file).map(|(_, number)| number)
+    }
+
+    /// Whether it comes after `other`, or `None` if their files are not of one series.
+    pub fn is_after(&self, other: &Self) -> Option<bool> {
+        let stem = |file| log_number(file).map_or(file, |(stem, _)| stem);
+        (stem(&self.file) == stem(&other.file)).then(|| self > other)
+    }
 }
 
 /// Splits a name such as `binlog.000012` into its stem and its number.
@@ -28,9 +39,10 @@ pub fn log_number(file: &str) -> Option<(&str, u64)> {
 
 impl Ord for Position {
     fn cmp(&self, other: &Self) -> Ordering {
-        let key = |position: &Self| (log_number(&position.file).map(|(_, number)| number), position.offset);
-        let ((number, offset), (other_number, other_offset)) = (key(self), key(other));
-        (number, &self.file, offset).cmp(&(other_number, &other.file, other_offset))
+        if self.file == other.file {
+            return self.offset.cmp(&other.offset);
+        }
+        (self.file_number(), &self.file).cmp(&(other.file_number(), &other.file))
     }
 }
 

@@ -86,13 +86,22 @@ struct StoredRun {
 impl From<Run> for StoredRun {
     fn from(Run { place: Place { file, offset, in_payload, format }, bytes }: Run) -> Self {
         let LogFormat { server, checksums, .. } = format;
-        Self { file, offset, in_payload, mariadb: server.is_mariadb(), server_version: server.number, checksums, events: bytes }
+        Self {
+            file,
+            offset,
+            in_payload,
+            mariadb: server.is_mariadb(),
+            server_version: server.number,
+            checksums,
+            events: bytes,
+        }
     }
 }
 
 impl From<StoredRun> for Run {
     fn from(StoredRun { file, offset, in_payload, mariadb, server_version, checksums, events }: StoredRun) -> Self {
-        let server = ServerVersion { flavor: if mariadb { Flavor::MariaDb } else { Flavor::MySql }, number: server_version };
+        let server =
+            ServerVersion { flavor: if mariadb { Flavor::MariaDb } else { Flavor::MySql }, number: server_version };
         let format = LogFormat { server, checksums, short_table_ids: false };
         Self { place: Place { file, offset, in_payload, format }, bytes: events }
     }

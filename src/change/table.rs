@@ -28,6 +28,8 @@ pub struct Table {
     /// The server that logged it.
     pub server: ServerVersion,
     pub(crate) plan: RowPlan,
+    /// Every logged column, with its index in the definition.
+    logged: Vec<(binlog::Column, Option<usize>)>,
     /// In a system-versioned table, the logged column that says when a row stopped being current.
     pub(crate) row_end: Option<usize>,
 }
@@ -74,15 +76,24 @@ impl Table {
             }
         }
         let find = |matches: &dyn Fn(&Column) -> bool| columns.iter().position(matches);
-        let key: Option<Vec<usize>> = match definition.as_ref().and_then(|table| Some(table.key_columns(table.identifying_key()?))) {
-            Some(key) => key.into_iter().map(|part| find(&|column| column.defined_at == Some(part))).collect(),
-            // A definition lacks the key that MySQL generates, if the server is set to hide it.
-            None if definition.is_some() && columns.first().is_some_and(|first| first.defined_at.is_none()) => Some(vec![0]),
-            None => map.primary_key.iter().map(|part| find(&|column| column.logged_at == part.column)).collect(),
-        };
+        let key: Option<Vec<usize>> =
+            match definition.as_ref().and_then(|table| Some(table.key_columns(table.identifying_key()?))) {
+                Some(key) => key.into_iter().map(|part| find(&|column| column.defined_at == Some(part))).collect(),
+                // A definition lacks the key that MySQL generates, if the server is set to hide it.
+                None if definition.is_some() && columns.first().is_some_and(|first| first.defined_at.is_none()) => {
+                    Some(vec![0])
+                }
+                None => map.primary_key.iter().map(|part| find(&|column| column.logged_at == part.column)).collect(),
+            };
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             plan: RowPlan::new(&map.columns, server)?,
+            logged: map
+                .columns
+                .into_iter()
+                .zip(0..)
+                .map(|(column, at)| (column, layout.as_ref().and_then(|layout| layout.columns[at])))
+                .collect(),
             row_end: layout.and_then(|layout| layout.row_end),
             database: map.database,
             name: map.table,
@@ -105,6 +116,15 @@ impl Table {
         self.definition.as_ref()?.columns.get(column.defined_at?)
     }
 
+    /// A plan that decodes only these columns of the definition, whether or not rows show them.
+    pub(crate) fn plan_for(&self, defined: &[usize]) -> Result<RowPlan, RowError> {
+        let shown_if_wanted = |(column, at): &(binlog::Column, Option<usize>)| {
+            let hint = ColumnHint { internal: !at.is_some_and(|at| defined.contains(&at)), ..column.hint.clone() };
+            binlog::Column { hint, ..*column }
+        };
+        RowPlan::new(&self.logged.iter().map(shown_if_wanted).collect::<Vec<_>>(), self.server)
+    }
+
     pub(super) fn logged_column(&self, index: usize) -> Option<&Column> {
         self.columns.iter().find(|column| column.logged_at == index)
     }
@@ -116,7 +136,10 @@ impl Table {
         let unknowns = [
             ("column names", lacks(|column| column.hint.name.is_none())),
             ("signs", lacks(|column| matches!(column.kind, Integer { .. }) && column.hint.unsigned.is_none())),
-            ("charsets", lacks(|c| matches!(c.kind, Char { .. } | VarChar { .. } | Blob { .. }) && c.hint.charset.is_none())),
+            (
+                "charsets",
+                lacks(|c| matches!(c.kind, Char { .. } | VarChar { .. } | Blob { .. }) && c.hint.charset.is_none()),
+            ),
             ("ENUM and SET members", lacks(|c| matches!(c.kind, Enum { .. } | Set { .. }) && c.hint.labels.is_none())),
         ];
         unknowns.into_iter().filter_map(|(fact, lacking)| lacking.then_some(fact)).collect()

@@ -22,7 +22,12 @@ pub(super) struct Tracker {
 }
 
 /// A query event as the schema layer reads it.
-fn logged_statement<'a>(event: &RawEvent<'_>, query: &Query<'_>, sql: &'a [u8], database: &'a str) -> schema::Statement<'a> {
+fn logged_statement<'a>(
+    event: &RawEvent<'_>,
+    query: &Query<'_>,
+    sql: &'a [u8],
+    database: &'a str,
+) -> schema::Statement<'a> {
     let session = query.session(event.format.server);
     let charset = |collation: Option<u16>| collation.and_then(|id| Charset::from_collation_id(id.into()));
     schema::Statement {
@@ -45,6 +50,11 @@ impl Tracker {
         &self.catalog
     }
 
+    /// Goes back to an earlier catalog.
+    pub fn restore(&mut self, catalog: Catalog) {
+        (self.catalog, self.maps) = (catalog, Maps::default());
+    }
+
     /// Takes definitions that are known to hold at this point.
     pub fn adopt(&mut self, current: &Catalog, databases: &[String]) {
         for table in current.tables() {
@@ -64,7 +74,8 @@ impl Tracker {
         let lacks_charset = |column: &schema::Column| column.data_type.is_text() && column.encoding.charset.is_none();
         if self.catalog.table(&name.database, &name.table).is_none_or(|table| table.columns.iter().any(lacks_charset))
             && let Some(history) = &mut self.history
-            && let Some(found) = history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
+            && let Some(found) =
+                history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
         {
             self.catalog.copy_table(&found, name);
         }
@@ -105,10 +116,20 @@ impl Tracker {
         }
     }
 
-    fn digest(&mut self, event: &TableMapEvent<'_>, server: ServerVersion, options: &Options, at: Position) -> Result<Capture, Error> {
-        let ignored = |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
+    #[inline(never)]
+    fn digest(
+        &mut self,
+        event: &TableMapEvent<'_>,
+        server: ServerVersion,
+        options: &Options,
+        at: Position,
+    ) -> Result<Capture, Error> {
+        let ignored =
+            |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
         let (database, table) = match event.names() {
-            Ok((database, table)) if !options.filter.has_table(database, table) => return Ok(ignored(event.read().ok())),
+            Ok((database, table)) if !options.filter.has_table(database, table) => {
+                return Ok(ignored(event.read().ok()));
+            }
             Ok(names) => names,
             Err(error) => return Ok(Capture::Undecodable("a table map".into(), error.to_string())),
         };
@@ -143,7 +164,9 @@ impl Tracker {
         let unknowns = table.unknowns().join(", ");
         if !unknowns.is_empty() && self.reported.insert(name.clone()) {
             let remedy = match table.definition {
-                _ if self.history.is_some() => "DDL has changed it since, so give its definition at that time with --schema DUMP.sql",
+                _ if self.history.is_some() => {
+                    "DDL has changed it since, so give its definition at that time with --schema DUMP.sql"
+                }
                 None => "give the table's definition with --schema DUMP.sql or --schema-from URL",
                 Some(_) => "give its database's definition, with the default charset, in --schema DUMP.sql",
             };
@@ -167,12 +190,15 @@ impl Tracker {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
             Some(captured.map(TableName::to_string).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
         };
-        let (sql, targets, unlogged_rows) = match self.catalog.apply(&logged) {
+        let effect = self.catalog.apply(&logged);
+        let understood = !matches!(effect, Effect::Unreadable { .. });
+        let (sql, targets, unlogged_rows) = match effect {
             Effect::Nothing => return Ok(None),
             Effect::Dml { tables } => {
                 // CREATE TABLE ... SELECT is among these, and it changes the catalog.
                 self.maps = Maps::default();
-                let tables = tables.map_or(Some("tables that its text does not name".into()), |tables| captured(&tables));
+                let tables =
+                    tables.map_or(Some("tables that its text does not name".into()), |tables| captured(&tables));
                 return tables.map_or(Ok(None), |tables| Err(Cause::Statement(tables)));
             }
             Effect::Truncate(name) => (None, vec![name.into()], true),
@@ -190,10 +216,13 @@ impl Tracker {
         if sql.is_some() {
             self.maps = Maps::default();
         }
-        let Some(first) = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned() else { return Ok(None) };
+        let Some(first) = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned() else {
+            return Ok(None);
+        };
         let redefinition = |Target { database, table }| {
             let name = TableName { database, table: table? };
-            let [before, after] = [&before, &self.catalog].map(|catalog| catalog.table(&name.database, &name.table).cloned());
+            let [before, after] =
+                [&before, &self.catalog].map(|catalog| catalog.table(&name.database, &name.table).cloned());
             Some(Redefinition { captured: filter.has_table(&name.database, &name.table), name, before, after })
         };
         let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
@@ -204,6 +233,7 @@ impl Tracker {
             sql_mode: logged.sql_mode,
             tables: targets.into_iter().filter_map(redefinition).collect(),
             sql,
+            understood,
             unlogged_rows,
         };
         Ok(Some((op, statement)))

@@ -1,9 +1,15 @@
 //! Arguments, progress and exit codes.
 
+mod check;
+mod connect;
 mod decode;
+mod monitor;
+mod option_file;
 mod output;
 mod range;
+mod schema;
 mod selection;
+mod stream;
 mod terminal;
 
 use std::io;
@@ -11,12 +17,16 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use rowtide::source::server;
 
 /// Exact row changes from MySQL and MariaDB binlogs
 #[derive(Parser)]
 #[command(name = "rowtide", version, max_term_width = 120)]
 enum Command {
-    Decode(decode::Decode),
+    Decode(Box<decode::Decode>),
+    Stream(Box<stream::StreamCommand>),
+    Check(check::Check),
+    Schema(schema::Schema),
 }
 
 /// Why a command failed. Its message is for the user.
@@ -27,11 +37,19 @@ fn usage(message: impl std::fmt::Display) -> Failure {
     Box::new(clap::Error::raw(ErrorKind::ValueValidation, format!("{}\n", terminal::printable(message))))
 }
 
+/// A malformed URL is wrong usage, and a file that cannot be read is not.
+fn connect_failure(error: server::Error) -> Failure {
+    if let server::Error::Url(_) | server::Error::Usage(_) = error { usage(error) } else { error.into() }
+}
+
 pub fn run() -> ExitCode {
     let command = Command::parse();
     terminal::start_logging();
     let outcome = match command {
         Command::Decode(decode) => decode.run(),
+        Command::Stream(stream) => stream.run(),
+        Command::Check(check) => check.run(),
+        Command::Schema(schema) => schema.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     match failure.downcast::<clap::Error>() {
@@ -47,7 +65,9 @@ pub fn run() -> ExitCode {
 /// Whether standard output was a pipe that has closed, as with `| head`.
 fn reader_left(failure: &Failure) -> bool {
     let error = match failure.downcast_ref() {
-        Some(rowtide::Error::Sink(rowtide::sink::Error::Write { name, source })) if name == output::STDOUT => Some(source),
+        Some(rowtide::Error::Sink(rowtide::sink::Error::Write { name, source })) if name == output::STDOUT => {
+            Some(source)
+        }
         _ => failure.downcast_ref::<io::Error>(),
     };
     error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

@@ -3,12 +3,17 @@
 use std::io;
 use std::path::Path;
 
+use clap::ValueEnum;
+use rowtide::change::Checkpoint;
 use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes};
-use rowtide::sink::{Sink, Writer};
+use rowtide::sink::{Checkpointed, Sink, StateDir, Writer};
+use rowtide::source::StreamOptions;
 
 use super::Failure;
 
 pub const STDOUT: &str = "standard output";
+
+type Opened = (Box<dyn Format>, Box<dyn Sink>, Option<Checkpoint>);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FormatName {
@@ -41,8 +46,25 @@ impl OutputArgs {
         self.to == "-"
     }
 
+    /// The format and the sink, and the checkpoint that the sink has stored, if any.
+    pub fn open_for_stream(&self, state: Option<&Path>, _source: &StreamOptions) -> Result<Opened, Failure> {
+        let Some(state) = state.map(StateDir::open).transpose()? else {
+            return Ok((self.format(), self.sink()?, None));
+        };
+        let format = format!("--format {}", self.format.to_possible_value().unwrap_or_default().get_name());
+        let (sink, saved) = match self.is_stdout() {
+            true => Checkpointed::to_pipe(state, Writer::new(STDOUT, Box::new(io::stdout())), &format)?,
+            false => Checkpointed::to_file(state, Path::new(&self.to), &format)?,
+        };
+        Ok((self.format(), Box::new(sink), saved))
+    }
+
     pub fn format(&self) -> Box<dyn Format> {
-        let modes = Modes { binary: self.binary, decimal: self.decimal.unwrap_or_default(), bigint_unsigned: self.bigint_unsigned };
+        let modes = Modes {
+            binary: self.binary,
+            decimal: self.decimal.unwrap_or_default(),
+            bigint_unsigned: self.bigint_unsigned,
+        };
         match self.format {
             FormatName::Json => Box::new(Json::new(modes)),
         }

@@ -11,11 +11,11 @@ use super::{Failure, usage};
 #[command(next_help_heading = "Range, in whole transactions")]
 pub struct RangeArgs {
     /// Start with the transaction at this offset of the first file
-    #[arg(long, short = 'j', value_name = "POS")]
-    pub start_position: Option<u64>,
+    #[arg(long, short = 'j', value_name = "[FILE:]POS", value_parser = parse_position)]
+    pub start_position: Option<Position>,
     /// Stop before the transaction at this offset of the last file
-    #[arg(long, value_name = "POS")]
-    pub stop_position: Option<u64>,
+    #[arg(long, value_name = "[FILE:]POS", value_parser = parse_position)]
+    pub stop_position: Option<Position>,
     /// Start at this time: "2025-01-31 14:00:00" (local), RFC 3339, or "20 minutes ago"
     #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     pub start_datetime: Option<Timestamp>,
@@ -31,11 +31,18 @@ pub struct RangeArgs {
 }
 
 impl RangeArgs {
-    /// The range, with its positions in the files named.
+    /// The range. A position that names no file is in one of these.
     pub fn range(&self, first_file: &str, last_file: &str) -> Result<Range, Failure> {
-        let start_position = self.start_position.map(|offset| Position::new(first_file, offset));
-        let stop_position = self.stop_position.map(|offset| Position::new(last_file, offset));
-        if first_file == last_file && self.start_position.zip(self.stop_position).is_some_and(|(start, stop)| start > stop) {
+        let in_file = |position: &Position, file: &str| match (&*position.file, file) {
+            ("", "") => Err(usage("a stream's position needs its file, as in --stop-position binlog.000003:157")),
+            ("", file) => Ok(Position::new(file, position.offset)),
+            _ => Ok(position.clone()),
+        };
+        let start_position = self.start_position.as_ref().map(|position| in_file(position, first_file)).transpose()?;
+        let stop_position = self.stop_position.as_ref().map(|position| in_file(position, last_file)).transpose()?;
+        if start_position.as_ref().zip(stop_position.as_ref()).and_then(|(start, stop)| start.is_after(stop))
+            == Some(true)
+        {
             return Err(usage("--start-position is after --stop-position"));
         }
         if self.start_datetime.zip(self.stop_datetime).is_some_and(|(start, stop)| start > stop) {
@@ -52,6 +59,13 @@ impl RangeArgs {
     }
 }
 
+/// `FILE:POS`, or a bare offset, which gives an empty file name.
+pub fn parse_position(text: &str) -> Result<Position, String> {
+    let (file, offset) = text.trim().rsplit_once(':').unwrap_or(("", text.trim()));
+    let offset = offset.parse().map_err(|_| "give an offset, or a file and an offset as in binlog.000003:157")?;
+    Ok(Position::new(file.rsplit('/').next().unwrap_or(file), offset))
+}
+
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     let text = text.trim();
     if let Ok(instant) = text.parse() {
@@ -66,11 +80,13 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     {
         return ZonedDateTime::now().checked_add(span).map(|time| time.timestamp()).map_err(|error| error.to_string());
     }
-    let (wall, zone) = lower.strip_suffix("utc").map_or_else(|| (&*lower, TimeZone::system()), |wall| (wall, TimeZone::UTC));
+    let (wall, zone) =
+        lower.strip_suffix("utc").map_or_else(|| (&*lower, TimeZone::system()), |wall| (wall, TimeZone::UTC));
     let wall = wall_clock(wall.trim()).ok_or(
         "write the year first, as in \"2025-01-31 14:00:00\" or \"2025-01-31T14:00:00+01:00\", or say \"20 minutes ago\"",
     )?;
-    let ambiguous = |_| "the clocks changed then, so that local time came twice or never; add an offset, such as +01:00".into();
+    let ambiguous =
+        |_| "the clocks changed then, so that local time came twice or never; add an offset, such as +01:00".into();
     zone.to_ambiguous_timestamp(wall).unambiguous().map_err(ambiguous)
 }
 

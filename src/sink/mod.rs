@@ -1,10 +1,14 @@
 //! Where formatted changes go.
 
+mod checkpointed;
+mod state;
 mod writer;
 
 use std::io;
 use std::sync::Arc;
 
+pub use checkpointed::Checkpointed;
+pub use state::StateDir;
 pub use writer::Writer;
 
 use crate::change::Checkpoint;

@@ -20,7 +20,7 @@ impl<W: Write + Send> Writer<W> {
         Self { name: name.into(), inner }
     }
 
-    pub(super) fn error(&self, source: io::Error) -> Error {
+    fn error(&self, source: io::Error) -> Error {
         Error::Write { name: self.name.clone(), source }
     }
 }
@@ -29,10 +29,11 @@ impl Writer<File> {
     /// Writes to a file, which must be new or empty.
     pub fn create(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
-        let opened = File::options().append(true).create(true).open(path).and_then(|file| match file.metadata()?.len() {
-            0 => Ok(file),
-            _ => Err(io::Error::other("it already holds data; remove it, or choose another path")),
-        });
+        let opened =
+            File::options().append(true).create(true).open(path).and_then(|file| match file.metadata()?.len() {
+                0 => Ok(file),
+                _ => Err(io::Error::other("it already holds data; remove it, or choose another path")),
+            });
         Ok(Self::new(&name, opened.map_err(|source| Error::Write { name: name.clone(), source })?))
     }
 }

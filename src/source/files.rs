@@ -14,6 +14,7 @@ pub struct Files {
     decoder: Decoder,
     current: Option<LogFile>,
     bytes_read: Arc<AtomicU64>,
+    gaps: usize,
     /// What to return once the batch in hand has been taken.
     outcome: Option<Result<(), Error>>,
 }
@@ -21,7 +22,7 @@ pub struct Files {
 impl Files {
     /// Reads `inputs` through `decoder`.
     pub fn new(inputs: Vec<Input>, decoder: Decoder) -> Self {
-        Self { inputs: inputs.into(), decoder, current: None, bytes_read: Arc::default(), outcome: None }
+        Self { inputs: inputs.into(), decoder, current: None, bytes_read: Arc::default(), gaps: 0, outcome: None }
     }
 
     /// Reads the logs that [`Input::find`] finds, with the default options and no schema but the logs' own.
@@ -37,6 +38,11 @@ impl Files {
     /// The decoder, with what it has learned so far.
     pub fn decoder(&self) -> &Decoder {
         &self.decoder
+    }
+
+    /// How often a file has not followed the one before it.
+    pub fn gaps(&self) -> usize {
+        self.gaps
     }
 
     /// Returns whether there is more to come.
@@ -66,7 +72,9 @@ impl Files {
         }
         let Some(input) = self.inputs.pop_front() else {
             for id in self.decoder.prepared_xa() {
-                log::info!("the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out");
+                log::info!(
+                    "the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out"
+                );
             }
             return Ok(false);
         };
@@ -75,8 +83,13 @@ impl Files {
             if let Some(start) = self.decoder.open_transaction() {
                 return Err(change::Error::new(previous.position(), Cause::Unfinished(start)).into());
             }
-            log::info!("{} does not follow {}, so what DDL showed before it no longer counts", next.name, previous.name);
+            log::info!(
+                "{} does not follow {}, so what DDL showed before it no longer counts",
+                next.name,
+                previous.name
+            );
             self.decoder.pass_gap();
+            self.gaps += 1;
         }
         self.decoder.start_file(next.is_relay_log);
         self.current = Some(next);

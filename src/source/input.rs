@@ -98,7 +98,8 @@ fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         // Servers write at least six digits. MariaDB's `aria_log.00000001` has them too.
-        let is_numbered = series(&path).is_some() && log_name(&path).rsplit('.').next().is_some_and(|digits| digits.len() >= 6);
+        let is_numbered =
+            series(&path).is_some() && log_name(&path).rsplit('.').next().is_some_and(|digits| digits.len() >= 6);
         if is_numbered && path.is_file() {
             logs.push(path);
         }
@@ -125,7 +126,8 @@ fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
 fn is_other_file(path: &Path) -> bool {
     let mut start = [0; 4];
     let is_plain = path.file_name().is_some_and(|name| name.to_string_lossy() == log_name(path));
-    is_plain && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+    is_plain
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && check_magic(&start) == Err(binlog::Error::NotBinlog)
 }
 

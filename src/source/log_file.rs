@@ -22,6 +22,8 @@ pub struct LogFile {
     pub name: Arc<str>,
     /// When the log was begun, in seconds since 1970.
     pub created: u32,
+    /// The server that wrote it.
+    pub server_id: u32,
     /// Whether it is its server's first log since starting.
     pub follows_startup: bool,
     /// Whether the server had not closed it: it is still writing, or it crashed.
@@ -61,19 +63,28 @@ impl LogFile {
                 let whole = change::whole_events(events).0;
                 first = (whole > 0).then(|| bytes.slice_ref(&events[..whole]));
                 bytes_read.fetch_add(whole as u64, Ordering::Relaxed);
-                Box::new(io::Cursor::new(bytes.slice_ref(magic)).chain(io::Cursor::new(bytes.slice_ref(&events[whole..]))))
+                Box::new(
+                    io::Cursor::new(bytes.slice_ref(magic)).chain(io::Cursor::new(bytes.slice_ref(&events[whole..]))),
+                )
             }
         };
-        let (start, reader, is_plain) = decompress(Counted(stored, bytes_read)).map_err(|cause| error(0, Cause::Read(cause)))?;
+        let (start, reader, is_plain) =
+            decompress(Counted(stored, bytes_read)).map_err(|cause| error(0, Cause::Read(cause)))?;
         check_magic(&start).map_err(|cause| error(0, cause.into()))?;
         let offset = MAGIC.len() + first.as_ref().map_or(0, Bytes::len);
         let mut log = Self {
             name: name.clone(),
             created: 0,
+            server_id: 0,
             follows_startup: false,
             in_use: false,
             is_relay_log: false,
-            first: first.map(|bytes| Segment { file: name.clone(), offset: MAGIC.len() as u64, bytes, stored_in: None }),
+            first: first.map(|bytes| Segment {
+                file: name.clone(),
+                offset: MAGIC.len() as u64,
+                bytes,
+                stored_in: None,
+            }),
             blocks: Blocks::new(reader, offset as u64, stored_len.filter(|_| is_plain)),
             stored_in: stored_in.filter(|_| is_plain),
         };
@@ -85,13 +96,15 @@ impl LogFile {
 
     fn describe(&mut self, events: &[u8]) -> Result<(), binlog::Error> {
         let event = RawEvent::read(events, None)?;
-        self.created = event.header.timestamp;
+        (self.created, self.server_id) = (event.header.timestamp, event.header.server_id);
         self.in_use = event.header.has(Header::IN_USE);
-        self.follows_startup = matches!(event.parse()?, Event::FormatDescription(description) if description.started != 0);
+        self.follows_startup =
+            matches!(event.parse()?, Event::FormatDescription(description) if description.started != 0);
         // Old replicas set no flag, but they too begin with the source's rotation, which is not the file's last event.
         let second = Header::peek(&events[event.bytes.len()..]);
         self.is_relay_log = event.header.has(Header::RELAY_LOG)
-            || second.is_some_and(|second| second.kind == EventType::ROTATE && second.server_id != event.header.server_id);
+            || second
+                .is_some_and(|second| second.kind == EventType::ROTATE && second.server_id != event.header.server_id);
         Ok(())
     }
 

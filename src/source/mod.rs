@@ -5,6 +5,8 @@ mod files;
 mod input;
 mod log_file;
 pub mod server;
+mod snapshot;
+mod stream;
 
 use std::io;
 use std::path::PathBuf;
@@ -13,6 +15,8 @@ pub use changes::Changes;
 pub use files::Files;
 pub use input::Input;
 pub use log_file::LogFile;
+pub use snapshot::SnapshotOptions;
+pub use stream::{FileHistory, Monitor, Startup, Status, Stop, Stream, StreamOptions, read_catalog};
 
 use crate::change::{self, Batch};
 
@@ -30,6 +34,18 @@ pub enum Error {
     /// A problem in the log.
     #[error(transparent)]
     Log(#[from] change::Error),
+    /// A problem with the server or the connection.
+    #[error(transparent)]
+    Server(#[from] server::Error),
+    /// The server no longer has the part of its log that comes next.
+    #[error(
+        "the server has purged binlogs that are needed: {0}; take a new snapshot (--startup when-needed does so by \
+         itself) or accept the gap and start afresh, and keep binlogs for longer (binlog_expire_logs_seconds)"
+    )]
+    Purged(String),
+    /// Going on would risk wrong output. The message gives the reason and the remedy.
+    #[error("{0}")]
+    Refused(String),
     /// A file or folder cannot be opened.
     #[error("cannot read {}: {source}", path.display())]
     Open {

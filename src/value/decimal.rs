@@ -5,7 +5,7 @@
 
 use super::Error;
 use super::digits::{POWERS_OF_TEN, push_padded, push_sign, push_unsigned};
-use super::word::big_endian;
+use super::word::{Append, big_endian};
 
 const GROUP_DIGITS: u8 = 9;
 const GROUP_BASE: u64 = POWERS_OF_TEN[GROUP_DIGITS as usize];
@@ -39,11 +39,41 @@ impl DecimalShape {
         usize::from(self.integer_len) + usize::from(self.fraction_len)
     }
 
+    /// Whether each side of the point can be read in one load, as for nearly every column.
+    pub fn is_narrow(self) -> bool {
+        (1..=NARROW_DIGITS).contains(&self.integer_digits) && self.scale <= GROUP_DIGITS
+    }
+
     /// How many digits each group has, before the point and after it.
     fn group_widths(self) -> (impl Iterator<Item = u8>, impl Iterator<Item = u8>) {
         let outwards =
             |digits: u8| (0..digits).step_by(GROUP_DIGITS.into()).map(move |at| (digits - at).min(GROUP_DIGITS));
         (outwards(self.integer_digits).rev(), outwards(self.scale))
+    }
+
+    /// Appends the stored form of a number as SELECT prints it, or returns `None` if it has another shape.
+    #[cfg(feature = "driver")]
+    #[inline]
+    pub fn pack(self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let (flip, text) = text.strip_prefix(b"-").map_or((0, text), |digits| (u32::MAX, digits));
+        let (integer, fraction) =
+            text.split_at(text.len().checked_sub(usize::from(self.scale) + usize::from(self.scale > 0))?);
+        let integer = &integer[integer.len().saturating_sub(self.integer_digits.into())..];
+        let (start, mut missing) = (out.len(), usize::from(self.integer_digits) - integer.len());
+        let mut digits = [integer, fraction.get(1..).unwrap_or_default()].into_iter().flatten();
+        let (integer_widths, fraction_widths) = self.group_widths();
+        for width in integer_widths.chain(fraction_widths) {
+            let given = usize::from(width).saturating_sub(missing);
+            missing -= usize::from(width) - given;
+            let group = digits
+                .by_ref()
+                .take(given)
+                .try_fold(0, |group, &digit| Some(10 * group + char::from(digit).to_digit(10)?))?;
+            let len = packed_len(width);
+            out.push_prefix(&((group ^ flip) << (32 - 8 * len)).to_be_bytes(), len.into());
+        }
+        out[start] ^= 0x80;
+        Some(())
     }
 
     /// Each group's value and width in digits.
@@ -72,13 +102,19 @@ enum Digits<'a> {
 
 impl<'a> Decimal<'a> {
     /// Reads the number at the start of `input`, which must hold `shape.len()` bytes.
-    #[inline(always)]
     pub(crate) fn unpack(input: &'a [u8], shape: DecimalShape) -> Result<Self, Error> {
-        let DecimalShape { integer_digits, scale, integer_len, fraction_len } = shape;
-        if !(1..=NARROW_DIGITS).contains(&integer_digits) || scale > GROUP_DIGITS {
-            return Self::unpack_by_groups(&input[..shape.len()], shape);
+        if shape.is_narrow() {
+            return Self::unpack_narrow(input, shape).ok_or(Error::Decimal);
         }
-        // Nearly every column's type ends here: each side of the point is one load.
+        let packed = &input[..shape.len()];
+        let valid = shape.groups(packed).all(|(group, width)| group < POWERS_OF_TEN[usize::from(width)]);
+        valid.then_some(Self(Digits::Wide { shape, packed })).ok_or(Error::Decimal)
+    }
+
+    /// Like [`Self::unpack`], for a narrow shape.
+    #[inline(always)]
+    pub(crate) fn unpack_narrow(input: &[u8], shape: DecimalShape) -> Option<Self> {
+        let DecimalShape { integer_digits, scale, integer_len, fraction_len } = shape;
         let negative = input[0] < 0x80;
         let flip = u64::from(negative).wrapping_neg();
         let side =
@@ -87,16 +123,8 @@ impl<'a> Decimal<'a> {
         let (high, low) = (groups >> 32, groups & 0xFFFF_FFFF);
         let (integer, fraction) = (high * GROUP_BASE + low, side(integer_len, fraction_len));
         let fits = |number: u64, digits: u8| number < POWERS_OF_TEN[usize::from(digits)];
-        if fits(low, GROUP_DIGITS) & fits(integer, integer_digits) & fits(fraction, scale) {
-            Ok(Self(Digits::Narrow { negative, scale, integer, fraction }))
-        } else {
-            Err(Error::Decimal)
-        }
-    }
-
-    fn unpack_by_groups(packed: &'a [u8], shape: DecimalShape) -> Result<Self, Error> {
-        let valid = shape.groups(packed).all(|(group, width)| group < POWERS_OF_TEN[usize::from(width)]);
-        valid.then_some(Self(Digits::Wide { shape, packed })).ok_or(Error::Decimal)
+        let valid = fits(low, GROUP_DIGITS) & fits(integer, integer_digits) & fits(fraction, scale);
+        valid.then_some(Self(Digits::Narrow { negative, scale, integer, fraction }))
     }
 
     /// The digits after the point.
@@ -164,19 +192,25 @@ impl<'a> Decimal<'a> {
     }
 
     /// Appends the number as SELECT prints it, such as `-0.50`.
-    #[inline(always)]
     pub fn write_to(&self, out: &mut Vec<u8>) {
-        match self.0 {
-            Digits::Narrow { negative, scale, integer, fraction } => {
-                push_sign(out, negative);
-                push_unsigned(out, integer);
-                if scale > 0 {
-                    out.push(b'.');
-                    push_padded(out, fraction, scale.into());
-                }
-            }
-            Digits::Wide { shape, packed } => write_groups(shape, packed, out),
+        if let (false, Digits::Wide { shape, packed }) = (self.write_if_narrow(out, b""), self.0) {
+            write_groups(shape, packed, out);
         }
+    }
+
+    /// Appends the number between two `quote`s if it has one of the common shapes, and returns whether it did.
+    #[inline(always)]
+    pub(crate) fn write_if_narrow<const Q: usize>(&self, out: &mut impl Append, quote: &[u8; Q]) -> bool {
+        let Digits::Narrow { negative, scale, integer, fraction } = self.0 else { return false };
+        out.push_all(quote);
+        push_sign(out, negative);
+        push_unsigned(out, integer);
+        if scale > 0 {
+            out.push_all(b".");
+            push_padded(out, fraction, scale.into());
+        }
+        out.push_all(quote);
+        true
     }
 }
 

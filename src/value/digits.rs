@@ -1,6 +1,6 @@
 //! Decimal digits, eight to a machine word. Integers, DECIMAL and the temporal types all print through these.
 
-use super::word::push_prefix;
+use super::word::Append;
 
 pub const POWERS_OF_TEN: [u64; 20] = {
     let mut powers = [1; 20];
@@ -45,14 +45,14 @@ pub fn three_pairs([first, second, third]: [u8; 3], template: &[u8; 8]) -> [u8; 
 }
 
 #[inline(always)]
-fn push_leading(out: &mut Vec<u8>, number: u64) {
+fn push_leading(out: &mut impl Append, number: u64) {
     let digits = spread(number);
     let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    push_prefix(out, &((digits | ZEROS) >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize);
+    out.push_prefix(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize);
 }
 
 #[inline(always)]
-pub fn push_unsigned(out: &mut Vec<u8>, number: u64) {
+pub fn push_unsigned(out: &mut impl Append, number: u64) {
     if number < EIGHT_DIGITS {
         return push_leading(out, number);
     }
@@ -61,32 +61,28 @@ pub fn push_unsigned(out: &mut Vec<u8>, number: u64) {
         push_leading(out, high);
     } else {
         push_leading(out, high / EIGHT_DIGITS);
-        out.extend_from_slice(&eight(high % EIGHT_DIGITS).to_le_bytes());
+        out.push_all(&eight(high % EIGHT_DIGITS).to_le_bytes());
     }
-    out.extend_from_slice(&eight(number % EIGHT_DIGITS).to_le_bytes());
+    out.push_all(&eight(number % EIGHT_DIGITS).to_le_bytes());
 }
 
 #[inline(always)]
-pub fn push_sign(out: &mut Vec<u8>, negative: bool) {
-    push_prefix(out, b"-", usize::from(negative));
+pub fn push_sign(out: &mut impl Append, negative: bool) {
+    out.push_prefix(b"-", usize::from(negative));
 }
 
 #[inline(always)]
-pub fn push_signed(out: &mut Vec<u8>, number: i64) {
+pub fn push_signed(out: &mut impl Append, number: i64) {
     push_sign(out, number < 0);
     push_unsigned(out, number.unsigned_abs());
 }
 
-/// Appends exactly `width` digits (at least one) of a number that has no more.
+/// Appends exactly `width` digits, one to nine, of a number that has no more.
 #[inline(always)]
-pub fn push_padded(out: &mut Vec<u8>, number: u64, width: usize) {
+pub fn push_padded(out: &mut impl Append, mut number: u64, mut width: usize) {
     if width > 8 {
-        return push_long_padded(out, number, width);
+        out.push_all(&[b'0' + (number / EIGHT_DIGITS) as u8]);
+        (number, width) = (number % EIGHT_DIGITS, 8);
     }
-    push_prefix(out, &(eight(number) >> (64 - 8 * width)).to_le_bytes(), width);
-}
-
-fn push_long_padded(out: &mut Vec<u8>, number: u64, width: usize) {
-    push_padded(out, number / EIGHT_DIGITS, width - 8);
-    out.extend_from_slice(&eight(number % EIGHT_DIGITS).to_le_bytes());
+    out.push_prefix(&(eight(number) >> (64 - 8 * width)).to_le_bytes(), width);
 }

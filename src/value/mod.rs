@@ -36,6 +36,7 @@ pub(crate) use json::{push_if_plain, push_string};
 pub use spatial::{Geometry, Vector};
 pub use string::{Binary, Enum, Set, Text};
 pub use temporal::{Date, DateTime, Time, Timestamp};
+pub use word::Append;
 
 /// One column of one row.
 #[derive(Clone, Copy, Debug, PartialEq)]

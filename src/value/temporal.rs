@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::digits::{POWERS_OF_TEN, eight, push_sign, three_pairs};
-use super::word::{push_prefix, push_with};
+use super::word::Append;
 
 const MICROS: u32 = 1_000_000;
 const SECONDS_PER_DAY: u32 = 86_400;
@@ -66,11 +66,14 @@ impl Date {
 
     /// Appends `YYYY-MM-DD`.
     #[inline(always)]
-    pub fn write_to(&self, out: &mut Vec<u8>) {
-        push_with(out, |text: &mut [u8; 10]| {
-            self.fill(text);
-            text.len()
-        });
+    pub fn write_to(&self, out: &mut impl Append) {
+        out.push_with(
+            #[inline(always)]
+            |text: &mut [u8; 10]| {
+                self.fill(text);
+                text.len()
+            },
+        );
     }
 }
 
@@ -127,12 +130,20 @@ impl Time {
 
     /// Appends the duration as SELECT prints it, such as `-838:59:59.000`.
     #[inline(always)]
-    pub fn write_to(&self, out: &mut Vec<u8>) {
+    pub fn write_to(&self, out: &mut impl Append) {
         push_sign(out, self.negative);
-        push_prefix(out, &[b'0' + (self.hours / 100) as u8], usize::from(self.hours >= 100));
-        push_with(out, |text: &mut [u8; 16]| {
-            fill_clock(text, [(self.hours % 100) as u8, self.minutes, self.seconds], self.micros, self.fraction_digits)
-        });
+        out.push_prefix(&[b'0' + (self.hours / 100) as u8], usize::from(self.hours >= 100));
+        out.push_with(
+            #[inline(always)]
+            |text: &mut [u8; 16]| {
+                fill_clock(
+                    text,
+                    [(self.hours % 100) as u8, self.minutes, self.seconds],
+                    self.micros,
+                    self.fraction_digits,
+                )
+            },
+        );
     }
 }
 
@@ -213,9 +224,8 @@ impl DateTime {
 
     /// Appends `YYYY-MM-DD HH:MM:SS` and the column's fraction digits.
     #[inline(always)]
-    pub fn write_to(&self, out: &mut Vec<u8>) {
-        push_with(
-            out,
+    pub fn write_to(&self, out: &mut impl Append) {
+        out.push_with(
             #[inline(always)]
             |text: &mut [u8; 27]| {
                 self.date.fill(text);
@@ -266,9 +276,9 @@ impl Timestamp {
 
     /// Appends the UTC date and time, then `Z`.
     #[inline(always)]
-    pub fn write_to(&self, out: &mut Vec<u8>) {
+    pub fn write_to(&self, out: &mut impl Append) {
         self.to_utc().write_to(out);
-        out.push(b'Z');
+        out.push_all(b"Z");
     }
 }
 

@@ -20,21 +20,73 @@ fn first_word(input: &[u8]) -> [u8; 8] {
     }
 }
 
-/// Appends the first `len` bytes of `block`.
-#[inline(always)]
-pub fn push_prefix<const N: usize>(out: &mut Vec<u8>, block: &[u8; N], len: usize) {
-    let end = out.len() + len;
-    out.extend_from_slice(block);
-    out.truncate(end);
+/// A buffer for short pieces of text, each written as a block of fixed size: a `Vec<u8>`, for one.
+pub trait Append {
+    /// Lets `fill` write up to `N` bytes in place, and keeps as many as it returns.
+    fn push_with<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize);
+
+    /// Appends the first `len` bytes of `block`.
+    #[inline(always)]
+    fn push_prefix<const N: usize>(&mut self, block: &[u8; N], len: usize) {
+        self.push_with(
+            #[inline(always)]
+            |room| {
+                *room = *block;
+                len
+            },
+        );
+    }
+
+    /// Appends all of `block`.
+    #[inline(always)]
+    fn push_all<const N: usize>(&mut self, block: &[u8; N]) {
+        self.push_prefix(block, N);
+    }
 }
 
-/// Lets `fill` write up to `N` bytes in place, and keeps as many as it returns.
-#[inline(always)]
-pub fn push_with<const N: usize>(out: &mut Vec<u8>, fill: impl FnOnce(&mut [u8; N]) -> usize) {
-    let start = out.len();
-    out.extend_from_slice(&[0; N]);
-    let len = out.last_chunk_mut().map_or(0, fill);
-    out.truncate(start + len);
+impl Append for Vec<u8> {
+    #[inline(always)]
+    fn push_with<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
+        let start = self.len();
+        self.extend_from_slice(&[0; N]);
+        let len = match self.last_chunk_mut() {
+            Some(room) => fill(room),
+            None => 0,
+        };
+        self.truncate(start + len);
+    }
+}
+
+/// Room for 127 bytes of text, and for the largest block to start at the last of them.
+pub const WINDOW_LEN: usize = 128 + 72;
+
+/// Room that is known to be large enough, so that appending needs no checks.
+pub struct Window<'a> {
+    room: &'a mut [u8; WINDOW_LEN],
+    len: usize,
+}
+
+impl<'a> Window<'a> {
+    #[inline(always)]
+    pub fn new(room: &'a mut [u8; WINDOW_LEN]) -> Self {
+        Self { room, len: 0 }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+impl Append for Window<'_> {
+    #[inline(always)]
+    fn push_with<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
+        const { assert!(N <= WINDOW_LEN - 128) };
+        debug_assert!(self.len < 128);
+        if let Some(room) = self.room[self.len % 128..].first_chunk_mut() {
+            self.len += fill(room);
+        }
+    }
 }
 
 /// Takes the protocol's length-encoded integer from the front of `input`: one byte, or a marker and 2, 3 or 8.

@@ -8,15 +8,15 @@ use crate::binlog::{Gtid, Tag};
 use crate::change::{Change, Entry, Error, Op, Origin, Position};
 use crate::value::digits::push_unsigned;
 use crate::value::push_string;
-use crate::value::word::push_prefix;
-use row::{Keys, write_row};
+use crate::value::word::Append;
+use row::RowWriter;
 use value::ValueWriter;
 
 /// Writes each change as a line of JSON with exact, readable values.
 #[derive(Debug)]
 pub struct Json {
     values: ValueWriter,
-    tables: PerTable<(Keys, Vec<u8>)>,
+    tables: PerTable<(RowWriter, Vec<u8>)>,
     source: Source,
 }
 
@@ -40,29 +40,23 @@ impl Format for Json {
             self.write_statement(entry, out);
             return Ok(());
         };
-        let (keys, names) = self.tables.get(table, || (Keys::new(table), names(entry)));
-        let mut row = |row, out: &mut Vec<u8>| {
-            write_row(keys, row, out, |key, value, out| self.values.write(value, key.is_bigint, out))
-                .map_err(|(column, problem)| entry.error(Some(&table.columns[column].name), problem))
-        };
-        match (change.before(), change.after()) {
+        let (rows, names) = self.tables.get(table, || (RowWriter::new(table), names(entry)));
+        let written = match (change.before(), change.after()) {
             (Some(before), Some(after)) => {
                 out.extend_from_slice(br#"{"op":"u","before":"#);
-                row(before, out)?;
-                out.extend_from_slice(br#","after":"#);
-                row(after, out)?;
+                rows.write_update(&mut self.values, [before, after], br#","after":"#, out)
             }
             (Some(before), None) => {
                 out.extend_from_slice(br#"{"op":"d","before":"#);
-                row(before, out)?;
-                out.extend_from_slice(br#","after":null"#);
+                rows.write(&mut self.values, before, out).map(|()| out.extend_from_slice(br#","after":null"#))
             }
             (None, after) => {
                 let (read, create) = (br#"{"op":"r","before":null,"after":"#, br#"{"op":"c","before":null,"after":"#);
                 out.extend_from_slice(if change.op() == Op::Read { read } else { create });
-                after.map_or(Ok(()), |after| row(after, out))?;
+                after.map_or(Ok(()), |after| rows.write(&mut self.values, after, out))
             }
-        }
+        };
+        written.map_err(|(column, problem)| entry.error(Some(&table.columns[column].name), problem))?;
         self.source.write(Some(table.id), names, &entry.origin, change.row(), out);
         Ok(())
     }
@@ -189,7 +183,7 @@ impl GtidWriter {
                     self.prefix_len = text.trim_end_matches(|c: char| c.is_ascii_digit()).len();
                     self.prefix[..self.prefix_len].copy_from_slice(&text.as_bytes()[..self.prefix_len]);
                 }
-                push_prefix(out, &self.prefix, self.prefix_len);
+                out.push_prefix(&self.prefix, self.prefix_len);
                 push_unsigned(out, number);
             }
             Some(&Gtid::MariaDb { domain, server_id, sequence }) => {

@@ -6,8 +6,10 @@ use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
 
+use super::row::{Key, Spelling};
 use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
 use crate::value::digits::{push_signed, push_unsigned};
+use crate::value::word::{Append, Window};
 use crate::value::{self, Charset, Decimal, Text, Value, push_if_plain, push_string};
 
 /// Why a value cannot be written.
@@ -31,50 +33,71 @@ pub struct ValueWriter {
 }
 
 #[inline(always)]
-pub fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    out.push(b'"');
+pub fn quoted<A: Append>(out: &mut A, write: impl FnOnce(&mut A)) -> bool {
+    out.push_all(b"\"");
     write(out);
-    out.push(b'"');
+    out.push_all(b"\"");
+    true
 }
 
-impl ValueWriter {
-    pub fn new(modes: Modes) -> Self {
-        let (base64, base64_url_safe) = (Simd::standard(PAD), Simd::url_safe(PAD));
-        Self { modes, base64, base64_url_safe, bytes: Vec::new(), text: String::new() }
-    }
+impl Spelling for ValueWriter {
+    type Problem = Problem;
 
     #[inline(always)]
-    pub fn write(&mut self, value: &Value<'_>, is_bigint: bool, out: &mut Vec<u8>) -> Result<(), Problem> {
-        match *value {
-            Value::Absent | Value::Null => out.extend_from_slice(b"null"),
-            Value::Int(number) => push_signed(out, number),
-            Value::UInt(number) if !is_bigint || self.modes.bigint_unsigned == BigintUnsignedMode::Exact => {
+    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool {
+        match value {
+            Value::Absent | Value::Null => out.push_all(b"null"),
+            &Value::Int(number) => push_signed(out, number),
+            &Value::UInt(number) if !key.is_bigint || self.modes.bigint_unsigned == BigintUnsignedMode::Exact => {
                 push_unsigned(out, number);
             }
-            Value::Float(number) => push_float(out, number)?,
-            Value::Double(number) => push_float(out, number)?,
-            Value::Decimal(ref number) if self.modes.decimal == DecimalMode::String => {
-                quoted(out, #[inline(always)] |out| number.write_to(out));
+            &Value::Float(number) => return push_float(out, number),
+            &Value::Double(number) => return push_float(out, number),
+            Value::Decimal(number) => {
+                return self.modes.decimal == DecimalMode::String && number.write_if_narrow(out, b"\"");
             }
-            Value::Date(ref date) => quoted(out, #[inline(always)] |out| date.write_to(out)),
-            Value::Time(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
-            Value::DateTime(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
-            Value::Timestamp(ref time) => quoted(out, #[inline(always)] |out| time.write_to(out)),
-            Value::Text(Text { bytes, charset }) => {
-                if !(charset.is_ascii_superset() && push_if_plain(out, bytes, b"\"")) {
-                    self.text(bytes, charset, out);
-                }
+            Value::Date(date) => {
+                return quoted(
+                    out,
+                    #[inline(always)]
+                    |out| date.write_to(out),
+                );
             }
-            Value::Enum(value::Enum { label: Some(label), .. }) => push_label(out, label),
-            Value::Binary(binary) => self.binary(binary, out),
-            _ => self.write_rare(value, out)?,
+            Value::Time(time) => {
+                return quoted(
+                    out,
+                    #[inline(always)]
+                    |out| time.write_to(out),
+                );
+            }
+            Value::DateTime(time) => {
+                return quoted(
+                    out,
+                    #[inline(always)]
+                    |out| time.write_to(out),
+                );
+            }
+            Value::Timestamp(time) => {
+                return quoted(
+                    out,
+                    #[inline(always)]
+                    |out| time.write_to(out),
+                );
+            }
+            Value::Text(text) => return text.charset.is_ascii_superset() && push_if_plain(out, text.bytes, b"\""),
+            Value::Enum(value::Enum { label: Some(label), .. }) => return push_if_plain(out, label.as_bytes(), b"\""),
+            _ => return false,
         }
-        Ok(())
+        true
     }
 
     #[inline(never)]
-    fn write_rare(&mut self, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
+    fn long(&mut self, _key: &Key, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
         match *value {
+            Value::Text(Text { bytes, charset }) => self.text(bytes, charset, out),
+            Value::Binary(binary) => self.binary(binary, out),
+            Value::Enum(value::Enum { label: Some(label), .. }) => push_string(out, label),
+            Value::Float(_) | Value::Double(_) => return Err(Problem::NotFinite),
             Value::UInt(number) => self.bigint_unsigned(number, out)?,
             Value::EitherInt { signed, unsigned } => {
                 out.extend_from_slice(br#"{"signed":"#);
@@ -83,7 +106,7 @@ impl ValueWriter {
                 push_unsigned(out, unsigned);
                 out.push(b'}');
             }
-            Value::Decimal(number) => self.decimal(number, out)?,
+            Value::Decimal(number) => self.decimal(number, out),
             Value::RawString(bytes) if push_if_plain(out, bytes, b"\"") => {}
             Value::RawString(bytes) => match simdutf8::basic::from_utf8(bytes) {
                 Ok(text) => push_string(out, text),
@@ -116,19 +139,25 @@ impl ValueWriter {
                     if index > 0 {
                         out.push(b',');
                     }
-                    push_float(out, element)?;
+                    push_float(out, element).then_some(()).ok_or(Problem::NotFinite)?;
                 }
                 out.push(b']');
             }
-            Value::Uuid(uuid) => quoted(out, |out| uuid.write_to(out)),
-            Value::Inet4(address) => quoted(out, |out| _ = write!(out, "{address}")),
-            Value::Inet6(address) => quoted(out, |out| address.write_to(out)),
-            _ => unreachable!("`write` handles the other kinds"),
+            Value::Uuid(uuid) => _ = quoted(out, |out| uuid.write_to(out)),
+            Value::Inet4(address) => _ = quoted(out, |out| _ = write!(out, "{address}")),
+            Value::Inet6(address) => _ = quoted(out, |out| address.write_to(out)),
+            _ => unreachable!("the other kinds are always short"),
         }
         Ok(())
     }
+}
 
-    #[inline(never)]
+impl ValueWriter {
+    pub fn new(modes: Modes) -> Self {
+        let (base64, base64_url_safe) = (Simd::standard(PAD), Simd::url_safe(PAD));
+        Self { modes, base64, base64_url_safe, bytes: Vec::new(), text: String::new() }
+    }
+
     fn text(&mut self, bytes: &[u8], charset: Charset, out: &mut Vec<u8>) {
         if charset.is_utf8()
             && let Ok(text) = simdutf8::basic::from_utf8(bytes)
@@ -140,7 +169,6 @@ impl ValueWriter {
         push_string(out, &self.text);
     }
 
-    #[inline(never)]
     fn binary(&mut self, binary: value::Binary<'_>, out: &mut Vec<u8>) {
         let bytes = binary.with_scratch(&mut self.bytes);
         match self.modes.binary {
@@ -155,20 +183,22 @@ impl ValueWriter {
         push_base64(out, &self.base64, bytes);
     }
 
-    fn decimal(&self, number: Decimal<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
-        if self.modes.decimal == DecimalMode::Double {
-            return push_float(out, number.to_f64());
+    fn decimal(&self, number: Decimal<'_>, out: &mut Vec<u8>) {
+        match self.modes.decimal {
+            DecimalMode::String => _ = quoted(out, |out| number.write_to(out)),
+            DecimalMode::Double => _ = push_float(out, number.to_f64()),
+            DecimalMode::Precise => {
+                let (bytes, start) = number.unscaled_bytes();
+                self.base64(&bytes[start..], out);
+            }
         }
-        let (bytes, start) = number.unscaled_bytes();
-        self.base64(&bytes[start..], out);
-        Ok(())
     }
 
     fn bigint_unsigned(&self, number: u64, out: &mut Vec<u8>) -> Result<(), Problem> {
         match self.modes.bigint_unsigned {
             BigintUnsignedMode::Long if i64::try_from(number).is_err() => return Err(Problem::AboveLong),
             BigintUnsignedMode::Exact | BigintUnsignedMode::Long => push_unsigned(out, number),
-            BigintUnsignedMode::String => quoted(out, |out| push_unsigned(out, number)),
+            BigintUnsignedMode::String => _ = quoted(out, |out| push_unsigned(out, number)),
             BigintUnsignedMode::Precise => {
                 // Two's complement needs a clear bit in front.
                 let wide = u128::from(number);
@@ -176,13 +206,6 @@ impl ValueWriter {
             }
         }
         Ok(())
-    }
-}
-
-#[inline(always)]
-fn push_label(out: &mut Vec<u8>, label: &str) {
-    if !push_if_plain(out, label.as_bytes(), b"\"") {
-        push_string(out, label);
     }
 }
 
@@ -199,18 +222,26 @@ fn push_encoded(out: &mut Vec<u8>, len: usize, encode: impl FnOnce(&mut [u8])) {
     encode(&mut out[start..start + len]);
 }
 
-/// Appends the shortest number that reads back the same.
+/// Appends the shortest number that reads back the same, or returns `false` if there is none.
+#[inline(always)]
+pub fn push_float<F: zmij::Float + Into<f64>>(out: &mut impl Append, number: F) -> bool {
+    out.push_with(|room| write_float(room, number));
+    number.into().is_finite()
+}
+
 #[inline(never)]
-pub fn push_float<F: zmij::Float + Into<f64>>(out: &mut Vec<u8>, number: F) -> Result<(), Problem> {
-    if !number.into().is_finite() {
-        return Err(Problem::NotFinite);
-    }
+fn write_float<F: zmij::Float>(room: &mut [u8; 32], number: F) -> usize {
     let mut buffer = zmij::Buffer::new();
-    match buffer.format_finite(number).as_bytes() {
+    let (text, exponent) = match buffer.format(number).as_bytes() {
         // Many readers take `-0` for an integer, and lose its sign.
-        text @ b"-0.0" | [text @ .., b'.', b'0'] => out.extend_from_slice(text),
-        text if number.into().abs() >= 1e7 => out.extend(text.iter().filter(|&&byte| byte != b'+')),
-        text => out.extend_from_slice(text),
-    }
-    Ok(())
+        text @ b"-0.0" | [text @ .., b'.', b'0'] => (text, &[][..]),
+        text @ ([.., b'+', _, _] | [.., b'+', _, _, _]) => {
+            let plus = text.iter().position(|&byte| byte == b'+').unwrap_or(0);
+            (&text[..plus], &text[plus + 1..])
+        }
+        text => (text, &[][..]),
+    };
+    room[..text.len()].copy_from_slice(text);
+    room[text.len()..].iter_mut().zip(exponent).for_each(|(slot, &digit)| *slot = digit);
+    text.len() + exponent.len()
 }

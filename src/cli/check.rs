@@ -1,0 +1,64 @@
+//! `rowtide check`, and the same checks at the start of a stream.
+
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+
+use rowtide::change::{Filter, OnError};
+use rowtide::source::StreamOptions;
+use rowtide::source::server::check::{Finding, Severity, check};
+use rowtide::source::server::{ConnectOptions, Connection};
+
+use super::connect::ConnectArgs;
+use super::selection::FilterArgs;
+use super::stream::parse_server_ids;
+use super::{Failure, connect_failure};
+
+/// Check that a server and an account are ready to stream from, and print each fix
+#[derive(clap::Args)]
+pub struct Check {
+    /// mysql://user[:password]@host[:port]
+    url: String,
+    /// The id that the stream will use
+    #[arg(long, value_name = "N|N-M", value_parser = parse_server_ids)]
+    server_id: Option<RangeInclusive<u32>>,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+fn findings(server: &ConnectOptions, filter: &Filter, server_id: Option<u32>) -> Result<Vec<Finding>, Failure> {
+    Ok(check(&mut Connection::open(server)?, server_id, |database, table| filter.has_table(database, table))?)
+}
+
+impl Check {
+    pub fn run(self) -> Result<(), Failure> {
+        let server = self.connect.options(&self.url).map_err(connect_failure)?;
+        let server_id = self.server_id.filter(|ids| ids.start() == ids.end()).map(|ids| *ids.start());
+        let findings = findings(&server, &self.filter.filter()?, server_id)?;
+        let mut out = io::stdout().lock();
+        for finding in &findings {
+            let label = ["ok", "warning", "FAILED"][finding.severity as usize];
+            writeln!(out, "{label:8}{}", finding.message)?;
+            finding.fix.iter().try_for_each(|fix| writeln!(out, "{:8}fix: {fix}", ""))?;
+        }
+        match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
+            0 => Ok(()),
+            failed => Err(format!("the server is not ready: {failed} of {} checks failed", findings.len()).into()),
+        }
+    }
+}
+
+/// Reports what is wrong, and fails if the stream could not work or would lose changes.
+pub fn at_start(options: &StreamOptions) -> Result<(), Failure> {
+    let mut ready = true;
+    for finding in findings(&options.connect, &options.changes.filter, None)? {
+        let Some(fix) = &finding.fix else { continue };
+        // Someone who has chosen to go on past statements may do so on a server that logs them.
+        let is_accepted = finding.topic == "binlog_format" && options.changes.on_bad_event != OnError::Fail;
+        let is_fatal = finding.severity == Severity::Failure && !is_accepted;
+        log::log!(if is_fatal { log::Level::Error } else { log::Level::Warn }, "{}; fix: {fix}", finding.message);
+        ready &= !is_fatal;
+    }
+    if ready { Ok(()) } else { Err("the server is not ready to stream from".into()) }
+}

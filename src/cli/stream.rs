@@ -1,0 +1,130 @@
+//! `rowtide stream`.
+
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::thread;
+
+use rowtide::Pipeline;
+use rowtide::source::{Startup, Stop, Stream, StreamOptions};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::connect::ConnectArgs;
+use super::output::OutputArgs;
+use super::range::{RangeArgs, parse_position, parse_time};
+use super::selection::Selection;
+use super::{Failure, check, monitor};
+
+/// Print a live server's rows and then its changes, as they commit
+#[derive(clap::Args)]
+pub struct StreamCommand {
+    /// mysql://user[:password]@host[:port]
+    pub url: String,
+    /// Where to start without a checkpoint: initial (snapshot, then the log), snapshot (then exit), when-needed,
+    /// earliest, latest, FILE:POS, gtid:SET or time:WHEN
+    #[arg(long, value_name = "MODE", default_value = "initial", value_parser = parse_startup)]
+    pub startup: Startup,
+    /// Keep a checkpoint in this folder, and resume from it
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Exit once any snapshot is done and the log has been read to its end
+    #[arg(long)]
+    pub until_caught_up: bool,
+    /// This reader's id, or a range to take a free one from [default: random]
+    #[arg(long, value_name = "N|N-M", value_parser = parse_server_ids)]
+    pub server_id: Option<RangeInclusive<u32>>,
+    /// Serve Prometheus metrics on this address, such as 127.0.0.1:9104
+    #[arg(long, value_name = "HOST:PORT")]
+    pub metrics: Option<String>,
+    /// How many chunks to read at once [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Snapshot")]
+    pub parallelism: Option<NonZero<u8>>,
+    /// The most rows in a chunk [default: 16384]
+    #[arg(long, value_name = "ROWS", help_heading = "Snapshot")]
+    pub chunk_size: Option<NonZero<u64>>,
+    /// Lock a table that has no key for a moment, instead of waiting for its writers to pause
+    #[arg(long, help_heading = "Snapshot")]
+    pub lock_keyless_tables: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub range: RangeArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub connect: ConnectArgs,
+}
+
+impl StreamCommand {
+    pub fn run(self) -> Result<(), Failure> {
+        let options = self.options()?;
+        let pipeline = Pipeline { on_bad_event: options.changes.on_bad_event, ..Pipeline::default() };
+        let metrics = self.metrics.as_deref().map(monitor::listen).transpose()?;
+        check::at_start(&options)?;
+        let (mut format, mut sink, saved) = self.output.open_for_stream(self.state.as_deref(), &options)?;
+        let stop = options.stop.clone();
+        let mut stream = Stream::open(options, saved)?;
+        stop_on_signals(stop)?;
+        let gauges = monitor::Gauges { monitor: stream.monitor(), changes: pipeline.changes_written.clone() };
+        metrics.into_iter().for_each(|server| gauges.clone().serve(server));
+        Ok(gauges.with_status_line(self.output.is_stdout(), || pipeline.run(&mut stream, &mut *format, &mut *sink))?)
+    }
+
+    fn options(&self) -> Result<StreamOptions, Failure> {
+        let mut options = StreamOptions::new(self.connect.options(&self.url).map_err(super::connect_failure)?);
+        let file = if let Startup::Position(position) = &self.startup { &*position.file } else { "" };
+        options.changes = self.selection.options(self.range.range(file, file)?)?;
+        options.schema = self.selection.catalog()?;
+        options.startup = self.startup.clone();
+        options.until_caught_up = self.until_caught_up;
+        options.server_ids = self.server_id.clone().unwrap_or(options.server_ids);
+        options.snapshot.parallelism = self.parallelism.map_or(options.snapshot.parallelism, Into::into);
+        options.snapshot.chunk_rows = self.chunk_size.unwrap_or(options.snapshot.chunk_rows);
+        options.snapshot.lock_keyless_tables = self.lock_keyless_tables;
+        Ok(options)
+    }
+}
+
+/// The first signal ends the stream in good order. A second one does not wait.
+fn stop_on_signals(stop: Stop) -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    thread::spawn(move || {
+        for signal in &mut signals {
+            if stop.is_requested() {
+                _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+            stop.request();
+        }
+    });
+    Ok(())
+}
+
+pub fn parse_startup(text: &str) -> Result<Startup, String> {
+    let (mode, argument) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
+    Ok(match (&*mode.to_lowercase().replace('_', "-"), argument) {
+        ("initial", "") => Startup::Initial,
+        ("snapshot", "") => Startup::Snapshot,
+        ("when-needed", "") => Startup::WhenNeeded,
+        ("earliest", "") => Startup::Earliest,
+        ("latest", "") => Startup::Latest,
+        ("gtid", set) if text.contains(':') => Startup::After(set.parse().map_err(|error| format!("{error}"))?),
+        ("time", when) => Startup::Time(parse_time(when)?.as_second()),
+        _ => match parse_position(text) {
+            Ok(position) if !position.file.is_empty() => Startup::Position(position),
+            _ => {
+                return Err(
+                    "give initial, snapshot, when-needed, earliest, latest, FILE:POS, gtid:SET or time:WHEN".into()
+                );
+            }
+        },
+    })
+}
+
+pub fn parse_server_ids(text: &str) -> Result<RangeInclusive<u32>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give a number from 1 to 4294967295, or a range such as 5400-5408".into()),
+    }
+}

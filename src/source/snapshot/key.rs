@@ -1,0 +1,213 @@
+//! The key that a table is chunked by: reading it from rows, writing it into SQL, and ordering it as the server does.
+
+use std::cmp::Ordering;
+use std::io::Write;
+
+use crate::binlog::{RowError, RowPlan, Rows};
+use crate::change::{Bound, Table};
+use crate::schema::{self, DataType, KeyKind, KeyPart, quote_identifier};
+use crate::source::server::{Connection, Error};
+use crate::value::Value;
+
+/// How many values the server compares in one query.
+const COMPARISONS: usize = 1000;
+
+/// Each part's value: digits for a number, the stored bytes for a string, and text for the rest. Rows from the log and
+/// from SELECT give the same bytes.
+pub(super) type Key = Vec<Vec<u8>>;
+
+/// The index that a table is read by.
+#[derive(Clone, Debug)]
+pub(super) struct Index {
+    pub name: String,
+    pub parts: Vec<Part>,
+    /// Whether it holds only the beginning of some column, and so cannot give the order of whole values.
+    pub has_prefix: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    /// Its place among the definition's columns.
+    pub at: usize,
+    pub column: schema::Column,
+    pub descending: bool,
+}
+
+impl Index {
+    /// The primary key or a unique NOT NULL one, if the server can walk along it.
+    pub fn of(table: &schema::Table) -> Option<Self> {
+        let is_hashed = |key: &schema::Key| key.hash && key.kind != KeyKind::Primary;
+        let key = table.identifying_key().filter(|key| !is_hashed(key))?;
+        let part = |part: &KeyPart| {
+            let &KeyPart::Column { ref name, descending, .. } = part else { return None };
+            let at = table.column_index(name)?;
+            Some(Part { at, column: table.columns[at].clone(), descending })
+        };
+        let parts: Vec<_> = key.parts.iter().map(part).collect::<Option<_>>()?;
+        let has_prefix = key.parts.iter().any(|part| part.prefix().is_some());
+        let is_long = |part: &Part| matches!(part.column.data_type, DataType::Text { .. } | DataType::Blob { .. });
+        let is_shape = |part: &Part| matches!(part.column.data_type, DataType::Geometry { .. });
+        // MariaDB hashes a unique key on a whole long column without being asked.
+        let walkable = (has_prefix || !parts.iter().any(is_long)) && !parts.iter().any(is_shape);
+        walkable.then(|| Self { name: key.name.clone(), parts, has_prefix })
+    }
+
+    /// Whether `other` has the same values in the same order, so that a place in one is a place in the other.
+    pub fn orders_like(&self, other: &Self) -> bool {
+        fn order(Part { column, descending, .. }: &Part) -> impl PartialEq {
+            (&column.name, column.data_type, column.unsigned, &column.encoding, &column.labels, descending)
+        }
+        self.parts.iter().map(order).eq(other.parts.iter().map(order))
+    }
+
+    /// A condition for the rows after `key` or, with `up_to`, for all the others. It is spelled out part by part,
+    /// because servers do not use an index for `(a, b) > (1, 2)`.
+    pub fn condition(&self, key: &Key, up_to: bool) -> String {
+        let equal: Vec<_> = self.parts.iter().zip(key).map(|(part, value)| part.condition("=", value)).collect();
+        let differing = self.parts.iter().zip(key).enumerate().map(|(index, (part, value))| {
+            let operator = if part.descending == up_to { ">" } else { "<" };
+            [&equal[..index], &[part.condition(operator, value)]].concat().join(" AND ")
+        });
+        format!("(({}))", differing.chain(up_to.then(|| equal.join(" AND "))).collect::<Vec<_>>().join(") OR ("))
+    }
+
+    /// Whether each of `keys` comes at or before `bound`.
+    pub fn are_within(&self, connection: &mut Connection, keys: &[&Key], bound: &Bound) -> Result<Vec<bool>, Error> {
+        let mut orders = vec![Ordering::Equal; keys.len()];
+        for (index, ((part, limit), collation)) in self.parts.iter().zip(&bound.key).zip(&bound.collations).enumerate()
+        {
+            let mut undecided = Vec::new();
+            let directed = |order: Ordering| if part.descending { order.reverse() } else { order };
+            for (order, key) in orders.iter_mut().zip(keys).filter(|(order, _)| order.is_eq()) {
+                match part.compare(&key[index], limit) {
+                    Some(found) => *order = directed(found),
+                    None => undecided.push((order, &key[index])),
+                }
+            }
+            let collate =
+                collation.as_ref().map(|name| format!(" COLLATE {}", quote_identifier(name))).unwrap_or_default();
+            let limit = part.literal(limit) + &collate;
+            for batch in undecided.chunks_mut(COMPARISONS) {
+                let compare =
+                    |(_, value): &(_, &Vec<u8>)| format!("({0} > {limit}) - ({0} < {limit})", part.literal(value));
+                let answers =
+                    connection.query(format!("SELECT {}", batch.iter().map(compare).collect::<Vec<_>>().join(", ")))?;
+                for (column, (order, _)) in batch.iter_mut().enumerate() {
+                    **order = directed(answers.one()?.get::<i8>(column)?.cmp(&0));
+                }
+            }
+        }
+        Ok(orders.into_iter().map(Ordering::is_le).collect())
+    }
+}
+
+fn number(digits: &[u8]) -> i128 {
+    str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}
+
+impl Part {
+    fn is_number(&self) -> bool {
+        use DataType::*;
+        matches!(self.column.data_type, Integer { .. } | Bit { .. } | Year | Enum | Set)
+    }
+
+    /// Whether its order depends on a collation.
+    pub fn is_collated(&self) -> bool {
+        self.column.data_type.is_text() && !self.is_number()
+    }
+
+    /// The order of two values, or `None` if only the server can tell.
+    fn compare(&self, a: &[u8], b: &[u8]) -> Option<Ordering> {
+        use DataType::*;
+        match self.column.data_type {
+            _ if a == b => Some(Ordering::Equal),
+            _ if self.is_number() => Some(number(a).cmp(&number(b))),
+            Binary { .. } | VarBinary { .. } | Blob { .. } | Date | DateTime { .. } | Timestamp { .. } => {
+                Some(a.cmp(b))
+            }
+            _ => None,
+        }
+    }
+
+    /// SQL for `value`. All but numbers go as hexadecimal, so no value can be taken for anything else.
+    fn literal(&self, value: &[u8]) -> String {
+        let hex = const_hex::encode(value);
+        match self.column.data_type {
+            _ if self.is_number() => number(value).to_string(),
+            DataType::Decimal { precision, scale } => {
+                format!("CAST(_latin1 X'{hex}' AS DECIMAL({precision}, {scale}))")
+            }
+            DataType::Float { .. } | DataType::Double { .. } => format!("(_latin1 X'{hex}' + 0e0)"),
+            DataType::Time { .. } => format!("CAST(_latin1 X'{hex}' AS TIME(6))"),
+            DataType::Uuid => format!("CAST(_latin1 X'{hex}' AS UUID)"),
+            DataType::Inet4 => format!("CAST(_latin1 X'{hex}' AS INET4)"),
+            DataType::Inet6 => format!("CAST(_latin1 X'{hex}' AS INET6)"),
+            kind if kind.is_binary() => format!("_binary X'{hex}'"),
+            _ => format!("_{} X'{hex}'", self.column.encoding.charset.map_or("latin1", |charset| charset.name())),
+        }
+    }
+
+    fn condition(&self, operator: &str, value: &[u8]) -> String {
+        let name = quote_identifier(&self.column.name);
+        if self.column.data_type != DataType::Enum || operator == "=" {
+            return format!("{name} {operator} {}", self.literal(value));
+        }
+        // An index on an ENUM serves only equality.
+        let wanted = if operator == ">" { Ordering::Greater } else { Ordering::Less };
+        let members = (0..=self.column.labels.len() as i128).filter(|member| member.cmp(&number(value)) == wanted);
+        let members: Vec<_> = members.map(|member| member.to_string()).collect();
+        if members.is_empty() { "FALSE".into() } else { format!("{name} IN ({})", members.join(", ")) }
+    }
+}
+
+/// Reads keys from the rows of one [`Table`], whether or not the filter shows their columns.
+pub(super) struct KeyReader {
+    plan: RowPlan,
+    /// For each part, its place among the values that `plan` gives.
+    places: Vec<usize>,
+}
+
+impl KeyReader {
+    pub fn new(table: &Table, index: &Index) -> Result<Self, RowError> {
+        let defined: Vec<_> = index.parts.iter().map(|part| part.at).collect();
+        let places = defined.iter().map(|at| defined.iter().filter(|other| *other < at).count()).collect();
+        Ok(Self { plan: table.plan_for(&defined)?, places })
+    }
+
+    /// Takes one image from the front of `rows`, and puts its key in `key`. A part that the image lacks is left as it is.
+    pub fn read<'a>(&'a self, rows: &mut Rows<'a>, values: &mut Vec<Value<'a>>, key: &mut Key) -> Result<(), RowError> {
+        self.plan.read(rows, values)?;
+        key.resize(self.places.len(), Vec::new());
+        for (part, value) in key.iter_mut().zip(self.places.iter().map(|&place| &values[place])) {
+            if !matches!(value, Value::Absent) {
+                part.clear();
+                write_part(value, part);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_part(value: &Value<'_>, out: &mut Vec<u8>) {
+    use crate::value::digits::{push_signed, push_unsigned};
+    match *value {
+        Value::Int(number) => push_signed(out, number),
+        Value::UInt(number) => push_unsigned(out, number),
+        Value::Enum(member) => push_unsigned(out, member.number.into()),
+        Value::Set(members) => push_unsigned(out, members.bits()),
+        Value::Float(number) => _ = write!(out, "{:e}", f64::from(number)),
+        Value::Double(number) => _ = write!(out, "{number:e}"),
+        Value::Decimal(number) => number.write_to(out),
+        Value::Date(date) => date.write_to(out),
+        Value::Time(time) => time.write_to(out),
+        Value::DateTime(time) => time.write_to(out),
+        Value::Timestamp(time) => time.to_utc().write_to(out),
+        Value::Text(text) => out.extend_from_slice(text.bytes),
+        Value::RawString(bytes) => out.extend_from_slice(bytes),
+        Value::Binary(bytes) => out.extend_from_slice(&bytes.to_bytes()),
+        Value::Uuid(uuid) => uuid.write_to(out),
+        Value::Inet4(address) => _ = write!(out, "{address}"),
+        Value::Inet6(address) => address.write_to(out),
+        _ => {}
+    }
+}

@@ -1,0 +1,204 @@
+//! The SQL that cuts a table into chunks and reads them.
+
+use std::sync::Arc;
+
+use super::encode::{encode_row, expression, logged_type};
+use super::key::{Index, Key, KeyReader};
+use crate::binlog::{self, ColumnHint, ColumnType, Encoding, Rows, RowsKind, ServerVersion, TableMap};
+use crate::change::{Filter, Table};
+use crate::protocol::BinaryRow;
+use crate::schema::{self, Generated, TableName, quote_identifier};
+use crate::source::Error;
+use crate::source::server::Connection;
+
+/// Some of a table's columns, as a SELECT's list and as a row image.
+#[derive(Debug)]
+pub(super) struct Projection {
+    list: String,
+    types: Vec<ColumnType>,
+    width: usize,
+    /// The bitmap that starts a block of images.
+    pub present: Vec<u8>,
+}
+
+impl Projection {
+    fn new(definition: &schema::Table, logged: &[binlog::Column], wanted: impl Fn(usize) -> bool) -> Self {
+        let chosen: Vec<_> = (0..definition.columns.len()).filter(|&at| wanted(at)).collect();
+        let mut present = vec![0; logged.len().div_ceil(8)];
+        chosen.iter().for_each(|at| present[at / 8] |= 1 << (at % 8));
+        Self {
+            list: chosen.iter().map(|&at| expression(&definition.columns[at])).collect::<Vec<_>>().join(", "),
+            types: chosen.iter().map(|&at| logged[at].kind).collect(),
+            width: logged.len(),
+            present,
+        }
+    }
+
+    pub fn encode(&self, row: BinaryRow<'_>, out: &mut Vec<u8>) -> Option<()> {
+        encode_row(&self.types, row, out)
+    }
+
+    /// The rows of a block, which holds the bitmap and then the images.
+    pub fn rows<'a>(&self, block: &'a [u8]) -> Rows<'a> {
+        let (present, data) = block.split_at(self.present.len());
+        Rows { kind: RowsKind::Insert, encoding: Encoding::Expanded, width: self.width, present, data }
+    }
+}
+
+/// How to read one table, as one definition has it.
+pub(super) struct TableQuery {
+    pub name: Arc<TableName>,
+    pub table: Arc<Table>,
+    pub rows: Projection,
+    pub keyed: Option<Keyed>,
+}
+
+pub(super) struct Keyed {
+    pub index: Index,
+    pub reader: KeyReader,
+    /// Each part's collation, if it is text.
+    pub collations: Vec<Option<String>>,
+    columns: Projection,
+}
+
+impl TableQuery {
+    pub fn new(
+        name: Arc<TableName>,
+        definition: &Arc<schema::Table>,
+        filter: &Filter,
+        connection: &mut Connection,
+    ) -> Result<Self, Error> {
+        let server = connection.version();
+        let refusal =
+            |reason: &dyn std::fmt::Display| Error::Refused(format!("cannot take a snapshot of {name}: {reason}"));
+        let logged = logged_columns(definition, server);
+        let layout = definition.layout(&logged, server).map_err(|error| refusal(&error))?;
+        let map = TableMap {
+            database: name.database.clone(),
+            table: name.table.clone(),
+            columns: logged.clone(),
+            ..TableMap::default()
+        };
+        let mut table =
+            Table::new(map, Some((definition.clone(), layout)), server, filter).map_err(|error| refusal(&error))?;
+        // SELECT gives only current rows.
+        table.row_end = None;
+        let index = Index::of(definition);
+        let in_key = |at| index.as_ref().is_some_and(|index| index.parts.iter().any(|part| part.at == at));
+        let is_shown = |at: usize| filter.has_column(&name.database, &name.table, &definition.columns[at].name);
+        // A SELECT needs at least one column.
+        let rows = Projection::new(definition, &logged, |at| {
+            is_shown(at) || in_key(at) || (at == 0 && table.columns.is_empty())
+        });
+        let columns = Projection::new(definition, &logged, in_key);
+        let keyed = match index {
+            Some(index) => Some(Keyed {
+                reader: KeyReader::new(&table, &index).map_err(|error| refusal(&error))?,
+                collations: collations(&name, &index, connection)?,
+                columns,
+                index,
+            }),
+            None => None,
+        };
+        Ok(Self { name, table: table.into(), rows, keyed })
+    }
+
+    /// The SELECT for the rows after one key, up to and including another.
+    pub fn select(&self, after: Option<&Key>, up_to: Option<&Key>) -> String {
+        self.select_list(&self.rows.list, after, up_to)
+    }
+
+    fn select_list(&self, list: &str, after: Option<&Key>, up_to: Option<&Key>) -> String {
+        let mut sql = format!("SELECT {list} FROM {}", self.name.quoted());
+        if let Some(Keyed { index, .. }) = &self.keyed {
+            sql += &format!(" FORCE INDEX ({}) WHERE TRUE", quote_identifier(&index.name));
+            for (key, is_upper) in [(after, false), (up_to, true)] {
+                sql.extend(key.map(|key| format!(" AND {}", index.condition(key, is_upper))));
+            }
+        }
+        sql
+    }
+
+    /// The key that ends a chunk of `rows` rows, or `None` if no more than that are left. The server walks only those.
+    pub fn chunk_end(&self, connection: &mut Connection, after: Option<&Key>, rows: u64) -> Result<Option<Key>, Error> {
+        let Some(Keyed { index, reader, columns, .. }) = &self.keyed else { return Ok(None) };
+        let mut sql = self.select_list(&columns.list, after, None);
+        // Sorting by a column that the index cuts short would sort the whole rest of the table. The index's own order
+        // is close enough, since any later key makes a correct end.
+        if !index.has_prefix {
+            let direction = |descending| if descending { " DESC" } else { "" };
+            let order = index.parts.iter().map(|part| {
+                format!(
+                    "{}.{}{}",
+                    quote_identifier(&self.name.table),
+                    quote_identifier(&part.column.name),
+                    direction(part.descending)
+                )
+            });
+            sql += &format!(" ORDER BY {}", order.collect::<Vec<_>>().join(", "));
+        }
+        let mut block = columns.present.clone();
+        let encode = |row: BinaryRow<'_>| columns.encode(row, &mut block).ok_or_else(|| self.changed());
+        select(connection, &format!("{sql} LIMIT 1 OFFSET {}", rows - 1), encode)?;
+        let (mut found, mut key) = (columns.rows(&block), Key::new());
+        if found.data.is_empty() {
+            return Ok(None);
+        }
+        reader.read(&mut found, &mut Vec::new(), &mut key).map_err(|_| self.changed())?;
+        Ok(Some(key))
+    }
+
+    /// The error for rows that do not fit the definition.
+    pub fn changed(&self) -> Error {
+        Error::Refused(format!(
+            "the rows of {} do not fit its definition; was it altered with sql_log_bin=0? Start again",
+            self.name
+        ))
+    }
+}
+
+/// Runs a SELECT whose text comes back as it is stored, and whose floats come back exact.
+pub(super) fn select(
+    connection: &mut Connection,
+    sql: &str,
+    each: impl FnMut(BinaryRow<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let statement = connection.prepare(sql)?;
+    connection.for_each_row(&statement, &[], each)?;
+    Ok(connection.close_statement(statement)?)
+}
+
+/// The columns that the server would put in a table map.
+fn logged_columns(definition: &schema::Table, server: ServerVersion) -> Vec<binlog::Column> {
+    let column = |kind, nullable| binlog::Column { kind, nullable, hint: ColumnHint::default() };
+    let logged = |defined: &schema::Column| match defined.data_type {
+        schema::DataType::Vector { dimensions } if server.is_mariadb() => {
+            ColumnType::VarChar { max_bytes: (4 * dimensions) as u16, compressed: false }
+        }
+        _ => logged_type(defined),
+    };
+    let mut columns: Vec<_> =
+        definition.columns.iter().map(|defined| column(logged(defined), defined.nullable)).collect();
+    if definition.system_versioned
+        && definition.columns.iter().all(|defined| defined.generated != Some(Generated::RowEnd))
+    {
+        columns.resize(columns.len() + 2, column(ColumnType::Timestamp { fraction_digits: 6 }, false));
+    }
+    columns
+}
+
+/// A definition may leave a collation to the server's default, so the server is asked.
+fn collations(name: &TableName, index: &Index, connection: &mut Connection) -> Result<Vec<Option<String>>, Error> {
+    let mut ask = |column: &str| {
+        connection.query_value(format!(
+            "SELECT COLLATION((SELECT {} FROM {} WHERE FALSE))",
+            quote_identifier(column),
+            name.quoted()
+        ))
+    };
+    Ok(index
+        .parts
+        .iter()
+        .map(|part| part.is_collated().then(|| ask(&part.column.name)).transpose())
+        .collect::<Result<_, _>>()?)
+}

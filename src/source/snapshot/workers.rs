@@ -1,0 +1,99 @@
+//! The threads that run the chunks' SELECTs, each on a connection of its own.
+
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use bytes::Bytes;
+
+use super::query::{TableQuery, select};
+use crate::source::Error;
+use crate::source::server::{self, Connection};
+use crate::source::stream::Remote;
+
+/// About the size of a batch, so that a chunk's blocks are formatted in parallel.
+const BLOCK_LEN: usize = 192 << 10;
+/// The first block is small, because it is what tells that the read view is open.
+const FIRST_BLOCK_LEN: usize = 1 << 10;
+/// A chunk aims at a quarter of this. One that passes it is read again in smaller chunks.
+pub(super) const MOST_CHUNK_BYTES: usize = 8 << 20;
+
+/// Makes text come back in its column's charset, and each SELECT see the latest commits and nothing else.
+pub(super) const SESSION: &str = "SET character_set_results = NULL, sql_mode = 'ALLOW_INVALID_DATES'; \
+     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
+
+/// Some of a chunk's rows.
+pub(super) struct Block {
+    /// The bitmap of the columns present, and then the images.
+    pub bytes: Bytes,
+    pub rows: u64,
+    pub is_last: bool,
+}
+
+struct Job {
+    query: Arc<TableQuery>,
+    sql: String,
+    blocks: SyncSender<Result<Block, Error>>,
+}
+
+/// The threads end once this is dropped and their chunks are abandoned.
+pub(super) struct Workers(Sender<Job>);
+
+impl Workers {
+    pub fn start(remote: &Remote, count: usize) -> Self {
+        let (sender, jobs) = mpsc::channel();
+        let jobs = Arc::new(Mutex::new(jobs));
+        for _ in 0..count {
+            let (remote, jobs) = (remote.clone(), jobs.clone());
+            thread::spawn(move || work(&remote, &jobs));
+        }
+        Self(sender)
+    }
+
+    /// Queues a SELECT. To abandon it, drop the receiver.
+    pub fn fetch(&self, query: &Arc<TableQuery>, sql: String) -> Receiver<Result<Block, Error>> {
+        let (blocks, receiver) = mpsc::sync_channel(MOST_CHUNK_BYTES / BLOCK_LEN / 2);
+        _ = self.0.send(Job { query: query.clone(), sql, blocks });
+        receiver
+    }
+}
+
+fn work(remote: &Remote, jobs: &Mutex<Receiver<Job>>) {
+    let connect = || {
+        let mut connection = remote.connect()?;
+        connection.execute(SESSION).map(|_| connection)
+    };
+    let mut connection = None;
+    while let Some(job) = jobs.lock().ok().and_then(|jobs| jobs.recv().ok()) {
+        let opened = connection.take().map_or_else(connect, Ok).map_err(Error::from);
+        connection = match opened.and_then(|mut connection| job.run(&mut connection).map(|()| connection)) {
+            Ok(connection) => Some(connection),
+            // The rest of the result is unread, so that connection is spent. Connecting now keeps the next job quick.
+            Err(error) => job.blocks.send(Err(error)).is_err().then(connect).and_then(Result::ok),
+        };
+    }
+}
+
+impl Job {
+    fn run(&self, connection: &mut Connection) -> Result<(), Error> {
+        let projection = &self.query.rows;
+        let send = |bytes: Vec<u8>, rows, is_last| {
+            self.blocks
+                .send(Ok(Block { bytes: bytes.into(), rows, is_last }))
+                .map_err(|_| Error::from(server::Error::Stopped))
+        };
+        let (mut bytes, mut rows, mut full) = (projection.present.clone(), 0, FIRST_BLOCK_LEN);
+        select(connection, &self.sql, |row| {
+            projection.encode(row, &mut bytes).ok_or_else(|| self.query.changed())?;
+            rows += 1;
+            if bytes.len() >= full {
+                let mut next = Vec::with_capacity(BLOCK_LEN + BLOCK_LEN / 8);
+                next.extend_from_slice(&projection.present);
+                full = BLOCK_LEN;
+                send(std::mem::replace(&mut bytes, next), std::mem::take(&mut rows), false)?;
+            }
+            Ok(())
+        })?;
+        send(bytes, rows, true)
+    }
+}

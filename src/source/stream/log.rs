@@ -1,0 +1,191 @@
+//! A server's dump, as segments with true positions.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+
+use super::Remote;
+use crate::binlog::{self, Event, EventType, Header, LogFormat, MAGIC, RawEvent};
+use crate::change::{self, Position, Segment};
+use crate::source::Error;
+use crate::source::server::{Dump, DumpOptions, DumpStart, ShutdownHandle};
+
+/// Heartbeats also pace an idle stream: its checkpoints, its status, and how soon it sees a request to stop.
+const HEARTBEAT: Duration = Duration::from_millis(200);
+const SEGMENT_LEN: usize = 256 << 10;
+/// Well clear of the small numbers that people give to servers.
+pub const RANDOM_IDS: RangeInclusive<u32> = 1 << 24..=i32::MAX as u32;
+pub(super) const FIRST_EVENT: u64 = MAGIC.len() as u64;
+
+pub(super) struct LogReader {
+    dump: Dump,
+    log: Log,
+}
+
+/// What is known of the dump so far.
+#[derive(Default)]
+struct Log {
+    format: LogFormat,
+    /// Where the next event stands.
+    position: Position,
+    /// Events before this offset of the first file are not wanted.
+    skip_to: u64,
+    /// The events since the last segment, which end at `position`.
+    events: BytesMut,
+    segments: VecDeque<Segment>,
+    /// The latest files, and when each was begun.
+    created: VecDeque<(Arc<str>, u32)>,
+    idle: bool,
+}
+
+impl LogReader {
+    pub fn open(remote: &Remote, start: &DumpStart, server_id: u32) -> Result<Self, Error> {
+        let mut options = DumpOptions::new(server_id);
+        (options.heartbeat, options.read_timeout) = (HEARTBEAT, remote.options.connect_timeout.max(5 * HEARTBEAT));
+        let (start, skip_to) = match start {
+            // The request has only 32 bits for the offset.
+            DumpStart::Position { file, position } if *position > u32::MAX.into() => {
+                (&DumpStart::Position { file: file.clone(), position: FIRST_EVENT }, *position)
+            }
+            _ => (start, 0),
+        };
+        Ok(Self { dump: remote.connect()?.dump(start, &options)?, log: Log { skip_to, ..Log::default() } })
+    }
+
+    /// A reader for a short look at the log, beside the stream's own.
+    pub fn glance(remote: &Remote, from: &Position) -> Result<Self, Error> {
+        Self::open(remote, &dump_from(from), fastrand::u32(RANDOM_IDS))
+    }
+
+    /// Waits for the next events, and takes all that have come, up to `limit`. A heartbeat gives an empty segment.
+    pub fn next(&mut self, limit: Option<&Position>) -> Result<Segment, Error> {
+        loop {
+            if let Some(segment) = self.log.segments.pop_front() {
+                return Ok(segment);
+            }
+            let mut event = self.dump.next_event()?;
+            while let Some(bytes) = event {
+                self.log.take(bytes).map_err(|cause| change::Error::new(self.log.position.clone(), cause))?;
+                let Position { file, offset } = &self.log.position;
+                let at_limit = limit.is_some_and(|limit| *offset >= limit.offset && *file == limit.file);
+                event =
+                    if at_limit || self.log.events.len() >= SEGMENT_LEN { None } else { self.dump.buffered_event() };
+            }
+            self.log.end_segment();
+        }
+    }
+
+    /// Whether the server had nothing more to send when it was last heard from.
+    pub fn is_idle(&self) -> bool {
+        self.log.idle
+    }
+
+    /// When a file that was read lately was begun.
+    pub fn file_created(&self, file: &str) -> Option<u32> {
+        self.log.created.iter().rfind(|(name, _)| **name == *file).map(|&(_, created)| created)
+    }
+
+    pub fn shutdown_handle(&self) -> ShutdownHandle {
+        self.dump.shutdown_handle()
+    }
+}
+
+pub(super) fn dump_from(position: &Position) -> DumpStart {
+    DumpStart::Position { file: position.file.to_string(), position: position.offset }
+}
+
+/// When the server began `file`, in seconds since 1970.
+pub(super) fn file_created(remote: &Remote, file: &str) -> Result<u32, Error> {
+    let mut reader = LogReader::glance(remote, &Position::new(file, FIRST_EVENT))?;
+    loop {
+        reader.next(None)?;
+        if let Some(&(_, created)) = reader.log.created.front() {
+            return Ok(created);
+        }
+    }
+}
+
+impl Log {
+    #[inline]
+    fn take(&mut self, event: &[u8]) -> Result<(), binlog::Error> {
+        let header =
+            Header::peek(event).filter(|header| header.len as usize == event.len()).ok_or(binlog::Error::Length)?;
+        self.idle = false;
+        match header.kind {
+            EventType::HEARTBEAT | EventType::HEARTBEAT_V2 => self.heartbeat(event)?,
+            EventType::ROTATE if header.timestamp == 0 || header.has(Header::ARTIFICIAL) => self.switch_file(event)?,
+            EventType::FORMAT_DESCRIPTION => self.describe(event)?,
+            // The server decrypts what it sends, and its made-up events stand nowhere in the file.
+            kind if kind == EventType::START_ENCRYPTION || header.has(Header::ARTIFICIAL) => {}
+            _ => {
+                // The header has only the low half of the end, or nothing. It differs from our count where the server
+                // has left transactions out.
+                let start = header.next_position.wrapping_sub(header.len);
+                let gap = if header.next_position == 0 { 0 } else { start.wrapping_sub(self.position.offset as u32) };
+                if gap > 0 {
+                    self.end_segment();
+                    self.position.offset += u64::from(gap);
+                }
+                if self.position.offset >= self.skip_to {
+                    self.events.extend_from_slice(event);
+                }
+                self.position.offset += u64::from(header.len);
+            }
+        }
+        Ok(())
+    }
+
+    fn end_segment(&mut self) {
+        if !self.events.is_empty() {
+            let bytes = self.events.split().freeze();
+            self.push_segment(bytes, self.position.offset);
+        }
+    }
+
+    fn push_segment(&mut self, bytes: bytes::Bytes, end: u64) {
+        let offset = end.saturating_sub(bytes.len() as u64);
+        self.segments.push_back(Segment { file: self.position.file.clone(), offset, bytes, stored_in: None });
+    }
+
+    fn heartbeat(&mut self, event: &[u8]) -> Result<(), binlog::Error> {
+        self.end_segment();
+        if let Event::Heartbeat { file, position: Some(offset) } = self.made_up(event)?.parse()?
+            && *file == *self.position.file
+        {
+            self.position.offset = self.position.offset.max(offset);
+        }
+        self.idle = true;
+        self.push_segment(bytes::Bytes::new(), self.position.offset.max(self.skip_to));
+        Ok(())
+    }
+
+    fn switch_file(&mut self, event: &[u8]) -> Result<(), binlog::Error> {
+        self.end_segment();
+        if let Event::Rotate { file, position } = self.made_up(event)?.parse()? {
+            self.skip_to = if self.position.file.is_empty() { self.skip_to } else { 0 };
+            self.position = Position::new(file, position);
+        }
+        Ok(())
+    }
+
+    /// Between two files, servers differ on whose checksum setting a made-up event follows.
+    fn made_up<'a>(&self, event: &'a [u8]) -> Result<RawEvent<'a>, binlog::Error> {
+        let read = |checksums| RawEvent::read(event, Some(LogFormat { checksums, ..self.format }));
+        read(true).or_else(|_| read(false))
+    }
+
+    fn describe(&mut self, event: &[u8]) -> Result<(), binlog::Error> {
+        self.end_segment();
+        let description = RawEvent::read(event, None)?;
+        self.format = description.format;
+        self.created.push_back((self.position.file.clone(), description.header.timestamp));
+        self.created.drain(..self.created.len().saturating_sub(16));
+        // When the dump starts in the middle of a file, the description is placed to end there.
+        self.position.offset = self.position.offset.max(FIRST_EVENT + event.len() as u64);
+        self.push_segment(bytes::Bytes::copy_from_slice(event), self.position.offset.max(self.skip_to));
+        Ok(())
+    }
+}

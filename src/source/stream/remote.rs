@@ -1,0 +1,64 @@
+//! The server that a stream reads, and the means to stop reading it.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::source::server::{ConnectOptions, Connection, Error, ShutdownHandle};
+
+/// Ends a [`Stream`](super::Stream) from another thread, after the transaction or chunk that it is delivering.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<(AtomicBool, Mutex<Option<ShutdownHandle>>)>);
+
+impl Stop {
+    /// Asks the stream to end.
+    pub fn request(&self) {
+        self.0.0.store(true, Ordering::SeqCst);
+        if let Some(dump) = &*self.0.1.lock().unwrap_or_else(PoisonError::into_inner) {
+            dump.shut_down();
+        }
+    }
+
+    /// Whether that has been asked.
+    pub fn is_requested(&self) -> bool {
+        self.0.0.load(Ordering::SeqCst)
+    }
+
+    /// For loops that wait on the server.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.is_requested() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// Sets the connection that a request must interrupt.
+    pub(super) fn watch(&self, dump: Option<ShutdownHandle>) {
+        *self.0.1.lock().unwrap_or_else(PoisonError::into_inner) = dump;
+    }
+}
+
+/// One particular server. Positions mean nothing on another, and an address can come to lead to another at any time.
+#[derive(Clone, Debug)]
+pub(crate) struct Remote {
+    pub options: ConnectOptions,
+    pub identity: String,
+    pub server_id: u32,
+    pub stop: Stop,
+}
+
+impl Remote {
+    /// Connects to whichever server has the address now.
+    pub fn reach(options: &ConnectOptions, stop: &Stop) -> Result<(Self, Connection), Error> {
+        let mut connection = Connection::open(options)?;
+        let identity = connection.identity()?;
+        let (options, stop) = (options.clone(), stop.clone());
+        Ok((Self { options, identity: identity.to_string(), server_id: identity.server_id, stop }, connection))
+    }
+
+    /// Another connection to the same server.
+    pub fn connect(&self) -> Result<Connection, Error> {
+        self.stop.check()?;
+        match Self::reach(&self.options, &self.stop)? {
+            (reached, connection) if reached.identity == self.identity => Ok(connection),
+            _ => Err(Error::Disconnected(io::Error::other("another server has taken its address"))),
+        }
+    }
+}

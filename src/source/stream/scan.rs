@@ -1,0 +1,112 @@
+//! Reading a stretch of log for what it says about schemas and transactions, and not for its rows.
+
+use foldhash::HashMap;
+
+use super::Remote;
+use super::log::LogReader;
+use crate::change::{
+    Batch, Checkpoint, Decoder, Entry, Filter, OnError, Op, OpSet, Options, Patterns, Position, Progress, Range,
+};
+use crate::schema::TableName;
+use crate::source::Error;
+
+/// Options that deliver all DDL and nothing else, and stop at nothing that can be passed.
+pub(super) fn ddl_only(range: Range) -> Options {
+    Options {
+        filter: Filter { databases: Patterns::new([".*"]).expect("the pattern is fixed"), ..Filter::default() },
+        range,
+        skip_ops: OpSet::ROWS,
+        on_bad_event: OnError::Skip,
+        on_schema_mismatch: OnError::Skip,
+        skip_unparseable_ddl: true,
+    }
+}
+
+/// A checkpoint that knows only where it is.
+pub(super) fn at(position: &Position) -> Checkpoint {
+    Checkpoint { position: Some(position.clone()), ..Checkpoint::default() }
+}
+
+/// Feeds `decoder` from its position up to `end`, or the end of its range, and returns how far the events went.
+pub(super) fn scan(
+    remote: &Remote,
+    decoder: &mut Decoder,
+    end: &Position,
+    mut each: impl FnMut(&Entry),
+) -> Result<Position, Error> {
+    let mut reached = decoder.position();
+    if reached >= *end {
+        return Ok(reached);
+    }
+    let (mut reader, mut batch) = (LogReader::glance(remote, &reached)?, Batch::default());
+    loop {
+        batch.clear();
+        let progress = decoder.fill(&mut batch)?;
+        batch.entries().iter().for_each(&mut each);
+        match progress {
+            Progress::BatchFull => {}
+            Progress::NeedsInput if reached < *end => {
+                remote.stop.check()?;
+                let segment = reader.next(Some(end))?;
+                reached = Position::new(segment.file.clone(), segment.offset + segment.bytes.len() as u64);
+                decoder.push(segment);
+            }
+            Progress::NeedsInput | Progress::RangeEnded => return Ok(reached),
+        }
+    }
+}
+
+/// Where DDL last touched each table, in some stretch of log.
+#[derive(Debug, Default)]
+pub(super) struct LastDdl {
+    /// By lower-case name, which errs on the side of finding DDL.
+    tables: HashMap<TableName, (TableName, Position)>,
+    /// DDL that may have touched any of a database's tables, or with no name any table at all.
+    sweeping: HashMap<Option<String>, Position>,
+    /// DDL that may have changed a database's default charset.
+    defaults: HashMap<String, Position>,
+}
+
+fn folded(name: &TableName) -> TableName {
+    TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
+}
+
+impl LastDdl {
+    pub fn note(&mut self, entry: &Entry) {
+        self.note_at(entry, &entry.origin.position);
+    }
+
+    pub fn note_at(&mut self, entry: &Entry, position: &Position) {
+        let Some(statement) = entry.statement().filter(|_| entry.op == Op::Ddl) else { return };
+        for table in &statement.tables {
+            self.tables.insert(folded(&table.name), (table.name.clone(), position.clone()));
+        }
+        if statement.tables.is_empty() {
+            let database = statement.database.to_lowercase();
+            self.defaults.insert(database.clone(), position.clone());
+            if statement.unlogged_rows {
+                self.sweeping.insert(Some(database).filter(|_| statement.understood), position.clone());
+            }
+        }
+    }
+
+    /// Whether DDL may have changed `table` after `position`.
+    pub fn touches(&self, table: &TableName, position: &Position) -> bool {
+        let table = folded(table);
+        let own = self.tables.get(&table).map(|(_, position)| position);
+        [own, self.sweeping.get(&Some(table.database)), self.sweeping.get(&None)]
+            .into_iter()
+            .flatten()
+            .any(|last| last > position)
+    }
+
+    /// Whether DDL may have changed the defaults of `database`.
+    pub fn touches_defaults(&self, database: &str) -> bool {
+        self.defaults.contains_key(&database.to_lowercase())
+    }
+
+    /// The tables that DDL has named.
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.values().map(|(name, _)| name)
+    }
+}
