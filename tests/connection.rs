@@ -209,7 +209,7 @@ fn logins(server: &Server) {
     let plugins: &[&str] = match server.version() {
         Version::MySql57 => &["mysql_native_password"],
         Version::MySql96 => &["caching_sha2_password", "sha256_password"],
-        Version::MariaDb => &["mysql_native_password"],
+        Version::MariaDb => &["mysql_native_password", "ed25519"],
         _ => &["mysql_native_password", "caching_sha2_password", "sha256_password"],
     };
     if server.version() == Version::MariaDb {

@@ -2,6 +2,8 @@
 
 use aws_lc_rs::digest::{self, Algorithm, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256};
 use aws_lc_rs::rsa::{OAEP_SHA1_MGF1SHA1, OaepPublicEncryptingKey, PublicEncryptingKey};
+use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
+use ed25519_dalek::{Digest, Sha512, VerifyingKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -15,7 +17,7 @@ pub enum AuthError {
     /// The account uses a plugin that is not implemented.
     #[error(
         "the account logs in with the plugin {0}, which rowtide does not have; use an account with \
-         caching_sha2_password, mysql_native_password, sha256_password or mysql_clear_password"
+         caching_sha2_password, mysql_native_password, sha256_password, ed25519 or mysql_clear_password"
     )]
     UnknownPlugin(String),
     /// The server asked for the password itself on a connection without TLS.
@@ -78,12 +80,13 @@ pub(super) enum Plugin {
     Native,
     CachingSha2,
     Sha256,
+    Ed25519,
     Clear,
 }
 
 impl Plugin {
     pub(super) fn named(name: &[u8]) -> Result<Self, AuthError> {
-        [Self::Native, Self::CachingSha2, Self::Sha256, Self::Clear]
+        [Self::Native, Self::CachingSha2, Self::Sha256, Self::Ed25519, Self::Clear]
             .into_iter()
             .find(|plugin| plugin.name().as_bytes() == name)
             .ok_or_else(|| AuthError::UnknownPlugin(printable(name)))
@@ -94,6 +97,7 @@ impl Plugin {
             Self::Native => "mysql_native_password",
             Self::CachingSha2 => "caching_sha2_password",
             Self::Sha256 => "sha256_password",
+            Self::Ed25519 => "client_ed25519",
             Self::Clear => "mysql_clear_password",
         }
     }
@@ -116,6 +120,7 @@ impl<'a> Exchange<'a> {
     pub(super) fn start(credentials: Credentials<'a>, plugin: Plugin, data: &[u8]) -> Result<(Self, Vec<u8>), Error> {
         let length = match plugin {
             Plugin::Clear => 0,
+            Plugin::Ed25519 => 32,
             _ => NONCE_LENGTH,
         };
         let nonce = data.get(..length).ok_or(ProtocolError::Malformed("login challenge"))?;
@@ -130,6 +135,11 @@ impl<'a> Exchange<'a> {
             Plugin::CachingSha2 => {
                 let once = hash(&SHA256, &[password]);
                 xor(&once, &hash(&SHA256, &[&hash(&SHA256, &[&once]), nonce]))
+            }
+            Plugin::Ed25519 => {
+                // MariaDB expands the password itself, where Ed25519 expands a seed of 32 bytes.
+                let key = ExpandedSecretKey::from_bytes(&Sha512::digest(password).into());
+                raw_sign::<Sha512>(&key, nonce, &VerifyingKey::from(&key)).to_bytes().to_vec()
             }
             Plugin::Sha256 | Plugin::Clear if credentials.channel == Channel::Tls => exchange.clear_password(),
             Plugin::Sha256 if password.is_empty() => exchange.clear_password(),
