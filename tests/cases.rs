@@ -13,12 +13,25 @@ use support::{Server, Version, rowtide, test_each_version};
 /// A way to get a recording's changes out of rowtide, with the check that they must pass.
 type Route = fn(&Server, &Recording) -> Result<(), String>;
 
-const ROUTES: &[(&str, Route)] = &[("decode", decode)];
+const ROUTES: &[(&str, Route)] = &[("decode", decode), ("stream", stream), ("snapshot", snapshot)];
 
 fn decode(server: &Server, recording: &Recording) -> Result<(), String> {
     let paths = recording.files().into_iter().map(|file| server.data_dir().join(file).display().to_string());
     let changes = changes(["decode".to_owned()].into_iter().chain(paths))?;
     recording.steps.iter().try_for_each(|step| step.check(&changes))
+}
+
+fn stream(server: &Server, recording: &Recording) -> Result<(), String> {
+    let changes = streamed(server, &format!("{}:4", recording.files()[0]))?;
+    recording.steps.iter().try_for_each(|step| step.check(&changes))
+}
+
+fn snapshot(server: &Server, recording: &Recording) -> Result<(), String> {
+    recording.contents.rows.check(&recording.contents.floats.net(&streamed(server, "snapshot")?))
+}
+
+fn streamed(server: &Server, startup: &str) -> Result<Vec<Change>, String> {
+    changes(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--chunk-size=3", "--startup", startup].map(String::from))
 }
 
 fn changes(args: impl IntoIterator<Item = String>) -> Result<Vec<Change>, String> {

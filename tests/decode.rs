@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::Stdio;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use support::{Run, Server, Version, command, rowtide, temp_dir, test_each_version};
 
 const SHOP: &str = "testdata/shop.binlog";
@@ -25,16 +25,6 @@ fn decode(paths: impl IntoIterator<Item: AsRef<Path>>, flags: &[&str]) -> Run {
 
 fn ops(run: Run) -> String {
     run.success().lines().iter().map(|line| line["op"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
-}
-
-fn afters(run: Run) -> Vec<Value> {
-    run.success().lines().iter().map(|line| line["after"].clone()).filter(Value::is_object).collect()
-}
-
-#[track_caller]
-fn assert_fails(run: &Run, status: i32, words: &[&str]) {
-    assert_eq!(run.status, Some(status), "{}", run.stderr);
-    assert!(words.iter().all(|word| run.stderr.contains(word)), "{}", run.stderr);
 }
 
 #[test]
@@ -63,7 +53,7 @@ fn filters_match_whole_names() {
     assert_eq!(ops(shop(&["--exclude-tables", "orders", "--skip-ops", "ddl,u"])), "c c");
     assert_eq!(ops(shop(&["--tables", "customer", "--skip-ops", "ddl"])), "");
     assert_eq!(ops(shop(&["--databases", "sho"])), "");
-    assert_fails(&shop(&["--tables", "*"]), 2, &["--tables", "regular expression"]);
+    shop(&["--tables", "*"]).fails( 2, &["--tables", "regular expression"]);
 }
 
 #[test]
@@ -96,16 +86,16 @@ fn times_are_local_unless_they_have_a_zone() {
     for start in
         ["2025-01-01 04:00:00", "2025/1/1 4:00", "20250101040000", "2025-01-01T01:00:00Z", "2025-01-01 01:00 UTC"]
     {
-        assert_eq!(afters(window(start, "2025-01-01T05:00:00")), [json!({"hour": 1})], "{start}");
+        assert_eq!(window(start, "2025-01-01T05:00:00").afters(), [json!({"hour": 1})], "{start}");
     }
-    assert_eq!(afters(window("2025-01-01", "20 minutes ago")).len(), 3);
-    assert_fails(&window("01/02/2025", "now"), 2, &["year first"]);
-    assert_fails(&window("2025-01-02", "2025-01-01"), 2, &["is after"]);
+    assert_eq!(window("2025-01-01", "20 minutes ago").afters().len(), 3);
+    window("01/02/2025", "now").fails( 2, &["year first"]);
+    window("2025-01-02", "2025-01-01").fails( 2, &["is after"]);
 }
 
 #[test]
 fn value_modes() {
-    let largest = |flags: &[&str]| afters(shop(&[&["--tables", "orders"], flags].concat()))[2].clone();
+    let largest = |flags: &[&str]| shop(&[&["--tables", "orders"], flags].concat()).afters()[2].clone();
     let row = largest(&[]);
     assert_eq!([&row["id"], &row["total"]], [&json!(u64::MAX), &json!("0.99")]);
     assert_eq!(row["customer"], "yB1OLrzySxqMPX5akfMMdw==");
@@ -114,11 +104,10 @@ fn value_modes() {
     assert_eq!(row["customer"], "c81d4e2ebcf24b1a8c3d7e5a91f30c77");
     let row = largest(&["--decimal", "precise", "--bigint-unsigned", "precise"]);
     assert_eq!([&row["id"], &row["total"]], ["AP//////////", "Yw=="]);
-    let run = shop(&["--bigint-unsigned", "long"]);
-    assert_fails(&run, 1, &["column `id` of shop.orders", "2^63-1"]);
+    let run = shop(&["--bigint-unsigned", "long"]).fails( 1, &["column `id` of shop.orders", "2^63-1"]);
     assert!(!run.stdout.contains("\"total\""), "nothing of that transaction is printed");
     let url_safe = decode(["testdata/types-8.4.binlog"], &["--binary", "base64-url-safe", "--tables", "strings"]);
-    assert_eq!(afters(url_safe)[0]["b"], "_wAAAA==");
+    assert_eq!(url_safe.afters()[0]["b"], "_wAAAA==");
 }
 
 #[test]
@@ -133,9 +122,9 @@ fn compressed_files_and_standard_input() {
         let piped = Run::of(command(["decode", "-"]).stdin(File::open(&path).unwrap())).success();
         assert_eq!(piped.stdout, expected.replace("shop.binlog", "stdin"));
         fs::write(&path, &bytes[..bytes.len() - 5]).unwrap();
-        assert_fails(&decode([&path], &[]), 1, &["shop.binlog:"]);
+        decode([&path], &[]).fails( 1, &["shop.binlog:"]);
     }
-    assert_fails(&decode(["absent.000001"], &[]), 1, &["absent.000001", "No such file"]);
+    decode(["absent.000001"], &[]).fails( 1, &["absent.000001", "No such file"]);
 }
 
 #[test]
@@ -143,20 +132,20 @@ fn a_file_that_holds_data_is_never_overwritten() {
     let folder = temp_dir();
     let path = folder.path().join("out.jsonl").display().to_string();
     assert_eq!(shop(&["--to", &path]).success().stdout, "");
-    assert_fails(&shop(&["--to", &path]), 1, &["already holds data"]);
+    shop(&["--to", &path]).fails( 1, &["already holds data"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), shop(&[]).stdout);
 }
 
 #[test]
 fn a_relay_log_without_its_neighbour_is_refused() {
-    assert_fails(&decode(["testdata/relay.000001"], &[]), 1, &["never ends"]);
-    assert_fails(&decode(["testdata/relay.000002"], &[]), 1, &["earlier file"]);
+    decode(["testdata/relay.000001"], &[]).fails( 1, &["never ends"]);
+    decode(["testdata/relay.000002"], &[]).fails( 1, &["earlier file"]);
 }
 
 #[test]
 fn statements_stop_the_run_unless_their_table_is_not_captured() {
     let log = ["testdata/statements-5.7.binlog"];
-    assert_fails(&decode(log, &[]), 1, &["logged as a statement", "binlog_format=ROW", "--on-bad-event"]);
+    decode(log, &[]).fails( 1, &["logged as a statement", "binlog_format=ROW", "--on-bad-event"]);
     assert!(decode(log, &["--on-bad-event", "warn"]).success().stderr.starts_with("warning: statements-5.7.binlog:"));
     assert_eq!(decode(log, &["--on-bad-event", "skip"]).success().stderr, "");
     assert_eq!(decode(log, &["--tables", "other"]).success().stderr, "");
@@ -185,13 +174,13 @@ fn series_of_files(version: Version) {
         assert_eq!(decode(&paths, &[]).success().stdout, whole.stdout, "{paths:?}");
     }
     assert_eq!(whole.lines().last().unwrap()["op"], "t");
-    let rows = afters(whole);
+    let rows = whole.afters();
     assert_eq!(
         rows[1..],
         [json!({"number": 2, "word": "two", "size": "s"}), json!({"number": 255, "word": "é", "size": "m"})]
     );
 
-    assert_fails(&decode([committed], &[]), 1, &["XA PREPARE"]);
+    decode([committed], &[]).fails( 1, &["XA PREPARE"]);
     assert!(decode([altered], &[]).success().stderr.contains("prepared but undecided"));
     let across_gap = decode([created, last], &[]);
     assert!(across_gap.stderr.contains("does not follow") && across_gap.stderr.matches("--schema DUMP").count() == 1);
@@ -201,7 +190,7 @@ fn series_of_files(version: Version) {
         }
         _ => json!({"@1": 255, "@2": "é", "@3": 2}),
     };
-    assert_eq!(afters(across_gap)[1], unknown);
+    assert_eq!(across_gap.afters()[1], unknown);
 
     let dump = temp_dir();
     let with_schema = |columns: &str, flags: &[&str]| {
@@ -209,10 +198,10 @@ fn series_of_files(version: Version) {
         fs::write(&path, format!("CREATE TABLE t ({columns}) CHARSET latin1;")).unwrap();
         decode([last], &[&["--schema", path.to_str().unwrap()], flags].concat())
     };
-    assert_eq!(afters(with_schema("number TINYINT UNSIGNED, word VARCHAR(5), size ENUM('s', 'm')", &[])), rows[2..]);
+    assert_eq!(with_schema("number TINYINT UNSIGNED, word VARCHAR(5), size ENUM('s', 'm')", &[]).afters(), rows[2..]);
     let stale = "number TINYINT UNSIGNED, size ENUM('s', 'm')";
-    assert_fails(&with_schema(stale, &[]), 1, &["t.t", "3 columns", "--on-schema-mismatch"]);
-    assert_eq!(afters(with_schema(stale, &["--on-schema-mismatch", "warn"])), [unknown]);
+    with_schema(stale, &[]).fails( 1, &["t.t", "3 columns", "--on-schema-mismatch"]);
+    assert_eq!(with_schema(stale, &["--on-schema-mismatch", "warn"]).afters(), [unknown]);
     assert_eq!(ops(with_schema(stale, &["--on-schema-mismatch", "skip"])), "t");
 }
 test_each_version!(series_of_files);
@@ -237,7 +226,7 @@ fn long_output_is_in_order_and_ends_quietly_when_the_pipe_closes() {
     let numbers = lines[40_000..].iter().map(|line| line["source"]["row"].as_u64().unwrap());
     assert!(numbers.eq(2..20_002), "rows count through a compressed transaction, whatever the filters");
     assert_eq!(
-        afters(decode(server.binlogs(), &["--tables", "other"])),
+        decode(server.binlogs(), &["--tables", "other"]).afters(),
         [json!({"id": 1}), json!({"id": 2}), json!({})]
     );
 
@@ -260,5 +249,5 @@ fn names_stay_text_and_passwords_stay_out() {
         !run.stdout.contains("hunter2") && !run.stderr.contains('\u{1b}') && run.stderr.lines().count() == 1,
         "{run:?}"
     );
-    assert_eq!(afters(run), [json!({name: 1})]);
+    assert_eq!(run.afters(), [json!({name: 1})]);
 }

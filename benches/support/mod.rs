@@ -15,9 +15,14 @@ pub fn source(log: &Bytes) -> Files {
     Files::new(vec![Input::Memory("binlog.000001".into(), log.clone())], Decoder::default())
 }
 
+fn consume<T>(count: u64, item: T) -> u64 {
+    black_box(&item);
+    count + 1
+}
+
 /// Frames and verifies every event.
 pub fn frame(log: &Bytes) -> u64 {
-    Events::new(log).unwrap().map(|event| black_box(event.unwrap())).count() as u64
+    Events::new(log).unwrap().fold(0, |count, event| consume(count, event.unwrap()))
 }
 
 /// Decodes every value of every committed row.
@@ -47,7 +52,7 @@ pub fn decode_with_mysql_common(log: &Bytes) -> u64 {
 fn count_rows(event: &Event, reader: &mut EventStreamReader) -> u64 {
     match event.read_data().unwrap() {
         Some(EventData::RowsEvent(rows)) => {
-            rows.rows(reader.get_tme(rows.table_id()).unwrap()).map(|row| black_box(row.unwrap())).count() as u64
+            rows.rows(reader.get_tme(rows.table_id()).unwrap()).fold(0, |count, row| consume(count, row.unwrap()))
         }
         Some(EventData::TransactionPayloadEvent(payload)) => {
             let (mut events, mut rows) = (payload.decompressed().unwrap(), 0);

@@ -41,6 +41,19 @@ impl Run {
         self
     }
 
+    /// Fails the test unless the exit code was `status` and the message has all of `words`.
+    #[track_caller]
+    pub fn fails(self, status: i32, words: &[&str]) -> Self {
+        assert!(self.status == Some(status) && words.iter().all(|word| self.stderr.contains(word)), "{:?}: {}", self.status, self.stderr);
+        self
+    }
+
+    /// The rows that were read, inserted or updated, after a successful run.
+    #[track_caller]
+    pub fn afters(self) -> Vec<serde_json::Value> {
+        self.success().lines().iter().map(|line| line["after"].clone()).filter(|row| row.is_object()).collect()
+    }
+
     /// Each line of output as JSON.
     #[track_caller]
     pub fn lines(&self) -> Vec<serde_json::Value> {

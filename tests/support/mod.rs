@@ -9,6 +9,9 @@ pub mod case;
 mod command;
 #[cfg(feature = "cli")]
 pub mod oracle;
+#[cfg(feature = "cli")]
+pub mod live;
+pub mod proxy;
 mod server;
 
 #[cfg(feature = "cli")]

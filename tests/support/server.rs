@@ -86,6 +86,24 @@ impl Server {
         Self { version, port, data_dir }
     }
 
+    /// Like [`Self::start`], with GTIDs on.
+    pub fn with_gtids(version: Version, options: &[&str]) -> Self {
+        let gtids: &[&str] = if version == Version::MariaDb { &[] } else { &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] };
+        Self::start(version, &[gtids, options].concat())
+    }
+
+    /// Deletes the logs before `file`. A server keeps those that a reader has open, so this waits for readers to go.
+    pub fn purge_logs_before(&self, file: &str) {
+        for _ in 0..300 {
+            _ = self.connect().query_drop(format!("PURGE BINARY LOGS TO '{file}'"));
+            if self.binlogs()[0].ends_with(file) {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        panic!("the logs before {file} are still in use");
+    }
+
     pub fn version(&self) -> Version {
         self.version
     }
