@@ -31,7 +31,10 @@ fn snapshot(server: &Server, recording: &Recording) -> Result<(), String> {
 }
 
 fn streamed(server: &Server, startup: &str) -> Result<Vec<Change>, String> {
-    changes(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--chunk-size=3", "--startup", startup].map(String::from))
+    changes(
+        ["stream", &server.url(), "--no-defaults", "--until-caught-up", "--chunk-size=3", "--startup", startup]
+            .map(String::from),
+    )
 }
 
 fn changes(args: impl IntoIterator<Item = String>) -> Result<Vec<Change>, String> {

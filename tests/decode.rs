@@ -53,7 +53,7 @@ fn filters_match_whole_names() {
     assert_eq!(ops(shop(&["--exclude-tables", "orders", "--skip-ops", "ddl,u"])), "c c");
     assert_eq!(ops(shop(&["--tables", "customer", "--skip-ops", "ddl"])), "");
     assert_eq!(ops(shop(&["--databases", "sho"])), "");
-    shop(&["--tables", "*"]).fails( 2, &["--tables", "regular expression"]);
+    shop(&["--tables", "*"]).fails(2, &["--tables", "regular expression"]);
 }
 
 #[test]
@@ -89,8 +89,8 @@ fn times_are_local_unless_they_have_a_zone() {
         assert_eq!(window(start, "2025-01-01T05:00:00").afters(), [json!({"hour": 1})], "{start}");
     }
     assert_eq!(window("2025-01-01", "20 minutes ago").afters().len(), 3);
-    window("01/02/2025", "now").fails( 2, &["year first"]);
-    window("2025-01-02", "2025-01-01").fails( 2, &["is after"]);
+    window("01/02/2025", "now").fails(2, &["year first"]);
+    window("2025-01-02", "2025-01-01").fails(2, &["is after"]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn value_modes() {
     assert_eq!(row["customer"], "c81d4e2ebcf24b1a8c3d7e5a91f30c77");
     let row = largest(&["--decimal", "precise", "--bigint-unsigned", "precise"]);
     assert_eq!([&row["id"], &row["total"]], ["AP//////////", "Yw=="]);
-    let run = shop(&["--bigint-unsigned", "long"]).fails( 1, &["column `id` of shop.orders", "2^63-1"]);
+    let run = shop(&["--bigint-unsigned", "long"]).fails(1, &["column `id` of shop.orders", "2^63-1"]);
     assert!(!run.stdout.contains("\"total\""), "nothing of that transaction is printed");
     let url_safe = decode(["testdata/types-8.4.binlog"], &["--binary", "base64-url-safe", "--tables", "strings"]);
     assert_eq!(url_safe.afters()[0]["b"], "_wAAAA==");
@@ -122,9 +122,9 @@ fn compressed_files_and_standard_input() {
         let piped = Run::of(command(["decode", "-"]).stdin(File::open(&path).unwrap())).success();
         assert_eq!(piped.stdout, expected.replace("shop.binlog", "stdin"));
         fs::write(&path, &bytes[..bytes.len() - 5]).unwrap();
-        decode([&path], &[]).fails( 1, &["shop.binlog:"]);
+        decode([&path], &[]).fails(1, &["shop.binlog:"]);
     }
-    decode(["absent.000001"], &[]).fails( 1, &["absent.000001", "No such file"]);
+    decode(["absent.000001"], &[]).fails(1, &["absent.000001", "No such file"]);
 }
 
 #[test]
@@ -132,20 +132,20 @@ fn a_file_that_holds_data_is_never_overwritten() {
     let folder = temp_dir();
     let path = folder.path().join("out.jsonl").display().to_string();
     assert_eq!(shop(&["--to", &path]).success().stdout, "");
-    shop(&["--to", &path]).fails( 1, &["already holds data"]);
+    shop(&["--to", &path]).fails(1, &["already holds data"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), shop(&[]).stdout);
 }
 
 #[test]
 fn a_relay_log_without_its_neighbour_is_refused() {
-    decode(["testdata/relay.000001"], &[]).fails( 1, &["never ends"]);
-    decode(["testdata/relay.000002"], &[]).fails( 1, &["earlier file"]);
+    decode(["testdata/relay.000001"], &[]).fails(1, &["never ends"]);
+    decode(["testdata/relay.000002"], &[]).fails(1, &["earlier file"]);
 }
 
 #[test]
 fn statements_stop_the_run_unless_their_table_is_not_captured() {
     let log = ["testdata/statements-5.7.binlog"];
-    decode(log, &[]).fails( 1, &["logged as a statement", "binlog_format=ROW", "--on-bad-event"]);
+    decode(log, &[]).fails(1, &["logged as a statement", "binlog_format=ROW", "--on-bad-event"]);
     assert!(decode(log, &["--on-bad-event", "warn"]).success().stderr.starts_with("warning: statements-5.7.binlog:"));
     assert_eq!(decode(log, &["--on-bad-event", "skip"]).success().stderr, "");
     assert_eq!(decode(log, &["--tables", "other"]).success().stderr, "");
@@ -180,7 +180,7 @@ fn series_of_files(version: Version) {
         [json!({"number": 2, "word": "two", "size": "s"}), json!({"number": 255, "word": "é", "size": "m"})]
     );
 
-    decode([committed], &[]).fails( 1, &["XA PREPARE"]);
+    decode([committed], &[]).fails(1, &["XA PREPARE"]);
     assert!(decode([altered], &[]).success().stderr.contains("prepared but undecided"));
     let across_gap = decode([created, last], &[]);
     assert!(across_gap.stderr.contains("does not follow") && across_gap.stderr.matches("--schema DUMP").count() == 1);
@@ -200,7 +200,7 @@ fn series_of_files(version: Version) {
     };
     assert_eq!(with_schema("number TINYINT UNSIGNED, word VARCHAR(5), size ENUM('s', 'm')", &[]).afters(), rows[2..]);
     let stale = "number TINYINT UNSIGNED, size ENUM('s', 'm')";
-    with_schema(stale, &[]).fails( 1, &["t.t", "3 columns", "--on-schema-mismatch"]);
+    with_schema(stale, &[]).fails(1, &["t.t", "3 columns", "--on-schema-mismatch"]);
     assert_eq!(with_schema(stale, &["--on-schema-mismatch", "warn"]).afters(), [unknown]);
     assert_eq!(ops(with_schema(stale, &["--on-schema-mismatch", "skip"])), "t");
 }

@@ -26,11 +26,17 @@ fn insert(server: &Server, ids: std::ops::Range<u64>, pad: usize) {
 #[track_caller]
 fn assert_counts_to(job: &Job, end: u64) {
     let ids = job.ids();
-    assert!(ids.iter().copied().eq(0..end), "{} rows of {end}; first wrong: {:?}", ids.len(), ids.iter().zip(0..).find(|(id, at)| *id != at));
+    assert!(
+        ids.iter().copied().eq(0..end),
+        "{} rows of {end}; first wrong: {:?}",
+        ids.len(),
+        ids.iter().zip(0..).find(|(id, at)| *id != at)
+    );
 }
 
 fn kills_at_random_moments(version: Version) {
-    let (server, job, done) = (Server::start(version, &["--max-binlog-size=200000"]), Job::new(), AtomicBool::new(false));
+    let (server, job, done) =
+        (Server::start(version, &["--max-binlog-size=200000"]), Job::new(), AtomicBool::new(false));
     let url = reader_url(&server);
     server.execute(TABLE);
     job.catch_up(&url, LATEST).success();
@@ -104,7 +110,10 @@ fn a_full_disk_loses_nothing() {
     // A limit on file size makes writes fail part-way, as a full disk does.
     let stream = job.command(&server.url(), LATEST);
     let mut limited = Command::new("bash");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "-"]).arg(stream.get_program()).args(stream.get_args());
+    limited
+        .args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "-"])
+        .arg(stream.get_program())
+        .args(stream.get_args());
     Run::of(&mut limited).fails(1, &["cannot write to"]);
     job.catch_up(&server.url(), LATEST).success();
     assert_counts_to(&job, 100);
@@ -116,7 +125,8 @@ fn a_stalled_consumer_is_waited_for() {
     server.execute(TABLE);
     let start = server.position().to_string();
     (0..30).for_each(|batch| insert(&server, 20 * batch..20 * batch + 20, 60_000));
-    let mut command = support::command(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--startup", &start]);
+    let mut command =
+        support::command(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--startup", &start]);
     let child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
     thread::sleep(Duration::from_secs(3));
     let run = Run::from(child.wait_with_output().unwrap()).success();

@@ -33,7 +33,11 @@ const KEYS: &[(&str, &str, &str)] = &[
     ("prefix", "id TEXT, PRIMARY KEY (id(6))", "CONCAT(ELT(1 + # % 2, 'k', 'L'), #, ' and a tail')"),
     ("blob_prefix", "id BLOB, PRIMARY KEY (id(4))", "UNHEX(SHA2(#, 256))"),
     ("members", "id ENUM('z', 'a', '3', 'm'), id2 INT, PRIMARY KEY (id, id2)", "1 + # % 4, #"),
-    ("pair", "id VARCHAR(3), id2 DATETIME(3), PRIMARY KEY (id, id2 DESC)", "ELT(1 + # % 3, 'a', 'B', 'c'), '2025-01-01' + INTERVAL # * 1000 MICROSECOND"),
+    (
+        "pair",
+        "id VARCHAR(3), id2 DATETIME(3), PRIMARY KEY (id, id2 DESC)",
+        "ELT(1 + # % 3, 'a', 'B', 'c'), '2025-01-01' + INTERVAL # * 1000 MICROSECOND",
+    ),
     ("amounts", "id DECIMAL(30, 12), id2 FLOAT, PRIMARY KEY (id, id2)", "(# % 9 - 4) / 3, (# - 100) / 7"),
     ("clock", "id TIME(1), id2 BIT(9), PRIMARY KEY (id, id2)", "SEC_TO_TIME((# % 20 - 10) * 50000.5), #"),
     ("uniq", "id TIMESTAMP NOT NULL DEFAULT '2000-01-01', UNIQUE KEY (id)", "'2025-03-30' + INTERVAL # MINUTE"),
@@ -47,7 +51,8 @@ fn tables(version: Version) -> Vec<(&'static str, &'static str, &'static str)> {
 fn create_tables(server: &Server) {
     let mut sql = "DROP DATABASE IF EXISTS t; CREATE DATABASE t; USE t;".to_owned();
     for (name, key, values) in tables(server.version()) {
-        let rows: Vec<_> = (0..ROWS).map(|row| format!("(0, {})", values.replace('#', &(2 * row).to_string()))).collect();
+        let rows: Vec<_> =
+            (0..ROWS).map(|row| format!("(0, {})", values.replace('#', &(2 * row).to_string()))).collect();
         sql += &format!("CREATE TABLE `{name}` (n INT, {key}); INSERT INTO `{name}` VALUES {};", rows.join(", "));
     }
     server.execute(&(sql + "CREATE TABLE heap (n INT); INSERT INTO heap VALUES (1), (1), (2), (NULL)"));
@@ -70,7 +75,9 @@ fn write(server: &Server, seed: u64, done: &AtomicBool) {
                 2 => format!("UPDATE `{name}` SET n = n + 1 {some}"),
                 3 => format!("DELETE FROM `{name}` {some} LIMIT 1"),
                 4 if columns == "id" => format!("UPDATE `{name}` SET id = {moved} {some} LIMIT 1"),
-                5 if name == "words" => format!("UPDATE words SET id = IF(BINARY id = UPPER(id), LOWER(id), UPPER(id)) {some}"),
+                5 if name == "words" => {
+                    format!("UPDATE words SET id = IF(BINARY id = UPPER(id), LOWER(id), UPPER(id)) {some}")
+                }
                 6 if name == "pair" => format!("UPDATE pair SET id = 'b' {some}"),
                 7 if name == "sparse" => "INSERT INTO heap VALUES (3)".into(),
                 _ => continue,
@@ -82,7 +89,10 @@ fn write(server: &Server, seed: u64, done: &AtomicBool) {
         }
         match xa {
             None => session.query_drop("COMMIT").unwrap(),
-            Some(id) if ["END", "PREPARE", "COMMIT"].iter().all(|step| session.query_drop(format!("XA {step} {id}")).is_ok()) => {}
+            Some(id)
+                if ["END", "PREPARE", "COMMIT"]
+                    .iter()
+                    .all(|step| session.query_drop(format!("XA {step} {id}")).is_ok()) => {}
             Some(id) => session.query_drop(format!("XA ROLLBACK {id}")).unwrap(),
         }
     }
@@ -109,7 +119,12 @@ fn with_writers<T>(count: u64, write: impl Fn(u64, &AtomicBool) + Sync, work: im
 /// Options that hold each commit between its log write and its becoming visible.
 fn slow_commits(version: Version) -> &'static [&'static str] {
     match version {
-        Version::MariaDb => &["--binlog-commit-wait-count=9", "--binlog-commit-wait-usec=2000", "--sync-binlog=1", "--transaction-isolation=READ-COMMITTED"],
+        Version::MariaDb => &[
+            "--binlog-commit-wait-count=9",
+            "--binlog-commit-wait-usec=2000",
+            "--sync-binlog=1",
+            "--transaction-isolation=READ-COMMITTED",
+        ],
         _ => &["--binlog-group-commit-sync-delay=5000", "--transaction-isolation=READ-COMMITTED"],
     }
 }
@@ -120,21 +135,27 @@ fn writers_and_kills(server: &Server) {
         create_tables(server);
         let (job, mut random) = (Job::new(), Rng::with_seed(round));
         let flags = ["--chunk-size=7", "--parallelism=3"];
-        with_writers(4, |writer, done| write(server, 100 * round + writer, done), || {
-            // A stop stores a checkpoint in mid-table, and a kill then goes back to it.
-            for attempt in 0..6 {
-                let (written, mut running) = (job.output().len(), job.start(&url, &flags));
-                running.until(|_| job.output().len() > written + 20_000 || job.checkpoint()["snapshot"] == serde_json::json!([]));
-                thread::sleep(Duration::from_millis(random.u64(..30)));
-                if attempt % 2 == 0 {
-                    running.signal("TERM");
-                    running.wait().success();
-                } else {
-                    running.kill();
+        with_writers(
+            4,
+            |writer, done| write(server, 100 * round + writer, done),
+            || {
+                // A stop stores a checkpoint in mid-table, and a kill then goes back to it.
+                for attempt in 0..6 {
+                    let (written, mut running) = (job.output().len(), job.start(&url, &flags));
+                    running.until(|_| {
+                        job.output().len() > written + 20_000 || job.checkpoint()["snapshot"] == serde_json::json!([])
+                    });
+                    thread::sleep(Duration::from_millis(random.u64(..30)));
+                    if attempt % 2 == 0 {
+                        running.signal("TERM");
+                        running.wait().success();
+                    } else {
+                        running.kill();
+                    }
                 }
-            }
-            job.catch_up(&url, &flags).success();
-        });
+                job.catch_up(&url, &flags).success();
+            },
+        );
         job.catch_up(&url, &flags).success();
         check_strict_changelog(&job.output(), server, "t").unwrap_or_else(|problem| panic!("round {round}: {problem}"));
     }
@@ -160,13 +181,27 @@ fn contended_snapshot(server: &Server, without_barrier: bool) -> Result<(), Stri
     let update = |writer, done: &AtomicBool| {
         let mut session = server.connect();
         while !done.load(Ordering::Relaxed) {
-            session.query_drop(format!("UPDATE t.t SET n = n + 1 WHERE id BETWEEN {} AND {}", 16 * writer, 16 * writer + 15)).unwrap();
+            session
+                .query_drop(format!(
+                    "UPDATE t.t SET n = n + 1 WHERE id BETWEEN {} AND {}",
+                    16 * writer,
+                    16 * writer + 15
+                ))
+                .unwrap();
         }
     };
     let (job, mut format) = (Job::new(), Json::default());
     let mut run = |options: StreamOptions| {
-        let pipe = Writer::<Box<dyn std::io::Write + Send>>::new("out", Box::new(std::fs::File::options().append(true).create(true).open(job.path("out")).unwrap()));
-        let (mut sink, saved) = rowtide::sink::Checkpointed::to_pipe(rowtide::sink::StateDir::open(&job.path("state")).unwrap(), pipe, "json").unwrap();
+        let pipe = Writer::<Box<dyn std::io::Write + Send>>::new(
+            "out",
+            Box::new(std::fs::File::options().append(true).create(true).open(job.path("out")).unwrap()),
+        );
+        let (mut sink, saved) = rowtide::sink::Checkpointed::to_pipe(
+            rowtide::sink::StateDir::open(&job.path("state")).unwrap(),
+            pipe,
+            "json",
+        )
+        .unwrap();
         Pipeline::default().run(&mut Stream::open(options, saved).unwrap(), &mut format, &mut sink).unwrap();
     };
     with_writers(4, update, || run(options.clone()));
@@ -189,12 +224,25 @@ fn chunks_use_the_index(version: Version) {
     create_tables(&server);
     let reads = || {
         let counters = server.connect().query::<(String, u64), _>("SHOW GLOBAL STATUS LIKE 'Handler_read%'").unwrap();
-        counters.into_iter().filter(|(name, _)| name.ends_with("read_next") || name.ends_with("read_prev")).map(|(_, count)| count).sum::<u64>()
+        counters
+            .into_iter()
+            .filter(|(name, _)| name.ends_with("read_next") || name.ends_with("read_prev"))
+            .map(|(_, count)| count)
+            .sum::<u64>()
     };
     for (name, ..) in tables(version) {
         let [whole, chunked] = ["1000", "4"].map(|chunk_size| {
             let before = reads();
-            let run = rowtide(["stream", &server.url(), "--no-defaults", "--startup=snapshot", "--tables", name, "--chunk-size", chunk_size]);
+            let run = rowtide([
+                "stream",
+                &server.url(),
+                "--no-defaults",
+                "--startup=snapshot",
+                "--tables",
+                name,
+                "--chunk-size",
+                chunk_size,
+            ]);
             assert_eq!(run.success().lines().len(), ROWS as usize, "{name}");
             reads() - before
         });
@@ -206,13 +254,31 @@ test_each_version!(chunks_use_the_index);
 
 fn rows_print_as_in_the_log(version: Version) {
     let server = Server::start(version, &[]);
-    server.execute(&format!("CREATE DATABASE t; USE t; {}", include_str!("../testdata/types.sql").split("BEGIN;").next().unwrap()));
+    server.execute(&format!(
+        "CREATE DATABASE t; USE t; {}",
+        include_str!("../testdata/types.sql").split("BEGIN;").next().unwrap()
+    ));
     server.execute("SET GLOBAL time_zone = '+05:45', GLOBAL sql_mode = 'ANSI,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES,NO_ZERO_DATE'");
     let modes = ["--binary=hex", "--decimal=precise", "--bigint-unsigned=string", "--exclude-columns=id"];
     for flags in [&[][..], &modes] {
         let [logged, read] = ["earliest", "snapshot"].map(|startup| {
-            let run = rowtide([&["stream", &server.url(), "--no-defaults", "--until-caught-up", "--skip-ops=ddl", "--startup", startup], flags].concat());
-            let after = |line: &str| line[line.find(r#""after""#).unwrap()..line.rfind(r#","ts_ms""#).unwrap()].to_owned();
+            let run = rowtide(
+                [
+                    &[
+                        "stream",
+                        &server.url(),
+                        "--no-defaults",
+                        "--until-caught-up",
+                        "--skip-ops=ddl",
+                        "--startup",
+                        startup,
+                    ],
+                    flags,
+                ]
+                .concat(),
+            );
+            let after =
+                |line: &str| line[line.find(r#""after""#).unwrap()..line.rfind(r#","ts_ms""#).unwrap()].to_owned();
             run.success().stdout.lines().map(after).collect::<std::collections::BTreeSet<_>>()
         });
         assert_eq!((read.len(), read), (6, logged));
@@ -246,23 +312,36 @@ fn ddl_during_a_snapshot() {
     let server = Server::start(Version::MySql84, &[]);
     let truncations = |job: &Job| job.lines().iter().filter(|line| line["op"] == "t").count();
     let run = |sql: &str| {
-        server.execute(&format!("DROP DATABASE IF EXISTS t; CREATE DATABASE t; {}", fill("a", "id INT PRIMARY KEY", 1000, 1000)));
+        server.execute(&format!(
+            "DROP DATABASE IF EXISTS t; CREATE DATABASE t; {}",
+            fill("a", "id INT PRIMARY KEY", 1000, 1000)
+        ));
         interrupt(&server, &[], sql)
     };
     let job = run("ALTER TABLE t.a ADD extra INT DEFAULT 7 FIRST");
     assert!(job.ids().into_iter().eq(1..=1000), "the rows already out are not read again");
     let lines = job.lines();
     let (before, after) = lines.split_at(lines.iter().position(|line| line["op"] == "ddl").unwrap());
-    assert!(before.iter().all(|line| line["after"]["extra"].is_null()) && after[1..].iter().all(|line| line["after"]["extra"] == 7));
+    assert!(
+        before.iter().all(|line| line["after"]["extra"].is_null())
+            && after[1..].iter().all(|line| line["after"]["extra"] == 7)
+    );
 
     for (sql, expected) in [
         ("TRUNCATE t.a; INSERT INTO t.a VALUES (999, 'new')", 1),
         ("ALTER TABLE t.a MODIFY id VARCHAR(9)", 1),
-        ("CREATE TABLE t.b LIKE t.a; INSERT INTO t.b SELECT * FROM t.a WHERE id % 2; RENAME TABLE t.a TO t.c, t.b TO t.a, t.c TO t.b", 2),
+        (
+            "CREATE TABLE t.b LIKE t.a; INSERT INTO t.b SELECT * FROM t.a WHERE id % 2; RENAME TABLE t.a TO t.c, t.b TO t.a, t.c TO t.b",
+            2,
+        ),
         ("DROP TABLE t.a; CREATE TABLE t.a (id INT PRIMARY KEY); INSERT INTO t.a VALUES (1), (999)", 1),
     ] {
         let job = run(sql);
-        assert_eq!((check_strict_changelog(&job.output(), &server, "t"), truncations(&job)), (Ok(()), expected), "{sql}");
+        assert_eq!(
+            (check_strict_changelog(&job.output(), &server, "t"), truncations(&job)),
+            (Ok(()), expected),
+            "{sql}"
+        );
     }
     assert_eq!(run("DROP DATABASE t").lines().last().unwrap()["op"], "ddl");
 }
@@ -270,20 +349,30 @@ fn ddl_during_a_snapshot() {
 #[test]
 fn tables_that_newly_match_get_their_own_snapshot() {
     let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
-    server.execute(&format!("CREATE DATABASE t; {} {}", fill("a", "id INT PRIMARY KEY", 9, 1), fill("b", "id INT PRIMARY KEY", 9, 1)));
+    server.execute(&format!(
+        "CREATE DATABASE t; {} {}",
+        fill("a", "id INT PRIMARY KEY", 9, 1),
+        fill("b", "id INT PRIMARY KEY", 9, 1)
+    ));
     for tables in ["a", "a|b", "b", "a|b"] {
         server.execute("UPDATE t.a SET id = id + 100 LIMIT 2; UPDATE t.b SET pad = CONCAT(pad, 'y')");
         job.catch_up(&server.url(), &["--tables", tables]).success();
     }
     check_strict_changelog(&job.output(), &server, "t").unwrap();
-    let count = |op: &str, table: &str| job.lines().iter().filter(|line| line["op"] == op && line["source"]["table"] == table).count();
+    let count = |op: &str, table: &str| {
+        job.lines().iter().filter(|line| line["op"] == op && line["source"]["table"] == table).count()
+    };
     assert_eq!([count("r", "b"), count("t", "b"), count("r", "a"), count("t", "a")], [9, 0, 18, 1]);
 }
 
 #[test]
 fn large_rows_and_large_keyless_tables_survive_a_cut() {
     let server = Server::start(Version::MySql80, &[]);
-    server.execute(&format!("CREATE DATABASE t; {} {}", fill("wide", "id INT PRIMARY KEY", 40, 300_000), fill("heap", "n INT", 200, 100_000)));
+    server.execute(&format!(
+        "CREATE DATABASE t; {} {}",
+        fill("wide", "id INT PRIMARY KEY", 40, 300_000),
+        fill("heap", "n INT", 200, 100_000)
+    ));
     let proxy = Proxy::start(server.port());
     for (table, cut_after, truncations) in [("wide", 15_000_000, 0), ("heap", 17_000_000, 1)] {
         let job = Job::new();
@@ -304,7 +393,9 @@ fn a_busy_keyless_table_waits_for_a_pause_or_takes_a_lock() {
     let insert = |_, done: &AtomicBool| {
         let mut session = server.connect();
         while !done.load(Ordering::Relaxed) {
-            session.query_drop("INSERT INTO t.heap VALUES (1); DELETE FROM t.heap LIMIT 1; INSERT INTO t.heap VALUES (2)").unwrap_or(());
+            session
+                .query_drop("INSERT INTO t.heap VALUES (1); DELETE FROM t.heap LIMIT 1; INSERT INTO t.heap VALUES (2)")
+                .unwrap_or(());
         }
     };
     let (waiting, locking) = (Job::new(), Job::new());

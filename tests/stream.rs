@@ -29,15 +29,20 @@ fn startup_modes(version: Version) {
     server.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY); INSERT INTO t.t VALUES (1); FLUSH LOGS");
     server.execute("INSERT INTO t.t VALUES (2)");
     let (position, seen, later) = (server.position(), gtids(), jiff::Timestamp::now().as_second() + 3600);
-    server.execute(&format!("SET timestamp = {later}; INSERT INTO t.t VALUES (3); FLUSH LOGS; INSERT INTO t.t VALUES (4)"));
-    let ids = |startup: &str| stream(&url, startup).afters().iter().map(|row| row["id"].as_u64().unwrap()).collect::<Vec<_>>();
+    server.execute(&format!(
+        "SET timestamp = {later}; INSERT INTO t.t VALUES (3); FLUSH LOGS; INSERT INTO t.t VALUES (4)"
+    ));
+    let ids = |startup: &str| {
+        stream(&url, startup).afters().iter().map(|row| row["id"].as_u64().unwrap()).collect::<Vec<_>>()
+    };
     assert_eq!(ids("earliest"), [1, 2, 3, 4]);
     assert_eq!(ids("initial"), [1, 2, 3, 4]);
     assert_eq!(ids("latest"), [0; 0]);
     assert_eq!(ids(&position.to_string()), [3, 4]);
     assert_eq!(ids(&format!("gtid:{seen}")), [3, 4]);
     assert_eq!(ids(&format!("gtid:{}", gtids())), [0; 0]);
-    let stop = rowtide(["stream", &url, "--no-defaults", "--startup=earliest", "--stop-position", &position.to_string()]);
+    let stop =
+        rowtide(["stream", &url, "--no-defaults", "--startup=earliest", "--stop-position", &position.to_string()]);
     assert_eq!(stop.afters().len(), 2);
 
     stream(&url, &format!("{}:{}", position.file, position.offset + 1)).fails(1, &["no event", "that server"]);
@@ -61,8 +66,13 @@ fn a_start_by_time_finds_its_transaction() {
     let server = Server::start(Version::MySql57, &[]);
     let now = jiff::Timestamp::now();
     let insert = |id: i64| format!("SET timestamp = {}; INSERT INTO t.t VALUES ({id});", now.as_second() + 100 * id);
-    server.execute(&format!("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY); {}", [1, 2, 3].map(insert).concat()));
-    let from = |seconds| stream(&server.url(), &format!("time:{}", now + jiff::SignedDuration::from_secs(seconds))).afters().len();
+    server.execute(&format!(
+        "CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY); {}",
+        [1, 2, 3].map(insert).concat()
+    ));
+    let from = |seconds| {
+        stream(&server.url(), &format!("time:{}", now + jiff::SignedDuration::from_secs(seconds))).afters().len()
+    };
     assert_eq!([from(-1000), from(150), from(200), from(1000)], [3, 2, 2, 0]);
 }
 
@@ -88,7 +98,8 @@ fn rows_get_the_schema_of_their_time(version: Version) {
     let folder = temp_dir();
     let copy = folder.path().join(&start.file);
     fs::copy(server.data_dir().join(&start.file), &copy).unwrap();
-    let decode = |flags: [&str; 2]| rowtide([&["decode", "--no-defaults", copy.to_str().unwrap()], &flags[..]].concat());
+    let decode =
+        |flags: [&str; 2]| rowtide([&["decode", "--no-defaults", copy.to_str().unwrap()], &flags[..]].concat());
     assert_eq!(stream(&url, &start.to_string()).afters(), expected);
     assert_eq!(decode(["--schema-from", &url]).afters(), expected);
 
@@ -115,7 +126,9 @@ fn xa_rows_survive_restarts_and_late_starts(version: Version) {
     early.catch_up(&url, LATEST).success();
     let prepare = |id: u32| {
         let mut session = server.connect();
-        session.query_drop(format!("XA START '{id}'; INSERT INTO t.t VALUES ({id}); XA END '{id}'; XA PREPARE '{id}'")).unwrap();
+        session
+            .query_drop(format!("XA START '{id}'; INSERT INTO t.t VALUES ({id}); XA END '{id}'; XA PREPARE '{id}'"))
+            .unwrap();
         session
     };
     let mut sessions = [1, 2].map(prepare);
@@ -151,17 +164,26 @@ fn state_belongs_to_one_process_one_output_and_one_server() {
     let (state, output) = (job.path("state/checkpoint.json"), job.output());
     assert!(!fs::read_to_string(&state).unwrap().contains("secret"));
 
-    rowtide(["stream", &url, "--no-defaults", "--state", job.path("state").to_str().unwrap()]).fails(1, &["another output"]);
+    rowtide(["stream", &url, "--no-defaults", "--state", job.path("state").to_str().unwrap()])
+        .fails(1, &["another output"]);
+    // MariaDB has no UUID, so servers with one id are told apart by the second in which their log was begun.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     let twin = Server::start(Version::MariaDb, &[]);
     twin.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY); INSERT INTO t.t VALUES (5); INSERT INTO t.t VALUES (6)");
     job.catch_up(&twin.url(), &[]).fails(1, &["another server"]);
-    for (edited, words) in [(format!("{output}more"), "no checkpoint"), (output.replace('1', "2"), "has changed"), (String::new(), "has changed")] {
+    for (edited, words) in [
+        (format!("{output}more"), "no checkpoint"),
+        (output.replace('1', "2"), "has changed"),
+        (String::new(), "has changed"),
+    ] {
         fs::write(job.path("out"), edited).unwrap();
         job.catch_up(&url, &[]).fails(1, &[words]);
     }
     fs::write(job.path("out"), &output).unwrap();
     let saved = fs::read_to_string(&state).unwrap();
-    for (edited, words) in [(saved.replace(r#""version":1"#, r#""version":99"#), "upgrade"), (saved[..40].into(), "damaged")] {
+    for (edited, words) in
+        [(saved.replace(r#""version":1"#, r#""version":99"#), "upgrade"), (saved[..40].into(), "damaged")]
+    {
         fs::write(&state, edited).unwrap();
         job.catch_up(&url, &[]).fails(1, &[words]);
     }
@@ -174,7 +196,9 @@ fn state_belongs_to_one_process_one_output_and_one_server() {
 #[test]
 fn checkpoints_advance_while_captured_tables_are_quiet() {
     let (server, job) = (Server::start(Version::MySql80, &[]), Job::new());
-    server.execute("CREATE DATABASE t; CREATE TABLE t.quiet (id INT PRIMARY KEY); CREATE TABLE t.busy (id INT PRIMARY KEY)");
+    server.execute(
+        "CREATE DATABASE t; CREATE TABLE t.quiet (id INT PRIMARY KEY); CREATE TABLE t.busy (id INT PRIMARY KEY)",
+    );
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let mut running = job.start(&server.url(), &["--tables", "quiet", "--metrics", &address, "--connect-timeout", "1"]);
     running.until(|_| !job.checkpoint().is_null());
@@ -190,7 +214,9 @@ fn checkpoints_advance_while_captured_tables_are_quiet() {
     let (mut scrape, mut metrics) = (TcpStream::connect(&address).unwrap(), String::new());
     scrape.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
     scrape.read_to_string(&mut metrics).unwrap();
-    for line in ["changes_total 1", "disconnections_total 0", "lag_seconds 0", &format!("log_offset_bytes {}", end.offset)] {
+    for line in
+        ["changes_total 1", "disconnections_total 0", "lag_seconds 0", &format!("log_offset_bytes {}", end.offset)]
+    {
         assert!(metrics.contains(&format!("\nrowtide_{line}\n")), "{line}: {metrics}");
     }
     running.signal("INT");
@@ -237,7 +263,8 @@ fn readers_never_share_a_server_id(version: Version) {
     jobs[2].catch_up(&url, &["--server-id=1"]).fails(1, &["server id 1"]);
     if version == Version::MariaDb {
         // This account cannot list the readers, so the clash shows in the one that the server drops.
-        let _intruders = ["70", "71"].map(|id| (Job::new(), id)).map(|(job, id)| (job.start(&url, &["--server-id", id]), job));
+        let _intruders =
+            ["70", "71"].map(|id| (Job::new(), id)).map(|(job, id)| (job.start(&url, &["--server-id", id]), job));
         first.wait().fails(1, &["same server id"]);
         second.wait().fails(1, &["same server id"]);
     }
@@ -247,7 +274,9 @@ test_each_version!(readers_never_share_a_server_id: mysql_5_7 MySql57, mysql_9_6
 #[test]
 fn names_fold_as_on_the_server() {
     let (server, job) = (Server::start(Version::MySql84, &["--lower-case-table-names=1"]), Job::new());
-    server.execute("CREATE DATABASE Shop; CREATE TABLE Shop.Orders (id INT PRIMARY KEY); INSERT INTO shop.orders VALUES (1)");
+    server.execute(
+        "CREATE DATABASE Shop; CREATE TABLE Shop.Orders (id INT PRIMARY KEY); INSERT INTO shop.orders VALUES (1)",
+    );
     job.catch_up(&server.url(), &[]).success();
     server.execute("ALTER TABLE SHOP.ORDERS ADD Total INT FIRST; INSERT INTO Shop.Orders VALUES (5, 2)");
     job.catch_up(&server.url(), &[]).success();

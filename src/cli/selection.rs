@@ -1,7 +1,6 @@
 //! The flags that choose which changes to deliver, shared by `decode` and `stream`.
 
 use std::fs::File;
-use std::io::BufReader;
 use std::path::PathBuf;
 
 use rowtide::change::{Filter, OnError, Op, Options, Patterns, Range};
@@ -90,6 +89,6 @@ impl Selection {
         let Some(path) = &self.schema else { return Ok(None) };
         let located = |error: &dyn std::error::Error| format!("{}: {error}", path.display());
         let file = File::open(path).map_err(|error| located(&error))?;
-        Ok(Some(Catalog::load(BufReader::with_capacity(1 << 16, file)).map_err(|error| located(&error))?))
+        Ok(Some(Catalog::load(file).map_err(|error| located(&error))?))
     }
 }

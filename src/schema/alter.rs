@@ -27,7 +27,12 @@ struct Slot {
 
 impl Table {
     /// Applies everything but a change of name. After an error, which is a reason, the table is of no use.
-    pub(super) fn alter(&mut self, mut changes: Changes, database: &Encoding, server: ServerVersion) -> Result<Renames, String> {
+    pub(super) fn alter(
+        &mut self,
+        mut changes: Changes,
+        database: &Encoding,
+        server: ServerVersion,
+    ) -> Result<Renames, String> {
         let key_clauses = [&changes.dropped_keys, &changes.dropped_foreign_keys, &changes.dropped_constraints];
         let column_clauses = changes.columns.len() + changes.dropped_columns.len() + changes.column_edits.len();
         if column_clauses + key_clauses.map(Vec::len).iter().sum::<usize>() + changes.renamed_keys.len() > MAX_CLAUSES {
@@ -68,7 +73,9 @@ impl Table {
             let needed = !optional
                 || match &clause.replaces {
                     Some(old) => self.column(old).is_some(),
-                    None => self.column(name).is_none() && !named.iter().any(|earlier: &String| same_name(earlier, name)),
+                    None => {
+                        self.column(name).is_none() && !named.iter().any(|earlier: &String| same_name(earlier, name))
+                    }
                 };
             named.extend(needed.then(|| name.clone()));
             needed
@@ -87,7 +94,9 @@ impl Table {
             }
             slots.push(Slot { origin: Some(column.name.clone()), column, implicit_defaults: false });
         }
-        let old = |slots: &[Slot], name: &str| slots.iter().position(|slot| slot.origin.as_ref().is_some_and(|old| same_name(old, name)));
+        let old = |slots: &[Slot], name: &str| {
+            slots.iter().position(|slot| slot.origin.as_ref().is_some_and(|old| same_name(old, name)))
+        };
         let new = |slots: &[Slot], name: &str| slots.iter().position(|slot| same_name(&slot.column.name, name));
 
         for Conditional { clause: name, optional } in &changes.dropped_columns {
@@ -108,7 +117,8 @@ impl Table {
         // Every redefined column has its new name before any column is placed.
         let mut placements = Vec::new();
         for Conditional { mut clause, .. } in take(&mut changes.columns) {
-            let (place, replaces, implicit_defaults) = (clause.place.take(), clause.replaces.take(), clause.implicit_defaults);
+            let (place, replaces, implicit_defaults) =
+                (clause.place.take(), clause.replaces.take(), clause.implicit_defaults);
             let slot = Slot { column: clause.resolve(&self.encoding, converted), origin: None, implicit_defaults };
             match replaces.as_ref().and_then(|name| old(&slots, name)) {
                 Some(index) => {
@@ -120,7 +130,9 @@ impl Table {
         }
         for (slot, replaces, place) in placements {
             // Only MariaDB can redefine a column that the same statement adds.
-            let index = |name: &String| if slot.is_some() { new(&slots, name) } else { old(&slots, name) }.ok_or_else(|| missing(name));
+            let index = |name: &String| {
+                if slot.is_some() { new(&slots, name) } else { old(&slots, name) }.ok_or_else(|| missing(name))
+            };
             let removed = replaces.as_ref().map(index).transpose()?.map(|index| slots.remove(index));
             let index = match &place {
                 None => slots.len(),
@@ -159,7 +171,8 @@ impl Table {
             *name = successor(name).ok_or_else(|| format!("it drops the column {name:?} of a known foreign key"))?;
         }
 
-        let renamed = |slot: &Slot| Some((slot.origin.clone().filter(|old| *old != slot.column.name)?, slot.column.name.clone()));
+        let renamed =
+            |slot: &Slot| Some((slot.origin.clone().filter(|old| *old != slot.column.name)?, slot.column.name.clone()));
         let renames: Renames = slots.iter().filter_map(renamed).collect();
         self.columns = slots.into_iter().map(|slot| slot.column).collect();
         // MariaDB rewrites the expressions; MySQL refuses such a rename.

@@ -49,7 +49,11 @@ impl Catalog {
             }
             Err(reason) if reader.subjects.is_empty() => {
                 self.clear();
-                Effect::Unreadable { sql: sql::first_words(statement.sql, reader.dialect()), tables: Vec::new(), reason }
+                Effect::Unreadable {
+                    sql: sql::first_words(statement.sql, reader.dialect()),
+                    tables: Vec::new(),
+                    reason,
+                }
             }
             Err(_) if self.is_temporary(&reader.subjects[0], statement) => Effect::Nothing,
             Err(reason) => {
@@ -104,11 +108,17 @@ impl Catalog {
                 }
                 NOTHING
             }
-            Command::AlterTable { name, if_exists, changes } => self.alter_table(name, if_exists, *changes, statement)?,
+            Command::AlterTable { name, if_exists, changes } => {
+                self.alter_table(name, if_exists, *changes, statement)?
+            }
             Command::RenameTables { mut pairs, if_exists } => {
                 pairs.retain(|(old, new)| !self.rename_temporary(old, new, statement));
                 pairs.iter().for_each(|(old, new)| self.rename_table(old, new, if_exists));
-                if pairs.is_empty() { NOTHING } else { Outcome::tables(pairs.into_iter().flat_map(<[_; 2]>::from), false) }
+                if pairs.is_empty() {
+                    NOTHING
+                } else {
+                    Outcome::tables(pairs.into_iter().flat_map(<[_; 2]>::from), false)
+                }
             }
             // The server logs the drop of a temporary table apart, and always with that word.
             Command::DropTables { names, temporary: true, .. } => {
@@ -119,7 +129,9 @@ impl Catalog {
                 names.iter().for_each(|name| self.drop_table(name, if_exists));
                 Outcome::tables(names, true)
             }
-            Command::CreateView(TableName { database, .. }) | Command::Other { database } => Outcome::database(database, false),
+            Command::CreateView(TableName { database, .. }) | Command::Other { database } => {
+                Outcome::database(database, false)
+            }
         })
     }
 
@@ -134,7 +146,11 @@ impl Catalog {
 
     fn write(&self, tables: Option<Vec<TableName>>, statement: &Statement<'_>) -> Outcome {
         let lasting = |tables: Vec<TableName>| -> Vec<_> {
-            tables.iter().filter(|name| !self.is_temporary(name, statement)).map(|name| self.spell_table(name)).collect()
+            tables
+                .iter()
+                .filter(|name| !self.is_temporary(name, statement))
+                .map(|name| self.spell_table(name))
+                .collect()
         };
         match tables.map(lasting) {
             Some(tables) if tables.is_empty() => NOTHING,
@@ -142,9 +158,19 @@ impl Catalog {
         }
     }
 
-    fn create_database(&mut self, name: &str, mode: CreateMode, encoding: Option<EncodingClause>, statement: &Statement<'_>) {
+    fn create_database(
+        &mut self,
+        name: &str,
+        mode: CreateMode,
+        encoding: Option<EncodingClause>,
+        statement: &Statement<'_>,
+    ) {
         let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid;
-        self.notice(name, None, if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either });
+        self.notice(
+            name,
+            None,
+            if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either },
+        );
         if created || self.is_absent(name, None) {
             self.remove_database(name);
             let (database, server) = (self.database_mut(name), server_encoding(statement));
@@ -153,10 +179,19 @@ impl Catalog {
         }
     }
 
-    fn create_table(&mut self, name: TableName, mode: CreateMode, body: TableBody, statement: &Statement<'_>) -> Result<Outcome, String> {
+    fn create_table(
+        &mut self,
+        name: TableName,
+        mode: CreateMode,
+        body: TableBody,
+        statement: &Statement<'_>,
+    ) -> Result<Outcome, String> {
         // MySQL logs IF NOT EXISTS even when the table was there; MariaDB does not.
         let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid || statement.server.is_mariadb();
-        self.notice_table(&name, if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either });
+        self.notice_table(
+            &name,
+            if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either },
+        );
         let outcome = match body {
             TableBody::Query => Outcome::Plain(Effect::Dml { tables: Some(vec![self.spell_table(&name)]) }),
             _ => Outcome::tables([name.clone()], mode == CreateMode::OrReplace),
@@ -190,16 +225,24 @@ impl Catalog {
             if key.parent_columns.is_empty() {
                 let known = self.table(&key.parent.database, &key.parent.table).map(Arc::as_ref);
                 let primary = if key.parent == table.name { Some(&table) } else { known }.and_then(Table::primary_key);
-                let columns = primary.iter().flat_map(|key| &key.parts).filter_map(|part| part.column().map(str::to_owned));
+                let columns =
+                    primary.iter().flat_map(|key| &key.parts).filter_map(|part| part.column().map(str::to_owned));
                 table.foreign_keys[index].parent_columns = columns.collect();
             }
         }
         self.insert(table);
     }
 
-    fn alter_table(&mut self, name: TableName, if_exists: bool, changes: Changes, statement: &Statement<'_>) -> Result<Outcome, String> {
+    fn alter_table(
+        &mut self,
+        name: TableName,
+        if_exists: bool,
+        changes: Changes,
+        statement: &Statement<'_>,
+    ) -> Result<Outcome, String> {
         self.notice_table(&name, presence(if_exists));
-        let (new_name, partner, unlogged_rows) = (changes.new_name.clone(), changes.partner.clone(), changes.unlogged_rows);
+        let (new_name, partner, unlogged_rows) =
+            (changes.new_name.clone(), changes.partner.clone(), changes.unlogged_rows);
         if let Some(mut table) = self.definition(&name) {
             let renames = table.alter(changes, &self.database_encoding(&name.database), statement.server)?;
             self.define(&name, Some(table));
@@ -209,7 +252,8 @@ impl Catalog {
         }
         match &partner {
             Some(Partner::Created(new)) => {
-                let table = self.definition(&name).map(|table| Table { name: new.clone(), partitioned: false, ..table });
+                let table =
+                    self.definition(&name).map(|table| Table { name: new.clone(), partitioned: false, ..table });
                 self.define(new, table);
             }
             Some(Partner::Absorbed(old)) => self.drop_table(old, false),
@@ -264,7 +308,11 @@ impl Catalog {
     fn set_temporary(&mut self, name: &TableName, statement: &Statement<'_>, exists: bool) {
         if let Some(thread) = statement.thread_id {
             let key = (thread, self.spell_table(name));
-            if exists { self.temporary.insert(key, ()) } else { self.temporary.remove(&key) };
+            if exists {
+                self.temporary.insert(key, ())
+            } else {
+                self.temporary.remove(&key)
+            };
         }
     }
 

@@ -140,7 +140,10 @@ impl Catalog {
                 _ => self.set_lower_case_table_names(presence == Presence::Existed || table.is_some()),
             }
         } else if let Some(table) = table
-            && self.table(database, &fold(table)).or(self.exact(database, table)).is_some_and(|known| known.name.table != table)
+            && self
+                .table(database, &fold(table))
+                .or(self.exact(database, table))
+                .is_some_and(|known| known.name.table != table)
         {
             match presence {
                 Presence::Either => self.forget(&TableName::new(database, table)),
@@ -205,7 +208,11 @@ impl Catalog {
         let table = self.databases.get_mut(&key.database)?.tables.remove(&key.table)?;
         for foreign_key in &table.foreign_keys {
             let parent = self.table_key(&foreign_key.parent);
-            if self.children.get_mut(&parent).is_some_and(|children| children.remove(key).is_some() && children.is_empty()) {
+            if self
+                .children
+                .get_mut(&parent)
+                .is_some_and(|children| children.remove(key).is_some() && children.is_empty())
+            {
                 self.children.remove(&parent);
             }
         }
@@ -246,7 +253,8 @@ impl Catalog {
     }
 
     fn mark_existing(&mut self, database: &str, table: Option<&str>) {
-        let same = |a: &str, b: &str| if self.folds_names == Some(false) { a == b } else { super::column::same_name(a, b) };
+        let same =
+            |a: &str, b: &str| if self.folds_names == Some(false) { a == b } else { super::column::same_name(a, b) };
         let is_it = |target: &Arc<Target>| match (&target.table, table) {
             (Some(known), Some(table)) => same(known, table) && same(&target.database, database),
             (None, None) => same(&target.database, database),
@@ -260,7 +268,8 @@ impl Catalog {
     /// Whether a database or table is known not to exist.
     pub(super) fn is_absent(&self, database: &str, table: Option<&str>) -> bool {
         let target = Target { database: self.spell(database), table: table.map(|table| self.spell(table)) };
-        let unlisted = |table| self.database(database).is_some_and(|d| d.complete) && self.exact(database, table).is_none();
+        let unlisted =
+            |table| self.database(database).is_some_and(|d| d.complete) && self.exact(database, table).is_none();
         table.is_some_and(unlisted) || self.dropped.iter().any(|dropped| **dropped == target)
     }
 }

@@ -57,32 +57,66 @@ impl From<Charset> for Encoding {
 #[allow(missing_docs, reason = "the variants are SQL's own names")]
 pub enum DataType {
     /// TINYINT to BIGINT, with the display width if one was given. BOOLEAN is one byte of width 1.
-    Integer { bytes: u8, width: Option<u8> },
+    Integer {
+        bytes: u8,
+        width: Option<u8>,
+    },
     /// With the precision and scale of `FLOAT(7,2)`.
-    Float { digits: Option<(u8, u8)> },
-    Double { digits: Option<(u8, u8)> },
-    Decimal { precision: u8, scale: u8 },
-    Bit { bits: u8 },
+    Float {
+        digits: Option<(u8, u8)>,
+    },
+    Double {
+        digits: Option<(u8, u8)>,
+    },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Bit {
+        bits: u8,
+    },
     Year,
     #[default]
     Date,
-    Time { fraction_digits: u8 },
-    DateTime { fraction_digits: u8 },
-    Timestamp { fraction_digits: u8 },
-    Char { length: u32 },
-    VarChar { length: u32 },
+    Time {
+        fraction_digits: u8,
+    },
+    DateTime {
+        fraction_digits: u8,
+    },
+    Timestamp {
+        fraction_digits: u8,
+    },
+    Char {
+        length: u32,
+    },
+    VarChar {
+        length: u32,
+    },
     /// Also MariaDB's JSON. The size is `None` where the server chose it by a charset that is not known.
-    Text { size: Option<BlobSize> },
-    Binary { length: u32 },
-    VarBinary { length: u32 },
-    Blob { size: Option<BlobSize> },
+    Text {
+        size: Option<BlobSize>,
+    },
+    Binary {
+        length: u32,
+    },
+    VarBinary {
+        length: u32,
+    },
+    Blob {
+        size: Option<BlobSize>,
+    },
     Enum,
     Set,
     /// MySQL's JSON.
     Json,
     /// A spatial type, by its lower-case name.
-    Geometry { shape: &'static str },
-    Vector { dimensions: u32 },
+    Geometry {
+        shape: &'static str,
+    },
+    Vector {
+        dimensions: u32,
+    },
     Uuid,
     Inet4,
     Inet6,
@@ -138,7 +172,10 @@ impl BlobSize {
     }
 
     pub(super) fn holding(bytes: u64) -> Self {
-        [Self::Tiny, Self::Normal, Self::Medium].into_iter().find(|size| bytes <= size.max_bytes()).unwrap_or(Self::Long)
+        [Self::Tiny, Self::Normal, Self::Medium]
+            .into_iter()
+            .find(|size| bytes <= size.max_bytes())
+            .unwrap_or(Self::Long)
     }
 }
 

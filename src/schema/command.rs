@@ -9,17 +9,44 @@ pub(super) enum Command {
     /// `None` when the tables written cannot be told.
     Write(Option<Vec<TableName>>),
     Truncate(TableName),
-    CreateDatabase { name: String, mode: CreateMode, encoding: Option<EncodingClause> },
-    AlterDatabase { name: String, encoding: Option<EncodingClause> },
-    DropDatabase { name: String, if_exists: bool },
-    CreateTable { name: TableName, mode: CreateMode, body: TableBody },
+    CreateDatabase {
+        name: String,
+        mode: CreateMode,
+        encoding: Option<EncodingClause>,
+    },
+    AlterDatabase {
+        name: String,
+        encoding: Option<EncodingClause>,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+    },
+    CreateTable {
+        name: TableName,
+        mode: CreateMode,
+        body: TableBody,
+    },
     CreateTemporary(TableName),
-    AlterTable { name: TableName, if_exists: bool, changes: Box<Changes> },
-    RenameTables { pairs: Vec<(TableName, TableName)>, if_exists: bool },
-    DropTables { names: Vec<TableName>, if_exists: bool, temporary: bool },
+    AlterTable {
+        name: TableName,
+        if_exists: bool,
+        changes: Box<Changes>,
+    },
+    RenameTables {
+        pairs: Vec<(TableName, TableName)>,
+        if_exists: bool,
+    },
+    DropTables {
+        names: Vec<TableName>,
+        if_exists: bool,
+        temporary: bool,
+    },
     CreateView(TableName),
     /// DDL on something that holds no rows, in this database.
-    Other { database: String },
+    Other {
+        database: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -45,7 +45,8 @@ impl Table {
         changes.keys.retain(|Conditional { clause: key, optional }| {
             let name = key.base_name();
             let dropped = changes.dropped_keys.iter().any(|dropped| same_name(dropped, name));
-            let taken = (self.key_index(name).is_some() && !dropped) || named.iter().any(|other| same_name(other, name));
+            let taken =
+                (self.key_index(name).is_some() && !dropped) || named.iter().any(|other| same_name(other, name));
             named.push(name.to_owned());
             !(*optional && taken)
         });
@@ -58,7 +59,9 @@ impl Table {
             if let Some(index) = self.foreign_key_index(name) {
                 self.foreign_keys.remove(index);
             } else {
-                self.keys.retain(|key| !(same_name(&key.name, name) && matches!(key.kind, KeyKind::Primary | KeyKind::Unique)));
+                self.keys.retain(|key| {
+                    !(same_name(&key.name, name) && matches!(key.kind, KeyKind::Primary | KeyKind::Unique))
+                });
             }
         }
         self.foreign_keys.retain(|key| !changes.dropped_foreign_keys.iter().any(|name| same_name(name, &key.name)));
@@ -126,7 +129,9 @@ impl Table {
             let column = &mut self.columns[index];
             name.clone_from(&column.name);
             column.nullable &= key.kind != KeyKind::Primary;
-            let longer = |prefix: u32| column.data_type.length().map_or(column.data_type.is_blob_or_text(), |length| length > prefix);
+            let longer = |prefix: u32| {
+                column.data_type.length().map_or(column.data_type.is_blob_or_text(), |length| length > prefix)
+            };
             prefix.take_if(|prefix| key.kind == KeyKind::Fulltext || !longer(*prefix));
         }
         Ok(())

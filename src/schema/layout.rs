@@ -39,7 +39,9 @@ impl Table {
     pub fn layout(&self, logged: &[binlog::Column], server: ServerVersion) -> Result<Layout, Mismatch> {
         let layout = self.layout_from(0, logged, server);
         let layout = match layout {
-            Err(difference) if self.may_hide_generated_key(logged, server) => self.layout_from(1, logged, server).or(Err(difference)),
+            Err(difference) if self.may_hide_generated_key(logged, server) => {
+                self.layout_from(1, logged, server).or(Err(difference))
+            }
             _ => layout,
         };
         layout.map_err(|difference| Mismatch { table: self.name.clone(), difference })
@@ -53,14 +55,17 @@ impl Table {
 
     /// The layout in which the definition's columns follow `start` generated keys.
     fn layout_from(&self, start: usize, logged: &[binlog::Column], server: ServerVersion) -> Result<Layout, String> {
-        let mut layout = Layout { hints: logged.iter().map(|column| column.hint.clone()).collect(), ..Layout::default() };
+        let mut layout =
+            Layout { hints: logged.iter().map(|column| column.hint.clone()).collect(), ..Layout::default() };
         layout.columns.resize(logged.len(), None);
         for hint in &mut layout.hints[..start] {
             (hint.name, hint.unsigned) = (Some(GENERATED_KEY.to_owned()), Some(true));
         }
         let end = start + self.columns.len();
         let counts = || format!("the log has {} columns and the definition {}", logged.len(), self.columns.len());
-        for ((index, column), (position, seen)) in self.columns.iter().enumerate().zip(logged.iter().enumerate().skip(start)) {
+        for ((index, column), (position, seen)) in
+            self.columns.iter().enumerate().zip(logged.iter().enumerate().skip(start))
+        {
             // From MariaDB 11.5 a sequence's types vary, and its row is of no use to anyone.
             if let Some(difference) = column.difference(seen, server).filter(|_| !self.is_sequence) {
                 let counts = if logged.len() == end { String::new() } else { counts() + "; " };
@@ -88,15 +93,18 @@ impl Table {
 
     /// Whether the columns after the defined ones are surely the server's own; `None` if they cannot be.
     fn are_internal(&self, extra: &[binlog::Column], server: ServerVersion) -> Option<bool> {
-        let named = |column: &binlog::Column, prefix| column.hint.name.as_ref().is_none_or(|name| name.starts_with(prefix));
+        let named =
+            |column: &binlog::Column, prefix| column.hint.name.as_ref().is_none_or(|name| name.starts_with(prefix));
         if extra.is_empty() {
             return Some(true);
         }
         if server.is_mariadb() {
             let hashes = self.keys.iter().filter(|key| self.may_be_hashed(key)).count();
-            return (extra.len() <= hashes && extra.iter().all(|c| c.kind == BIGINT && named(c, "DB_ROW_HASH_"))).then_some(true);
+            return (extra.len() <= hashes && extra.iter().all(|c| c.kind == BIGINT && named(c, "DB_ROW_HASH_")))
+                .then_some(true);
         }
-        let expressions = self.keys.iter().flat_map(|key| &key.parts).filter(|part| matches!(part, KeyPart::Expression(_)));
+        let expressions =
+            self.keys.iter().flat_map(|key| &key.parts).filter(|part| matches!(part, KeyPart::Expression(_)));
         let is_functional = |column: &binlog::Column| {
             // The earliest releases name these columns by an MD5 alone.
             named(column, "!hidden!") || column.hint.name.as_ref().is_some_and(|name| name.len() == 32)
@@ -106,7 +114,9 @@ impl Table {
         }
         // Without its name, Aliyun's row id could as well be a column of the user's, so its values are kept.
         match extra {
-            [last] if is_row_id(last, ALIYUN_ROW_ID) && self.identifying_key().is_none() => Some(last.hint.name.is_some()),
+            [last] if is_row_id(last, ALIYUN_ROW_ID) && self.identifying_key().is_none() => {
+                Some(last.hint.name.is_some())
+            }
             _ => None,
         }
     }
@@ -114,11 +124,13 @@ impl Table {
     fn may_be_hashed(&self, key: &Key) -> bool {
         let bytes = |part: &KeyPart| {
             let column = self.column(part.column()?)?;
-            let unbounded = column.data_type.is_blob_or_text() || matches!(column.data_type, DataType::Geometry { .. } | DataType::Json);
+            let unbounded = column.data_type.is_blob_or_text()
+                || matches!(column.data_type, DataType::Geometry { .. } | DataType::Json);
             let length = part.prefix().or(column.data_type.length()).unwrap_or(if unbounded { u32::MAX } else { 32 });
             Some(u64::from(length) * column.encoding.charset.map_or(4, |charset| u64::from(charset.max_char_len())))
         };
-        key.kind == KeyKind::Unique && (key.hash || key.parts.iter().filter_map(bytes).sum::<u64>() > SHORTEST_KEY_LIMIT)
+        key.kind == KeyKind::Unique
+            && (key.hash || key.parts.iter().filter_map(bytes).sum::<u64>() > SHORTEST_KEY_LIMIT)
     }
 }
 
@@ -129,7 +141,8 @@ fn is_row_id(column: &binlog::Column, name: &str) -> bool {
 impl Column {
     /// How the logged column contradicts this one, if it does.
     fn difference(&self, logged: &binlog::Column, server: ServerVersion) -> Option<String> {
-        let differ = |defined: &str, logged: &str| Some(format!("is {defined} in the definition but {logged} in the log"));
+        let differ =
+            |defined: &str, logged: &str| Some(format!("is {defined} in the definition but {logged} in the log"));
         let hint = &logged.hint;
         if let Some(name) = hint.name.as_ref().filter(|name| !same_name(name, &self.name)) {
             return Some(format!("is named {name:?} in the log"));
@@ -140,7 +153,8 @@ impl Column {
             return differ(defined.name(), logged.name());
         }
         if !self.is_stored_as(logged.kind, self.encoding.charset.or(hint.charset), server) {
-            let charset = self.encoding.charset.filter(|_| self.data_type.is_text()).map(|c| format!(" in {}", c.name()));
+            let charset =
+                self.encoding.charset.filter(|_| self.data_type.is_text()).map(|c| format!(" in {}", c.name()));
             return differ(&(self.type_sql() + &charset.unwrap_or_default()), &describe(logged.kind));
         }
         if self.data_type.is_number() && hint.unsigned == Some(!self.unsigned) {
@@ -171,15 +185,24 @@ impl Column {
             (Defined::Decimal { precision, scale }, _) => kind == Logged::Decimal { precision, scale },
             (Defined::Bit { bits }, _) => kind == Logged::Bit { bits },
             (Defined::Time { fraction_digits }, Logged::Time { .. }) => kind == Logged::Time { fraction_digits },
-            (Defined::DateTime { fraction_digits }, Logged::DateTime { .. }) => kind == Logged::DateTime { fraction_digits },
-            (Defined::Timestamp { fraction_digits }, Logged::Timestamp { .. }) => kind == Logged::Timestamp { fraction_digits },
+            (Defined::DateTime { fraction_digits }, Logged::DateTime { .. }) => {
+                kind == Logged::DateTime { fraction_digits }
+            }
+            (Defined::Timestamp { fraction_digits }, Logged::Timestamp { .. }) => {
+                kind == Logged::Timestamp { fraction_digits }
+            }
             (Defined::Time { fraction_digits }, Logged::OldTime)
             | (Defined::DateTime { fraction_digits }, Logged::OldDateTime)
-            | (Defined::Timestamp { fraction_digits }, Logged::OldTimestamp) => fraction_digits == 0 || server.is_mariadb(),
-            (Defined::Char { length } | Defined::Binary { length }, Logged::Char { max_bytes }) => spans(length, max_bytes),
-            (Defined::VarChar { length } | Defined::VarBinary { length }, Logged::VarChar { max_bytes, compressed }) => {
-                compressed == self.compressed && spans(length, max_bytes.saturating_sub(compressed.into()))
+            | (Defined::Timestamp { fraction_digits }, Logged::OldTimestamp) => {
+                fraction_digits == 0 || server.is_mariadb()
             }
+            (Defined::Char { length } | Defined::Binary { length }, Logged::Char { max_bytes }) => {
+                spans(length, max_bytes)
+            }
+            (
+                Defined::VarChar { length } | Defined::VarBinary { length },
+                Logged::VarChar { max_bytes, compressed },
+            ) => compressed == self.compressed && spans(length, max_bytes.saturating_sub(compressed.into())),
             (Defined::VarChar { length } | Defined::VarBinary { length }, Logged::Blob { .. }) => {
                 byte_lengths(length).any(|bytes| bytes > MAX_VARCHAR_BYTES - 3)
             }
@@ -192,7 +215,9 @@ impl Column {
                 needed => usize::from(bytes) == needed,
             },
             (Defined::Json, Logged::Blob { length_bytes: 4, .. }) => server.is_mariadb(),
-            (Defined::Vector { dimensions }, Logged::VarChar { max_bytes, .. }) => u64::from(dimensions) * 4 == u64::from(max_bytes),
+            (Defined::Vector { dimensions }, Logged::VarChar { max_bytes, .. }) => {
+                u64::from(dimensions) * 4 == u64::from(max_bytes)
+            }
             (Defined::Float { .. }, Logged::Float)
             | (Defined::Double { .. }, Logged::Double)
             | (Defined::Year, Logged::Year)
@@ -224,7 +249,9 @@ impl Column {
                 hint.labels.get_or_insert_with(|| self.labels.clone());
                 return;
             }
-            DataType::Time { fraction_digits } | DataType::DateTime { fraction_digits } | DataType::Timestamp { fraction_digits } => {
+            DataType::Time { fraction_digits }
+            | DataType::DateTime { fraction_digits }
+            | DataType::Timestamp { fraction_digits } => {
                 hint.fraction_digits = Some(fraction_digits);
                 return;
             }
@@ -245,7 +272,9 @@ fn describe(kind: ColumnType) -> String {
         ColumnType::DateTime { fraction_digits } => DataType::DateTime { fraction_digits }.to_string(),
         ColumnType::Timestamp { fraction_digits } => DataType::Timestamp { fraction_digits }.to_string(),
         ColumnType::Char { max_bytes } => format!("a char or binary of {max_bytes} bytes"),
-        ColumnType::VarChar { max_bytes, compressed } => format!("a {}varchar or varbinary of {max_bytes} bytes", compression(compressed)),
+        ColumnType::VarChar { max_bytes, compressed } => {
+            format!("a {}varchar or varbinary of {max_bytes} bytes", compression(compressed))
+        }
         ColumnType::Blob { length_bytes, compressed } => {
             let size = match length_bytes {
                 1 => "tiny",

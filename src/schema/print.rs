@@ -56,7 +56,10 @@ impl Catalog {
             let name = quote_identifier(&database.name);
             if !name.eq("``") {
                 let encoding = database.encoding.sql();
-                sql += &format!("\nCREATE DATABASE IF NOT EXISTS {name}{encoding}{};\n", mark(!database.complete, "PARTIAL"));
+                sql += &format!(
+                    "\nCREATE DATABASE IF NOT EXISTS {name}{encoding}{};\n",
+                    mark(!database.complete, "PARTIAL")
+                );
             }
             for (_, table) in database.tables.sorted() {
                 sql += &format!("\n{};\n", table.create_sql(&table.name));
@@ -80,7 +83,10 @@ impl Table {
         items.extend(self.foreign_keys.iter().map(|key| key.sql(&self.name.database)));
         let period = |end| self.columns.iter().find(|column| column.generated == Some(Generated::clone(end)));
         if let (Some(start), Some(end)) = (period(&Generated::RowStart), period(&Generated::RowEnd)) {
-            items.push(format!("PERIOD FOR SYSTEM_TIME ({})", join(&[start, end], |column| quote_identifier(&column.name))));
+            items.push(format!(
+                "PERIOD FOR SYSTEM_TIME ({})",
+                join(&[start, end], |column| quote_identifier(&column.name))
+            ));
         }
         let engine = self.engine.as_ref().map(|engine| format!(" ENGINE={}", word(engine)));
         [
@@ -97,7 +103,8 @@ impl Table {
 
 /// An engine's or collation's name, quoted only if it must be.
 fn word(name: &str) -> String {
-    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
     if plain { name.to_owned() } else { quote_text(name) }
 }
 
@@ -112,14 +119,16 @@ impl Encoding {
 impl Column {
     /// The type as `SHOW COLUMNS` spells it, with labels and signedness.
     pub fn type_sql(&self) -> String {
-        let labels = if self.labels.is_empty() { String::new() } else { format!("({})", join(&self.labels, |l| quote_text(l))) };
+        let labels =
+            if self.labels.is_empty() { String::new() } else { format!("({})", join(&self.labels, |l| quote_text(l))) };
         format!("{}{labels}{}{}", self.data_type, when(self.unsigned, " unsigned"), when(self.zerofill, " zerofill"))
     }
 
     /// The name, type and attributes, as in CREATE TABLE.
     pub fn definition_sql(&self) -> String {
         let now = match self.data_type {
-            DataType::DateTime { fraction_digits: digits @ 1.. } | DataType::Timestamp { fraction_digits: digits @ 1.. } => {
+            DataType::DateTime { fraction_digits: digits @ 1.. }
+            | DataType::Timestamp { fraction_digits: digits @ 1.. } => {
                 format!("CURRENT_TIMESTAMP({digits})")
             }
             _ => "CURRENT_TIMESTAMP".to_owned(),
@@ -141,7 +150,10 @@ impl Column {
         };
         [
             &format!("{} {}", quote_identifier(&self.name), self.type_sql()),
-            &mark(matches!(self.data_type, DataType::Text { size: None } | DataType::Blob { size: None }), "UNKNOWN SIZE"),
+            &mark(
+                matches!(self.data_type, DataType::Text { size: None } | DataType::Blob { size: None }),
+                "UNKNOWN SIZE",
+            ),
             &mark(!self.labels_in_doubt && self.labels.iter().any(|label| label.contains('?')), "EXACT LABELS"),
             when(self.compressed, " /*M!100301 COMPRESSED */"),
             when(self.data_type.is_text(), &self.encoding.sql()),
@@ -161,7 +173,8 @@ impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sized = |size, names: [&'static str; 4]| names[Option::unwrap_or(size, BlobSize::Long) as usize - 1];
         let fraction = |digits: u8| ((digits > 0).then_some(digits.into()), None);
-        let pair = |digits: Option<(u8, u8)>| (digits.map(|(precision, _)| precision.into()), digits.map(|(_, scale)| scale));
+        let pair =
+            |digits: Option<(u8, u8)>| (digits.map(|(precision, _)| precision.into()), digits.map(|(_, scale)| scale));
         let (name, parameters): (_, (Option<u32>, Option<u8>)) = match *self {
             Self::Integer { bytes, width } => {
                 let name = match bytes {
@@ -231,14 +244,17 @@ impl Key {
 impl ForeignKey {
     /// A parent in the child's own `database` goes unqualified, so that both can be created in another.
     fn sql(&self, database: &str) -> String {
-        let names = |names: &[String]| if names.is_empty() { String::new() } else { format!(" ({})", join(names, |name| quote_identifier(name))) };
+        let names = |names: &[String]| {
+            if names.is_empty() { String::new() } else { format!(" ({})", join(names, |name| quote_identifier(name))) }
+        };
         let action = |event, action| match action {
             ReferenceAction::Restrict => String::new(),
             ReferenceAction::Cascade => format!(" ON {event} CASCADE"),
             ReferenceAction::SetNull => format!(" ON {event} SET NULL"),
             ReferenceAction::SetDefault => format!(" ON {event} SET DEFAULT"),
         };
-        let parent = if self.parent.database == database { quote_identifier(&self.parent.table) } else { self.parent.quoted() };
+        let parent =
+            if self.parent.database == database { quote_identifier(&self.parent.table) } else { self.parent.quoted() };
         format!(
             "CONSTRAINT {} FOREIGN KEY{} REFERENCES {parent}{}{}{}",
             quote_identifier(&self.name),

@@ -47,7 +47,8 @@ impl ColumnClause {
             column.data_type = DataType::Text { size: size_holding(length, charset) };
         }
         column.labels = self.labels.into_iter().map(|label| stored_label(label, charset)).collect();
-        column.labels_in_doubt &= charset.is_none_or(holds_all_unicode) && column.labels.iter().any(|l| l.contains('?'));
+        column.labels_in_doubt &=
+            charset.is_none_or(holds_all_unicode) && column.labels.iter().any(|l| l.contains('?'));
         column.settle_type();
         column
     }

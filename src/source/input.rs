@@ -133,8 +133,7 @@ fn is_other_file(path: &Path) -> bool {
 
 /// An index lists paths as the server saw them, so a copy beside the index is preferred.
 fn in_index(index: &Path) -> io::Result<Vec<PathBuf>> {
-    let bytes = fs::read(index)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(File::open(index)?))?;
     let locate = |line: &str| {
         let name = line.rsplit(['/', '\\']).next().unwrap_or(line);
         let copies = ["", ".gz", ".zst"].map(|suffix| index.with_file_name(format!("{name}{suffix}")));

@@ -44,7 +44,12 @@ impl Run {
     /// Fails the test unless the exit code was `status` and the message has all of `words`.
     #[track_caller]
     pub fn fails(self, status: i32, words: &[&str]) -> Self {
-        assert!(self.status == Some(status) && words.iter().all(|word| self.stderr.contains(word)), "{:?}: {}", self.status, self.stderr);
+        assert!(
+            self.status == Some(status) && words.iter().all(|word| self.stderr.contains(word)),
+            "{:?}: {}",
+            self.status,
+            self.stderr
+        );
         self
     }
 

@@ -58,7 +58,10 @@ impl Job {
 
     pub fn start(&self, url: &str, flags: &[&str]) -> Running {
         let stderr = tempfile::NamedTempFile::new().unwrap();
-        Running { child: self.command(url, flags).stderr(File::create(stderr.path()).unwrap()).spawn().unwrap(), stderr }
+        Running {
+            child: self.command(url, flags).stderr(File::create(stderr.path()).unwrap()).spawn().unwrap(),
+            stderr,
+        }
     }
 
     /// The whole lines written so far.

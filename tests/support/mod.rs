@@ -8,9 +8,9 @@ pub mod case;
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "cli")]
-pub mod oracle;
-#[cfg(feature = "cli")]
 pub mod live;
+#[cfg(feature = "cli")]
+pub mod oracle;
 pub mod proxy;
 mod server;
 

@@ -28,7 +28,10 @@ pub struct Proxy {
 impl Proxy {
     pub fn start(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), plan: Arc::new(Mutex::new(Plan { target, ..Plan::default() })) };
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            plan: Arc::new(Mutex::new(Plan { target, ..Plan::default() })),
+        };
         let plan = proxy.plan.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !plan.lock().unwrap().closed) {

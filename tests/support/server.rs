@@ -88,7 +88,8 @@ impl Server {
 
     /// Like [`Self::start`], with GTIDs on.
     pub fn with_gtids(version: Version, options: &[&str]) -> Self {
-        let gtids: &[&str] = if version == Version::MariaDb { &[] } else { &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] };
+        let gtids: &[&str] =
+            if version == Version::MariaDb { &[] } else { &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] };
         Self::start(version, &[gtids, options].concat())
     }
 

@@ -13,8 +13,15 @@ const IGNORED: [&str; 7] =
     ["SIGNED", "VIRTUAL", "NOT SECONDARY", "NOT ENFORCED", "ENFORCED", "WITHOUT SYSTEM VERSIONING", "ENABLE"];
 
 /// The same, with a value after them.
-const IGNORED_WITH_VALUE: [&str; 7] =
-    ["COMMENT", "COLUMN_FORMAT", "STORAGE", "CHECK", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE", "WITH COMPRESSION_DICTIONARY"];
+const IGNORED_WITH_VALUE: [&str; 7] = [
+    "COMMENT",
+    "COLUMN_FORMAT",
+    "STORAGE",
+    "CHECK",
+    "ENGINE_ATTRIBUTE",
+    "SECONDARY_ENGINE_ATTRIBUTE",
+    "WITH COMPRESSION_DICTIONARY",
+];
 
 /// What a column's attributes say beyond the column itself.
 #[derive(Default)]
@@ -179,7 +186,9 @@ impl Reader<'_> {
                 return Ok(true);
             }
             let name = self.setting()?;
-            let Some(charset) = Charset::from_name(&name) else { return self.fail(format!("unknown charset {name:?}")) };
+            let Some(charset) = Charset::from_name(&name) else {
+                return self.fail(format!("unknown charset {name:?}"));
+            };
             clause.stated.charset = Some(charset);
         } else if self.eat("COLLATE") {
             self.eat("=");
@@ -193,7 +202,8 @@ impl Reader<'_> {
                 return self.fail(format!("unknown collation {name:?}"));
             }
             clause.stated.charset = clause.stated.charset.or(charset);
-            clause.stated.collation = Some(name.strip_prefix("utf8_").map_or(name.clone(), |rest| format!("utf8mb3_{rest}")));
+            clause.stated.collation =
+                Some(name.strip_prefix("utf8_").map_or(name.clone(), |rest| format!("utf8mb3_{rest}")));
         } else if self.eat("UNKNOWN CHARSET") {
             clause.unknown = true;
         } else {
@@ -259,7 +269,8 @@ impl Reader<'_> {
 
     /// A default that MariaDB allows without parentheses: a call, a column, a variable or a CASE.
     fn bare_expression(&mut self) -> Result<String> {
-        let mut sql = self.choose(&[("NEXT VALUE FOR", "NEXT VALUE FOR"), ("PREVIOUS VALUE FOR", "PREVIOUS VALUE FOR")])
+        let mut sql = self
+            .choose(&[("NEXT VALUE FOR", "NEXT VALUE FOR"), ("PREVIOUS VALUE FOR", "PREVIOUS VALUE FOR")])
             .unwrap_or_default()
             .to_owned();
         let mut open_cases = 0_usize;

@@ -7,12 +7,29 @@ use crate::schema::{BlobSize, DataType, Encoding};
 use crate::value::Charset;
 
 const INTEGERS: [(&str, u8); 12] = [
-    ("INT", 4), ("BIGINT", 8), ("TINYINT", 1), ("SMALLINT", 2), ("MEDIUMINT", 3), ("INTEGER", 4),
-    ("MIDDLEINT", 3), ("INT1", 1), ("INT2", 2), ("INT3", 3), ("INT4", 4), ("INT8", 8),
+    ("INT", 4),
+    ("BIGINT", 8),
+    ("TINYINT", 1),
+    ("SMALLINT", 2),
+    ("MEDIUMINT", 3),
+    ("INTEGER", 4),
+    ("MIDDLEINT", 3),
+    ("INT1", 1),
+    ("INT2", 2),
+    ("INT3", 3),
+    ("INT4", 4),
+    ("INT8", 8),
 ];
 
 const SHAPES: [&str; 8] = [
-    "geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection",
+    "geometry",
+    "point",
+    "linestring",
+    "polygon",
+    "multipoint",
+    "multilinestring",
+    "multipolygon",
+    "geometrycollection",
 ];
 
 const fn text(size: BlobSize) -> DataType {
@@ -151,7 +168,8 @@ impl Reader<'_> {
             if !self.statement.server.is_mariadb() {
                 return Ok(DataType::Json);
             }
-            clause.encoding.stated = Encoding { charset: Some(Charset::UTF8MB4), collation: Some("utf8mb4_bin".into()) };
+            clause.encoding.stated =
+                Encoding { charset: Some(Charset::UTF8MB4), collation: Some("utf8mb4_bin".into()) };
             text(BlobSize::Long)
         } else if self.eat("VECTOR") {
             DataType::Vector { dimensions: self.length()?.unwrap_or(2048) }

@@ -86,7 +86,8 @@ impl Reader<'_> {
     /// Older servers add no comment, but spell the statement in exactly one way.
     fn is_implicit_delete(&self, table: &TableName) -> bool {
         let sql = self.statement.sql;
-        sql == format!("DELETE FROM {}", table.quoted()).as_bytes() || memchr::memmem::find(sql, IMPLICIT_DELETE).is_some()
+        sql == format!("DELETE FROM {}", table.quoted()).as_bytes()
+            || memchr::memmem::find(sql, IMPLICIT_DELETE).is_some()
     }
 
     /// Reads the tables of a join, leaving out those inside subqueries.
@@ -102,7 +103,8 @@ impl Reader<'_> {
                     self.skip()?;
                 }
                 let keyword = self.at_any(&NOT_ALIASES) || self.at_any(&JOINS) || self.at_any(&AFTER_TABLES);
-                let alias = if self.eat("AS") || (self.at_name() && !keyword) { self.name()? } else { table.table.clone() };
+                let alias =
+                    if self.eat("AS") || (self.at_name() && !keyword) { self.name()? } else { table.table.clone() };
                 references.push(Reference { table, alias });
             }
             while !self.eat_any(&JOINS) {

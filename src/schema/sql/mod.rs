@@ -9,7 +9,7 @@ mod reader;
 mod table;
 mod text;
 
-pub(super) use lexer::{Dialect, Kind, MARK, mode};
+pub(super) use lexer::MARK;
 pub(super) use reader::{Reader, SyntaxError};
 pub(super) use text::{first_words, with_renamed_columns, without_passwords};
 
@@ -19,9 +19,29 @@ use reader::Result;
 
 /// Statements that touch no table's definition or rows.
 const HARMLESS: [&str; 23] = [
-    "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "REPAIR", "CHECK", "CHECKSUM", "RENAME USER", "SET", "INSTALL",
-    "UNINSTALL", "CACHE INDEX", "LOAD INDEX", "LOCK", "UNLOCK", "BEGIN", "START TRANSACTION", "COMMIT", "ROLLBACK",
-    "SAVEPOINT", "RELEASE SAVEPOINT", "XA",
+    "GRANT",
+    "REVOKE",
+    "FLUSH",
+    "ANALYZE",
+    "OPTIMIZE",
+    "REPAIR",
+    "CHECK",
+    "CHECKSUM",
+    "RENAME USER",
+    "SET",
+    "INSTALL",
+    "UNINSTALL",
+    "CACHE INDEX",
+    "LOAD INDEX",
+    "LOCK",
+    "UNLOCK",
+    "BEGIN",
+    "START TRANSACTION",
+    "COMMIT",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "RELEASE SAVEPOINT",
+    "XA",
 ];
 
 /// Objects whose DDL is of no concern, and may hold a password.
@@ -90,7 +110,9 @@ impl Reader<'_> {
             }
             let body = if sequence { self.sequence_body()? } else { self.table_body()? };
             Ok(Command::CreateTable { name, mode, body })
-        } else if !self.at("SPATIAL REFERENCE") && let Some(kind) = self.key_kind() {
+        } else if !self.at("SPATIAL REFERENCE")
+            && let Some(kind) = self.key_kind()
+        {
             self.create_index(kind, or_replace)
         } else {
             self.other_object(true)
@@ -131,7 +153,8 @@ impl Reader<'_> {
         } else if self.eat_any(&["DATABASE", "SCHEMA"]) {
             let options = ["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"];
             let second = self.second();
-            let bare_value = !second.is("CHARACTER") && !second.is("CHARSET") && !second.is("DEFAULT") && !second.is("COLLATE");
+            let bare_value =
+                !second.is("CHARACTER") && !second.is("CHARSET") && !second.is("DEFAULT") && !second.is("COLLATE");
             let unnamed = self.at_any(&options) || (self.at_any(&["CHARSET", "COMMENT", "ENCRYPTION"]) && bare_value);
             let name = if unnamed { self.statement.database.to_owned() } else { self.name()? };
             Ok(Command::AlterDatabase { name, encoding: self.database_options()? })

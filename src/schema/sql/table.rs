@@ -9,23 +9,68 @@ const QUERY: [&str; 8] = ["SELECT", "AS", "IGNORE", "REPLACE", "TABLE", "VALUES"
 
 /// Options that may go without `=`. Any `name=value` is taken too, since engines define their own.
 const OPTIONS: [&str; 32] = [
-    "AUTO_INCREMENT", "COMMENT", "ROW_FORMAT", "ALGORITHM", "LOCK", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM",
-    "COMPRESSION", "CONNECTION", "DATA DIRECTORY", "DELAY_KEY_WRITE", "ENCRYPTION", "ENGINE_ATTRIBUTE",
-    "INDEX DIRECTORY", "INSERT_METHOD", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_CHECKSUM",
-    "PASSWORD", "SECONDARY_ENGINE", "SECONDARY_ENGINE_ATTRIBUTE", "STATS_AUTO_RECALC", "STATS_PERSISTENT",
-    "STATS_SAMPLE_PAGES", "STORAGE", "TABLESPACE", "TABLE_CHECKSUM", "TRANSACTIONAL", "UNION",
+    "AUTO_INCREMENT",
+    "COMMENT",
+    "ROW_FORMAT",
+    "ALGORITHM",
+    "LOCK",
+    "AUTOEXTEND_SIZE",
+    "AVG_ROW_LENGTH",
+    "CHECKSUM",
+    "COMPRESSION",
+    "CONNECTION",
+    "DATA DIRECTORY",
+    "DELAY_KEY_WRITE",
+    "ENCRYPTION",
+    "ENGINE_ATTRIBUTE",
+    "INDEX DIRECTORY",
+    "INSERT_METHOD",
+    "KEY_BLOCK_SIZE",
+    "MAX_ROWS",
+    "MIN_ROWS",
+    "PACK_KEYS",
+    "PAGE_CHECKSUM",
+    "PASSWORD",
+    "SECONDARY_ENGINE",
+    "SECONDARY_ENGINE_ATTRIBUTE",
+    "STATS_AUTO_RECALC",
+    "STATS_PERSISTENT",
+    "STATS_SAMPLE_PAGES",
+    "STORAGE",
+    "TABLESPACE",
+    "TABLE_CHECKSUM",
+    "TRANSACTIONAL",
+    "UNION",
 ];
 
 /// ALTER clauses that change nothing of what is kept.
 const IGNORED: [&str; 12] = [
-    "ALTER INDEX", "ALTER KEY", "ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK", "DROP PERIOD FOR",
-    "DROP PERIOD IF EXISTS FOR", "DISABLE KEYS", "ENABLE KEYS", "FORCE", "WITH VALIDATION", "WITHOUT VALIDATION",
+    "ALTER INDEX",
+    "ALTER KEY",
+    "ALTER CHECK",
+    "ALTER CONSTRAINT",
+    "DROP CHECK",
+    "DROP PERIOD FOR",
+    "DROP PERIOD IF EXISTS FOR",
+    "DISABLE KEYS",
+    "ENABLE KEYS",
+    "FORCE",
+    "WITH VALIDATION",
+    "WITHOUT VALIDATION",
 ];
 
 /// Clauses that run to the statement's end and keep every row.
 const KEEP_ROWS: [&str; 11] = [
-    "ADD PARTITION", "COALESCE PARTITION", "REORGANIZE PARTITION", "REBUILD PARTITION", "ANALYZE PARTITION",
-    "CHECK PARTITION", "OPTIMIZE PARTITION", "REPAIR PARTITION", "UPGRADE PARTITIONING", "SECONDARY_LOAD",
+    "ADD PARTITION",
+    "COALESCE PARTITION",
+    "REORGANIZE PARTITION",
+    "REBUILD PARTITION",
+    "ANALYZE PARTITION",
+    "CHECK PARTITION",
+    "OPTIMIZE PARTITION",
+    "REPAIR PARTITION",
+    "UPGRADE PARTITIONING",
+    "SECONDARY_LOAD",
     "SECONDARY_UNLOAD",
 ];
 
@@ -147,7 +192,11 @@ impl Reader<'_> {
             }
         } else if self.partition_clause(changes)? {
             self.skip_to(&[])?;
-        } else if let Some(on) = self.choose(&[("ADD SYSTEM VERSIONING", true), ("WITH SYSTEM VERSIONING", true), ("DROP SYSTEM VERSIONING", false)]) {
+        } else if let Some(on) = self.choose(&[
+            ("ADD SYSTEM VERSIONING", true),
+            ("WITH SYSTEM VERSIONING", true),
+            ("DROP SYSTEM VERSIONING", false),
+        ]) {
             changes.system_versioned = Some(on);
         } else if self.eat("ADD") {
             self.eat("COLUMN");

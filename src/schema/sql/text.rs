@@ -59,7 +59,9 @@ pub(in crate::schema) fn without_passwords(sql: &[u8], dialect: Dialect) -> Stri
             _ if token.is("IDENTIFIED") && !after_set => Expect::Password,
             Expect::Password if ["BY", "WITH", "VIA"].into_iter().any(is) => Expect::Credentials,
             Expect::Password if after_set && token.is("FOR") => Expect::Credentials,
-            _ if ["PASSWORD", "REMOTE_PASSWORD", "MASTER_PASSWORD", "SOURCE_PASSWORD"].into_iter().any(is) => Expect::Password,
+            _ if ["PASSWORD", "REMOTE_PASSWORD", "MASTER_PASSWORD", "SOURCE_PASSWORD"].into_iter().any(is) => {
+                Expect::Password
+            }
             _ if CONNECTIONS.into_iter().any(is) => Expect::Connection,
             _ if token.is("=") || token.is("(") => now,
             _ => Expect::Nothing,

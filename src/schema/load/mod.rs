@@ -1,0 +1,130 @@
+//! Reads a catalog from a dump, or from pasted SHOW CREATE TABLE output.
+
+mod split;
+
+use std::io::{self, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::command::{Command, CreateMode};
+use super::sql::{Reader, SyntaxError};
+use super::{Catalog, Statement};
+use crate::binlog::ServerVersion;
+use split::{Item, MAX_STATEMENT_LEN, Splitter};
+
+/// Opens a comment line that holds a statement for this reader alone.
+pub(super) const DIRECTIVE: &str = "-- rowtide: ";
+
+/// Why a dump cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// The reader failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// A statement on a table cannot be understood.
+    #[error("line {line}: {reason}; correct or remove that statement")]
+    Statement {
+        /// The line, from 1.
+        line: u64,
+        /// What is wrong there.
+        reason: String,
+    },
+    /// It defines nothing.
+    #[error("it has no CREATE TABLE; give the uncompressed output of `mysqldump --no-data` or `rowtide schema`")]
+    Empty,
+}
+
+struct Loader {
+    catalog: Catalog,
+    /// Empty until a statement or the header names one. Tables without one match in any database.
+    database: String,
+    server: ServerVersion,
+    /// Whether [`Catalog::to_sql`] wrote the text, so that it lists every table of a database unless it says otherwise.
+    is_own: bool,
+    defined_any: bool,
+}
+
+impl Catalog {
+    /// Reads the definitions in a mysqldump, with or without its data, or in pasted SHOW CREATE TABLE output. The text
+    /// is UTF-8, or UTF-16 with a byte order mark.
+    pub fn load(text: impl Read) -> Result<Self, LoadError> {
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(text);
+        let mut items = Splitter::new(BufReader::with_capacity(1 << 15, text));
+        let server = ServerVersion::parse("9.9.99");
+        let mut loader =
+            Loader { catalog: Self::default(), database: String::new(), server, is_own: false, defined_any: false };
+        while let Some((line, item)) = items.next()? {
+            match item {
+                Item::Statement(sql) => loader.statement(&sql, line)?,
+                Item::Comment(comment) => loader.comment(&comment, line)?,
+                Item::TooLong => {
+                    let reason = format!("the statement is longer than the limit of {} MB", MAX_STATEMENT_LEN >> 20);
+                    return Err(LoadError::Statement { line, reason });
+                }
+            }
+        }
+        if loader.defined_any || loader.is_own { Ok(loader.catalog) } else { Err(LoadError::Empty) }
+    }
+}
+
+impl Loader {
+    fn comment(&mut self, comment: &[u8], line: u64) -> Result<(), LoadError> {
+        if let Some(sql) = split::directive(comment) {
+            self.is_own = true;
+            match sql.strip_prefix(b"SET lower_case_table_names = ") {
+                Some(b"DEFAULT") => {}
+                Some(value) => self.catalog.set_lower_case_table_names(value != b"0"),
+                None => self.statement(&sql, line)?,
+            }
+        }
+        let comment = String::from_utf8_lossy(comment);
+        if let Some((_, database)) = comment.strip_prefix("-- Host:").and_then(|header| header.split_once("Database:"))
+        {
+            self.database = database.trim().into();
+        } else if let Some(version) = comment.strip_prefix("-- Server version") {
+            self.server = ServerVersion::parse(version.trim());
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, sql: &[u8], line: u64) -> Result<(), LoadError> {
+        // A dump prints definitions in UTF-8, whatever charset its data is in.
+        let statement = Statement::new(sql, &self.database, self.server);
+        let mut reader = Reader::new(&statement, true);
+        let located = |SyntaxError { reason, offset }| LoadError::Statement {
+            line: line + memchr::memchr_iter(b'\n', &sql[..offset]).count() as u64,
+            reason,
+        };
+        if reader.eat("USE") {
+            self.database = reader.name().map_err(located)?;
+            return Ok(());
+        }
+        let is_definition = reader.at_any(&["CREATE TABLE", "CREATE DATABASE", "CREATE SCHEMA"]);
+        let mut command = match reader.command() {
+            Ok(Command::Write(_) | Command::Truncate(_) | Command::Nothing) => return Ok(()),
+            Ok(command) => command,
+            Err(error) if is_definition || !reader.subjects.is_empty() => return Err(located(error)),
+            Err(_) => return Ok(()),
+        };
+        // IF NOT EXISTS is there for the server that will load the dump. The definition is the one that was dumped.
+        let mut partial = None;
+        match &mut command {
+            Command::CreateDatabase { name, encoding, .. } if self.catalog.database(name).is_some() => {
+                command = Command::AlterDatabase { name: std::mem::take(name), encoding: encoding.take() };
+            }
+            Command::CreateDatabase { name, mode, .. } => {
+                let says_partial = sql.trim_ascii_end().ends_with(b"PARTIAL */");
+                (*mode, partial) = (CreateMode::New, (says_partial || !self.is_own).then(|| name.clone()));
+            }
+            Command::CreateTable { mode, .. } => *mode = CreateMode::New,
+            _ => {}
+        }
+        self.defined_any |= matches!(command, Command::CreateTable { .. } | Command::CreateDatabase { .. });
+        self.catalog.run(command, &statement).map_err(|reason| LoadError::Statement { line, reason })?;
+        if let Some(name) = partial {
+            self.catalog.database_mut(&name).complete = false;
+        }
+        Ok(())
+    }
+}

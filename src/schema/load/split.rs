@@ -1,0 +1,226 @@
+//! Cuts a dump, or text pasted from a client, into statements. It holds one at a time, and never an INSERT.
+
+use std::io::{self, BufRead, Read};
+
+/// A table with 4,096 commented columns takes a few megabytes.
+pub const MAX_STATEMENT_LEN: usize = 32 << 20;
+/// Longer lines are read in pieces.
+const PIECE_LEN: u64 = 1 << 20;
+
+pub enum Item {
+    Statement(Vec<u8>),
+    /// A `--` line between statements, which may be a header or a directive.
+    Comment(Vec<u8>),
+    TooLong,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Inside {
+    Code,
+    Quote(u8),
+    /// The byte after a backslash in a string.
+    Escape(u8),
+    Comment,
+    LineComment,
+}
+
+pub struct Splitter<R> {
+    reader: R,
+    delimiter: Vec<u8>,
+    piece: Vec<u8>,
+    /// How much of `piece` has been scanned.
+    at: usize,
+    line: u64,
+    starts_line: bool,
+    inside: Inside,
+    statement: Vec<u8>,
+    /// The line on which the statement in hand began, if there is one.
+    began: Option<u64>,
+    is_data: bool,
+    depth: usize,
+}
+
+fn starts_with(text: &[u8], words: &str) -> bool {
+    text.get(..words.len()).is_some_and(|start| start.eq_ignore_ascii_case(words.as_bytes()))
+}
+
+/// Whether a line is a client's own: a prompt, a box, a heading or a row count.
+fn is_decoration(line: &[u8]) -> bool {
+    let labels = [
+        "+-",
+        "|",
+        "***",
+        "->",
+        "mysql",
+        "MariaDB ",
+        "Table\t",
+        "Table:",
+        "Create Table:",
+        "Database\t",
+        "Database:",
+        "Create Database:",
+        "Database changed",
+        "```",
+    ];
+    let is_count = line.first().is_some_and(u8::is_ascii_digit) && memchr::memmem::find(line, b" in set").is_some();
+    is_count || labels.iter().any(|label| starts_with(line, label)) || pasted_definition(line).is_some()
+}
+
+/// Where a definition starts in a row of SHOW CREATE output: after the name's cell, or its label.
+fn pasted_definition(line: &[u8]) -> Option<usize> {
+    let line_start = &line[..line.len().min(400)];
+    let at = memchr::memmem::find(line_start, b"CREATE ")?;
+    let before = &line[..at];
+    let is_cell = (before.starts_with(b"|") && before.trim_ascii_end().ends_with(b"|"))
+        || (before.ends_with(b"\t") && !before.contains(&b' '));
+    (is_cell || before.ends_with(b"Create Table: ") || before.ends_with(b"Create Database: ")).then_some(at)
+}
+
+/// Undoes the escapes of the client's batch mode.
+fn unescape(text: &[u8]) -> Vec<u8> {
+    let (mut bytes, mut out) = (text.iter(), Vec::new());
+    while let Some(&byte) = bytes.next() {
+        out.push(match if byte == b'\\' { bytes.next() } else { None } {
+            Some(b'n') => b'\n',
+            Some(b'r') => b'\r',
+            Some(b't') => b'\t',
+            Some(b'0') => 0,
+            other => other.copied().unwrap_or(byte),
+        });
+    }
+    out
+}
+
+/// The text of a directive, which [`Catalog::to_sql`](crate::schema::Catalog::to_sql) escapes in the same way.
+pub fn directive(comment: &[u8]) -> Option<Vec<u8>> {
+    comment.strip_prefix(super::DIRECTIVE.as_bytes()).map(|text| unescape(text.trim_ascii_end()))
+}
+
+impl<R: BufRead> Splitter<R> {
+    pub fn new(reader: R) -> Self {
+        let (delimiter, piece, statement) = (b";".to_vec(), Vec::new(), Vec::new());
+        Self {
+            reader,
+            delimiter,
+            piece,
+            at: 0,
+            line: 0,
+            starts_line: true,
+            inside: Inside::Code,
+            statement,
+            began: None,
+            is_data: false,
+            depth: 0,
+        }
+    }
+
+    /// The next item and its first line.
+    pub fn next(&mut self) -> io::Result<Option<(u64, Item)>> {
+        loop {
+            if self.at == self.piece.len() {
+                self.starts_line = self.piece.last().is_none_or(|&byte| byte == b'\n');
+                self.piece.clear();
+                self.at = 0;
+                if self.reader.by_ref().take(PIECE_LEN).read_until(b'\n', &mut self.piece)? == 0 {
+                    return Ok(self.end_statement());
+                }
+                self.line += u64::from(self.starts_line);
+            }
+            if let Some(item) = self.start_line().or_else(|| self.scan()) {
+                return Ok(Some(item));
+            }
+            if self.statement.len() > MAX_STATEMENT_LEN {
+                return Ok(Some((self.began.unwrap_or(self.line), Item::TooLong)));
+            }
+        }
+    }
+
+    /// Deals with what only the start of a line can be. Pasted definitions end without a semicolon.
+    fn start_line(&mut self) -> Option<(u64, Item)> {
+        if !self.starts_line || self.inside != Inside::Code || self.depth > 0 {
+            return None;
+        }
+        let line = self.piece.trim_ascii_start();
+        if self.began.is_some() {
+            let is_plain = self.delimiter == b";" && !self.is_data;
+            let begins_another = is_decoration(line)
+                || ["CREATE TABLE", "CREATE DATABASE", "USE `"].iter().any(|words| starts_with(line, words));
+            return if is_plain && begins_another { self.end_statement() } else { None };
+        }
+        self.starts_line = false;
+        let prompted =
+            memchr::memmem::find(line, b"> ").map(|at| &line[at + 2..]).filter(|typed| starts_with(typed, "USE "));
+        if let Some(at) = pasted_definition(line) {
+            self.piece = if line[at - 1] == b'\t' && !line.ends_with(b"(\n") && !line.ends_with(b"(\r\n") {
+                unescape(&line[at..])
+            } else {
+                line[at..].to_vec()
+            };
+            return None;
+        }
+        let item = match prompted {
+            _ if line.starts_with(b"--") => Some(Item::Comment(line.to_vec())),
+            Some(typed) if is_decoration(line) => Some(Item::Statement(typed.to_vec())),
+            _ if starts_with(line, "DELIMITER ") && line.trim_ascii_end().len() > "DELIMITER ".len() => {
+                self.delimiter = line["DELIMITER ".len()..].trim_ascii().to_vec();
+                None
+            }
+            _ if is_decoration(line) => None,
+            _ => return None,
+        };
+        self.at = self.piece.len();
+        item.map(|item| (self.line, item))
+    }
+
+    /// Scans to the end of the piece or of a statement.
+    fn scan(&mut self) -> Option<(u64, Item)> {
+        let mut kept_from = self.at;
+        while let rest @ [byte, ..] = &self.piece[self.at..] {
+            let step = match (self.inside, rest) {
+                (Inside::Escape(quote), _) => (Inside::Quote(quote), 1),
+                (Inside::Quote(quote), _) => match memchr::memchr2(quote, b'\\', rest) {
+                    Some(at) if rest[at] == quote => (Inside::Code, at + 1),
+                    Some(at) if quote != b'`' => (Inside::Escape(quote), at + 1),
+                    found => (self.inside, found.map_or(rest.len(), |at| at + 1)),
+                },
+                (Inside::LineComment, [b'\n' | b'\r', ..]) => (Inside::Code, 1),
+                (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
+                (Inside::LineComment | Inside::Comment, _) => (self.inside, 1),
+                (Inside::Code, _) if rest.starts_with(&self.delimiter) => {
+                    self.keep(kept_from);
+                    self.at += self.delimiter.len();
+                    return self.end_statement();
+                }
+                (Inside::Code, [b'#', ..] | [b'-', b'-', b' ' | b'\t'..=b'\r', ..]) => (Inside::LineComment, 1),
+                (Inside::Code, [b'/', b'*', next @ ..]) if !next.starts_with(b"!") && !next.starts_with(b"M!") => {
+                    (Inside::Comment, 2)
+                }
+                (Inside::Code, _) => {
+                    if self.began.is_none() && !byte.is_ascii_whitespace() {
+                        (self.began, kept_from) = (Some(self.line), self.at);
+                        self.is_data = starts_with(rest, "INSERT") || starts_with(rest, "REPLACE");
+                    }
+                    self.depth = (self.depth + usize::from(*byte == b'(')).saturating_sub(usize::from(*byte == b')'));
+                    (if matches!(byte, b'\'' | b'"' | b'`') { Inside::Quote(*byte) } else { Inside::Code }, 1)
+                }
+            };
+            (self.inside, self.at) = (step.0, self.at + step.1);
+        }
+        self.keep(kept_from);
+        None
+    }
+
+    fn keep(&mut self, from: usize) {
+        if self.began.is_some() && !self.is_data {
+            self.statement.extend_from_slice(&self.piece[from..self.at]);
+        }
+    }
+
+    fn end_statement(&mut self) -> Option<(u64, Item)> {
+        let statement = std::mem::take(&mut self.statement);
+        self.depth = 0;
+        // The edge of a box.
+        let text = statement.trim_ascii_end().strip_suffix(b"|").unwrap_or(&statement);
+        self.began.take().map(|line| (line, Item::Statement(text.to_vec())))
+    }
+}
