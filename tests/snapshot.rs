@@ -98,20 +98,13 @@ fn write(server: &Server, seed: u64, done: &AtomicBool) {
     }
 }
 
-/// Sets the flag on drop, so that a failing test does not leave its writers running.
-struct Done<'a>(&'a AtomicBool);
-
-impl Drop for Done<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
+/// Runs `work` while `count` threads write. They stop when it ends or fails, or after half a minute.
 fn with_writers<T>(count: u64, write: impl Fn(u64, &AtomicBool) + Sync, work: impl FnOnce() -> T) -> T {
-    let done = AtomicBool::new(false);
+    let (done, write) = (&AtomicBool::new(false), &write);
     thread::scope(|scope| {
-        let (write, done) = (&write, Done(&done));
-        (0..count).for_each(|writer| drop(scope.spawn(move || write(writer, done.0))));
+        let (_working, ended) = std::sync::mpsc::channel::<()>();
+        scope.spawn(move || (ended.recv_timeout(Duration::from_secs(30)), done.store(true, Ordering::Relaxed)));
+        (0..count).for_each(|writer| drop(scope.spawn(move || write(writer, done))));
         work()
     })
 }

@@ -23,6 +23,7 @@ pub(super) struct Contents {
     /// The stretches of `held`, in order, whose rows were rolled back.
     pub undone: Vec<Range<u64>>,
     pub has_statements: bool,
+    pub is_xa: bool,
 }
 
 /// A transaction, or a lone statement, as far as it has been read.
@@ -73,7 +74,6 @@ pub(super) struct Assembler {
     pub transaction: Transaction,
     pub format: Option<LogFormat>,
     pub prepared: Waiting,
-    pub xa_commits: u64,
     /// Only statements matter, so rows need not be held.
     pub drops_rows: bool,
     /// The GTIDs of the transactions passed, if they are being tracked.
@@ -123,10 +123,10 @@ impl Transaction {
 
     #[inline]
     pub fn clear(&mut self) {
-        let Contents { held, gtid, thread_id, undone, has_statements } = &mut self.contents;
+        let Contents { held, gtid, thread_id, undone, has_statements, is_xa } = &mut self.contents;
         held.clear();
         undone.clear();
-        (*gtid, *thread_id, *has_statements) = (None, None, false);
+        (*gtid, *thread_id, *has_statements, *is_xa) = (None, None, false, false);
         (self.gtid, self.defect, self.state, self.ignored) = (None, None, State::Closed, false);
         if !self.savepoints.is_empty() {
             self.savepoints = HashMap::default();
@@ -290,7 +290,6 @@ impl Assembler {
             }
             Control::XaCommit(id) => {
                 let id = xa_key(id);
-                self.xa_commits += 1;
                 match self.prepared.take(&id) {
                     Some(contents) => self.transaction.contents = contents,
                     None => self.transaction.defect = Some(Cause::UnknownXa(id)),
@@ -342,7 +341,7 @@ impl Assembler {
             Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
             Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
             Event::XaPrepare { one_phase, id } => {
-                self.xa_commits += u64::from(one_phase);
+                self.transaction.contents.is_xa = true;
                 let step = if one_phase { Step::End } else { Step::Prepare(id.to_string()) };
                 if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
             }

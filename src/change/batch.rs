@@ -68,6 +68,8 @@ pub struct Origin {
     pub gtid: Option<Gtid>,
     /// The connection that made it. MariaDB does not log this for rows.
     pub thread_id: Option<u32>,
+    /// Whether its transaction was an XA one.
+    pub is_xa: bool,
     /// The statement behind the rows, in the client's charset, if the server logs those.
     pub query: Option<Bytes>,
 }

@@ -194,11 +194,6 @@ impl Decoder {
         self.replaying
     }
 
-    /// How many XA commits have been read.
-    pub(crate) fn xa_commits(&self) -> u64 {
-        self.assembler.xa_commits
-    }
-
     /// The timestamp of the last transaction delivered, in seconds since 1970.
     pub fn last_commit(&self) -> Option<u32> {
         self.last_commit

@@ -197,6 +197,7 @@ impl Interpreter {
             server_id: located.event.header.server_id,
             gtid: located.contents.gtid,
             thread_id: located.contents.thread_id,
+            is_xa: located.contents.is_xa,
             query: self.query.clone(),
         };
         batch.push(Entry { origin, op, opens: !std::mem::replace(&mut self.has_entries, true), closes: false, body });

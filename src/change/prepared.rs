@@ -52,7 +52,7 @@ impl Waiting {
 
     pub fn restore(&mut self, saved: BTreeMap<String, Prepared>) {
         for (id, Prepared { gtid, thread_id, has_statements, undone, runs }) in saved {
-            let mut contents = Contents { gtid, thread_id, has_statements, undone, ..Contents::default() };
+            let mut contents = Contents { gtid, thread_id, has_statements, undone, is_xa: true, ..Contents::default() };
             runs.into_iter().for_each(|run| contents.held.push_in_memory(run.into()));
             self.len += contents.held.len;
             self.transactions.insert(id, contents);

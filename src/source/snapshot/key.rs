@@ -149,10 +149,14 @@ impl Part {
 
     fn condition(&self, operator: &str, value: &[u8]) -> String {
         let name = quote_identifier(&self.column.name);
-        if self.column.data_type != DataType::Enum || operator == "=" {
+        if self.column.data_type != DataType::Enum {
             return format!("{name} {operator} {}", self.literal(value));
         }
-        // An index on an ENUM serves only equality.
+        // After a plain `=` on an ENUM, MySQL 8.4 sorts the rest of that member's rows instead of following the index.
+        if operator == "=" {
+            return format!("{name} IN ({0}, {0})", number(value));
+        }
+        // An index on an ENUM serves no other comparison.
         let wanted = if operator == ">" { Ordering::Greater } else { Ordering::Less };
         let members = (0..=self.column.labels.len() as i128).filter(|member| member.cmp(&number(value)) == wanted);
         let members: Vec<_> = members.map(|member| member.to_string()).collect();

@@ -15,6 +15,7 @@ mod workers;
 use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZero;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::server::Connection;
 use super::stream::Remote;
@@ -90,8 +91,8 @@ pub(super) struct Snapshot {
     withheld_bytes: usize,
     /// Whether a change has been withheld, or DDL seen, that a SELECT may not see yet.
     needs_barrier: bool,
-    /// How many XA commits the decoder had read at the last barrier.
-    xa_commits: u64,
+    /// When a change from an XA transaction was last withheld.
+    last_xa: Option<Instant>,
     /// The table that is being cut into chunks, and how many rows the next should have.
     query: Option<(Arc<TableQuery>, u64)>,
     /// The tables found to have no key. They come last, since they may have to wait.
@@ -122,7 +123,7 @@ impl Snapshot {
             withheld_count: 0,
             withheld_bytes: 0,
             needs_barrier: true,
-            xa_commits: 0,
+            last_xa: None,
             query: None,
             keyless: BTreeSet::new(),
             phase: plan::Phase::default(),

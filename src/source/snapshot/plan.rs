@@ -176,9 +176,9 @@ impl Snapshot {
     fn await_visibility(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
         if self.needs_barrier && !self.options.without_barrier {
             barrier(context.connection, &context.decoder.position(), context.decoder.gtids(), &context.remote.stop)?;
-            if std::mem::replace(&mut self.xa_commits, context.decoder.xa_commits()) != context.decoder.xa_commits() {
-                std::thread::sleep(XA_GRACE);
-            }
+            std::thread::sleep(
+                self.last_xa.take().map_or(Duration::ZERO, |read| XA_GRACE.saturating_sub(read.elapsed())),
+            );
         }
         self.needs_barrier = false;
         Ok(())

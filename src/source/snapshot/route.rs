@@ -5,6 +5,7 @@
 //! merged in.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -134,7 +135,7 @@ impl Snapshot {
                 self.deliver(entry, batch);
                 continue;
             }
-            self.needs_barrier = true;
+            self.require_barrier(&entry);
             let (weight, row) =
                 (entry.weight() + size_of::<Withheld>(), Some(entry).filter(|entry| entry.op != Op::Delete));
             if (row.is_some() && !complete) || self.withheld_bytes > MOST_WITHHELD_BYTES {
@@ -152,9 +153,14 @@ impl Snapshot {
         }
     }
 
+    fn require_barrier(&mut self, withheld: &Entry) {
+        self.needs_barrier = true;
+        self.last_xa = withheld.origin.is_xa.then(Instant::now).or(self.last_xa);
+    }
+
     /// Rows were withheld and not kept, so no chunk that is under way can be made right.
     fn note_withheld(&mut self, entry: &Entry) {
-        self.needs_barrier = true;
+        self.require_barrier(entry);
         if self.has_chunks_of(&TableName::new(entry.database(), entry.table_name().unwrap_or_default())) {
             self.abandon_chunks();
         }
