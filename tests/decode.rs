@@ -137,6 +137,12 @@ fn a_file_that_holds_data_is_never_overwritten() {
 }
 
 #[test]
+fn a_misplaced_url_does_not_show_its_password() {
+    let run = rowtide(["check", "first", "mysql://cdc:hunter 2@db.example"]).fails(2, &["cdc:***@db.example"]);
+    assert!(!run.stderr.contains("hunter"), "{}", run.stderr);
+}
+
+#[test]
 fn a_relay_log_without_its_neighbour_is_refused() {
     decode(["testdata/relay.000001"], &[]).fails(1, &["never ends"]);
     decode(["testdata/relay.000002"], &[]).fails(1, &["earlier file"]);

@@ -17,6 +17,7 @@ pub struct Field {
     len: u8,
     counted: bool,
     labels: Option<Box<[String]>>,
+    labels_in_doubt: bool,
     pub shown: bool,
     pub compressed: bool,
 }
@@ -123,7 +124,15 @@ impl Field {
             column.kind,
             ColumnType::VarChar { compressed: true, .. } | ColumnType::Blob { compressed: true, .. }
         );
-        Ok(Self { codec, len, counted, labels: hint.labels.clone().map(Vec::into), shown: !hint.internal, compressed })
+        Ok(Self {
+            codec,
+            len,
+            counted,
+            labels: hint.labels.clone().map(Vec::into),
+            labels_in_doubt: hint.labels_in_doubt,
+            shown: !hint.internal,
+            compressed,
+        })
     }
 
     /// This column as [`Encoding::Expanded`](super::Encoding::Expanded) stores it.
@@ -133,6 +142,18 @@ impl Field {
             _ if self.compressed => Self { len: 4, ..self.clone() },
             _ => self.clone(),
         }
+    }
+
+    #[cold]
+    fn doubtful_members(&self, number: u64) -> Result<Value<'_>, value::Error> {
+        let labels = self.labels.as_deref();
+        if self.codec == Codec::Enum {
+            let member = Enum::new(number as u16, labels)?;
+            return Ok(Value::Enum(Enum { label: member.label.filter(|label| !label.contains('?')), ..member }));
+        }
+        let is_sure =
+            Set::new(number, labels)?.labels().is_some_and(|mut chosen| chosen.all(|label| !label.contains('?')));
+        Set::new(number, labels.filter(|_| is_sure)).map(Value::Set)
     }
 
     pub fn is_json(&self) -> bool {
@@ -185,6 +206,7 @@ impl Field {
                 let (seconds, micros) = split_fraction(big(), digits);
                 *slot = Value::Timestamp(Timestamp::new(seconds, micros, digits)?);
             }
+            Codec::Enum | Codec::Set if self.labels_in_doubt => *slot = self.doubtful_members(little())?,
             Codec::Enum => *slot = Value::Enum(Enum::new(little() as u16, self.labels.as_deref())?),
             Codec::Set => *slot = Value::Set(Set::new(little(), self.labels.as_deref())?),
             Codec::Text(charset) => *slot = Value::Text(Text { bytes: counted()?, charset }),

@@ -78,6 +78,8 @@ pub struct ColumnHint {
     pub charset: Option<Charset>,
     /// The members of an ENUM or SET, in order.
     pub labels: Option<Vec<String>>,
+    /// Whether a label with a `?` may be wrong. A value that has such a member is then given as a number.
+    pub labels_in_doubt: bool,
     /// The fraction digits of an old-format temporal.
     pub fraction_digits: Option<u8>,
     /// A type that MariaDB logs as a plain binary string.

@@ -170,7 +170,9 @@ impl Assembler {
             if let Step::HoldAndEnd = step {
                 scan.at = end;
             }
-            if let Some(run) = scan.take_run(self.format) {
+            if !scan.in_payload && !matches!(step, Step::Prepare(_)) {
+                self.transaction.contents.held.tail = scan.run_start.unwrap_or(scan.at)..scan.at;
+            } else if let Some(run) = scan.take_run(self.format) {
                 self.transaction.contents.held.push_in_memory(run);
             }
             if let Step::Prepare(id) = step {

@@ -1,6 +1,7 @@
 //! Joins the two passes, and applies the range.
 
 use super::assembler::Assembler;
+use super::held::{Place, Run};
 use super::interpreter::Interpreter;
 use super::{Batch, Cause, Checkpoint, Ending, Error, History, OpSet, Options, Position, Segment};
 use crate::binlog::GtidSet;
@@ -14,6 +15,8 @@ pub struct Decoder {
     assembler: Assembler,
     interpreter: Interpreter,
     segment: Segment,
+    /// The same events, as the second pass reads them.
+    run: Run,
     /// How much of `segment` the first pass has read.
     read: usize,
     /// The second pass is part-way through a transaction.
@@ -70,7 +73,8 @@ impl Decoder {
 
     /// Hands over the next events, once [`Self::fill`] has asked for them.
     pub fn push(&mut self, segment: Segment) {
-        (self.segment, self.read) = (segment, 0);
+        let place = Place { file: segment.file.clone(), offset: segment.offset, ..Place::default() };
+        (self.run, self.segment, self.read) = (Run { place, bytes: segment.bytes.clone() }, segment, 0);
     }
 
     /// Adds committed changes to `batch`. After an error, the batch holds the whole transactions before it, and the
@@ -92,12 +96,13 @@ impl Decoder {
                         self.options().on_bad_event.handle(Error::new(self.assembler.start.clone(), defect))?;
                     }
                 }
+                self.run.place.format = self.assembler.format.unwrap_or_default();
                 self.interpreter.begin(wanted);
                 self.replaying = true;
             }
             let earlier = self.assembler.transaction.contents.has_statements.then(|| self.catalog().clone());
             let transaction = &mut self.assembler.transaction;
-            match self.interpreter.replay(&mut transaction.contents, &self.assembler.start, batch) {
+            match self.interpreter.replay(&mut transaction.contents, &self.run, &self.assembler.start, batch) {
                 Ok(true) => {}
                 Ok(false) => return Ok(Progress::BatchFull),
                 Err(error) => {

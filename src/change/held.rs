@@ -29,7 +29,7 @@ pub struct Segment {
 }
 
 /// Where a run of events stands in the log.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Place {
     pub file: Arc<str>,
     pub offset: u64,
@@ -47,7 +47,7 @@ impl Place {
 }
 
 /// Consecutive events in memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Run {
     pub place: Place,
     pub bytes: Bytes,
@@ -94,6 +94,8 @@ impl Spill {
 #[derive(Default)]
 pub(super) struct Held {
     parts: VecDeque<Part>,
+    /// The last events, as a part of the segment that is being read. Most transactions have no others.
+    pub tail: Range<usize>,
     /// The bytes pushed so far.
     pub len: u64,
 }
@@ -148,6 +150,11 @@ impl Held {
         self.parts.iter().map(|part| if let Part::Memory(run) = part { Some(run.clone()) } else { None }).collect()
     }
 
+    #[inline(always)]
+    pub fn has_runs(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
     /// Takes the first run, reading it back if it is on disk.
     #[inline]
     pub fn pop(&mut self) -> io::Result<Option<Run>> {
@@ -172,6 +179,6 @@ impl Held {
     #[inline]
     pub fn clear(&mut self) {
         self.parts.clear();
-        self.len = 0;
+        (self.len, self.tail) = (0, 0..0);
     }
 }

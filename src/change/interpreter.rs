@@ -1,5 +1,6 @@
 //! The second pass: replays a finished transaction into entries.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,7 +21,7 @@ pub(super) struct Interpreter {
     pub tracker: Tracker,
     /// The run being replayed, and how far.
     run: Option<Run>,
-    at: usize,
+    done: usize,
     /// The bytes of the transaction before `run`.
     passed: u64,
     wanted: bool,
@@ -67,32 +68,67 @@ impl Interpreter {
     #[inline(always)]
     pub fn begin(&mut self, wanted: bool) {
         (self.wanted, self.has_entries, self.passed, self.payload_rows, self.query) = (wanted, false, 0, 0, None);
-        (self.run, self.at) = (None, 0);
+        (self.run, self.done) = (None, 0);
         self.maps.clear();
     }
 
-    /// Replays until the transaction ends, and returns `true`, or until the batch can take no more.
+    /// Replays until the transaction ends, and returns `true`, or until the batch can take no more. `segment` is the one
+    /// in which the transaction ended.
     #[inline]
-    pub fn replay(&mut self, contents: &mut Contents, start: &Position, batch: &mut Batch) -> Result<bool, Error> {
-        while self.wanted || contents.has_statements {
-            let next = || contents.held.pop().map_err(|cause| Error::new(start.clone(), Cause::Read(cause)));
-            let Some(run) = self.run.take().map(Some).map_or_else(next, Ok)? else { break };
-            while self.at < run.bytes.len() {
-                let Some(event) = RawEvent::frame(&run.bytes[self.at..], run.place.format) else {
-                    return Err(Error::new(start.clone(), binlog::Error::Length));
-                };
-                let event = Located { event, run: &run, at: self.at, contents };
-                if !self.interpret(&event, batch)? {
-                    self.run = Some(run);
-                    return Ok(false);
-                }
-                self.at += event.event.bytes.len();
-            }
-            self.passed += std::mem::take(&mut self.at) as u64;
+    pub fn replay(
+        &mut self,
+        contents: &mut Contents,
+        segment: &Run,
+        start: &Position,
+        batch: &mut Batch,
+    ) -> Result<bool, Error> {
+        if !self.wanted && !contents.has_statements {
+            return Ok(true);
         }
-        if self.has_entries {
+        if (self.run.is_some() || contents.held.has_runs()) && !self.replay_runs(contents, start, batch)? {
+            return Ok(false);
+        }
+        let ended = self.replay_events(segment, contents.held.tail.clone(), contents, batch)?;
+        if ended && self.has_entries {
             batch.close_transaction();
         }
+        Ok(ended)
+    }
+
+    #[inline(never)]
+    fn replay_runs(&mut self, contents: &mut Contents, start: &Position, batch: &mut Batch) -> Result<bool, Error> {
+        loop {
+            let next = || contents.held.pop().map_err(|cause| Error::new(start.clone(), Cause::Read(cause)));
+            let Some(run) = self.run.take().map(Some).map_or_else(next, Ok)? else { return Ok(true) };
+            if !self.replay_events(&run, 0..run.bytes.len(), contents, batch)? {
+                self.run = Some(run);
+                return Ok(false);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn replay_events(
+        &mut self,
+        run: &Run,
+        events: Range<usize>,
+        contents: &Contents,
+        batch: &mut Batch,
+    ) -> Result<bool, Error> {
+        while self.done < events.len() {
+            let at = events.start + self.done;
+            let Some(event) = RawEvent::frame(&run.bytes[at..], run.place.format) else {
+                return Err(Error::new(
+                    Position::new(run.place.file.clone(), run.place.offset_of(at as u64)),
+                    binlog::Error::Length,
+                ));
+            };
+            if !self.interpret(&Located { event, run, at, contents }, batch)? {
+                return Ok(false);
+            }
+            self.done += event.bytes.len();
+        }
+        self.passed += std::mem::take(&mut self.done) as u64;
         Ok(true)
     }
 
@@ -134,7 +170,7 @@ impl Interpreter {
             Err(error) => return self.bad_event(located.undecodable(error)).map(|()| true),
         };
         let rows = event.rows;
-        let offset = self.passed + located.at as u64;
+        let offset = self.passed + self.done as u64;
         let undone = &located.contents.undone;
         let is_undone =
             undone.get(undone.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset);

@@ -67,11 +67,17 @@ impl Table {
                 Some(layout) => logged.hint.clone_from(&layout.hints[index]),
                 None => logged.hint.internal = is_surely_internal(logged, server),
             }
+            let defined_at = layout.as_ref().and_then(|layout| layout.columns[index]);
+            if let Some(defined) = definition.as_ref().zip(defined_at).map(|(table, at)| &table.columns[at])
+                && defined.labels_in_doubt
+                && logged.hint.labels.is_none()
+            {
+                (logged.hint.labels, logged.hint.labels_in_doubt) = (Some(defined.labels.clone()), true);
+            }
             let name = logged.hint.name.clone().unwrap_or_else(|| format!("@{}", index + 1));
             logged.hint.internal |= !filter.has_column(&map.database, &map.table, &name);
             if !logged.hint.internal {
                 let binlog::Column { kind, nullable, hint } = logged.clone();
-                let defined_at = layout.as_ref().and_then(|layout| layout.columns[index]);
                 columns.push(Column { name, kind, nullable, hint, defined_at, logged_at: index });
             }
         }
@@ -140,7 +146,12 @@ impl Table {
                 "charsets",
                 lacks(|c| matches!(c.kind, Char { .. } | VarChar { .. } | Blob { .. }) && c.hint.charset.is_none()),
             ),
-            ("ENUM and SET members", lacks(|c| matches!(c.kind, Enum { .. } | Set { .. }) && c.hint.labels.is_none())),
+            (
+                "ENUM and SET members",
+                lacks(|c| {
+                    matches!(c.kind, Enum { .. } | Set { .. }) && c.hint.labels.is_none() || c.hint.labels_in_doubt
+                }),
+            ),
         ];
         unknowns.into_iter().filter_map(|(fact, lacking)| lacking.then_some(fact)).collect()
     }

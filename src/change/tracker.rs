@@ -147,7 +147,7 @@ impl Tracker {
             // A map with names has full metadata, which is right whatever the catalog says.
             Some((_, Err(mismatch))) if map.columns.iter().any(|column| column.hint.name.is_none()) => {
                 let cause = Cause::Mismatch { table: name.clone(), difference: mismatch.difference };
-                if self.reported.insert(cause.to_string()) {
+                if options.on_schema_mismatch == OnError::Fail || self.reported.insert(cause.to_string()) {
                     options.on_schema_mismatch.handle(Error::new(at, cause))?;
                 }
                 if options.on_schema_mismatch == OnError::Skip {
@@ -164,6 +164,9 @@ impl Tracker {
         let unknowns = table.unknowns().join(", ");
         if !unknowns.is_empty() && self.reported.insert(name.clone()) {
             let remedy = match table.definition {
+                _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => {
+                    "SHOW CREATE TABLE prints some with `?`, so spell them out in --schema DUMP.sql, or set binlog_row_metadata=FULL"
+                }
                 _ if self.history.is_some() => {
                     "DDL has changed it since, so give its definition at that time with --schema DUMP.sql"
                 }

@@ -43,7 +43,7 @@ fn connect_failure(error: server::Error) -> Failure {
 }
 
 pub fn run() -> ExitCode {
-    let command = Command::parse();
+    let command = Command::try_parse().unwrap_or_else(|error| exit_without_passwords(&error));
     terminal::start_logging();
     let outcome = match command {
         Command::Decode(decode) => decode.run(),
@@ -53,13 +53,24 @@ pub fn run() -> ExitCode {
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     match failure.downcast::<clap::Error>() {
-        Ok(usage) => usage.with_cmd(&Command::command()).exit(),
+        Ok(usage) => exit_without_passwords(&usage.with_cmd(&Command::command())),
         Err(failure) if reader_left(&failure) => ExitCode::SUCCESS,
         Err(failure) => {
             log::error!("{failure}");
             ExitCode::FAILURE
         }
     }
+}
+
+/// clap repeats the argument that it did not expect, and that may be a URL.
+fn exit_without_passwords(error: &clap::Error) -> ! {
+    let message = error.to_string();
+    let password = regex::Regex::new(r"(://[^:/@\s\[]*:).*@").expect("the pattern is fixed");
+    if !error.use_stderr() || !password.is_match(&message) {
+        error.exit();
+    }
+    eprint!("{}", password.replace_all(&message, "$1***@"));
+    std::process::exit(error.exit_code())
 }
 
 /// Whether standard output was a pipe that has closed, as with `| head`.

@@ -2,6 +2,7 @@
 
 mod barrier;
 mod history;
+mod labels;
 mod link;
 mod log;
 mod remote;
@@ -157,7 +158,7 @@ impl Stream {
             start.position = Some(self.decoder.position());
         }
         start.gtids = self.decoder.gtids().cloned();
-        match start::locate(&mut start, &remote, &mut connection) {
+        match start::locate(&mut start, &remote, &mut connection, &today) {
             Err(error @ Error::Purged(_)) if self.options.startup == Startup::WhenNeeded => {
                 ::log::warn!("{error}; taking a new snapshot");
                 start =

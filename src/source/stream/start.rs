@@ -127,7 +127,12 @@ fn no_event_at(position: &Position) -> Error {
 const FOREIGN_POSITION: &str = "a position holds only in the log that it came from, so connect to that server, or start afresh with a new snapshot";
 
 /// Checks that this server's log goes on from `checkpoint`. If only its GTIDs can find the place, it loses its position.
-pub(super) fn locate(checkpoint: &mut Checkpoint, remote: &Remote, connection: &mut Connection) -> Result<(), Error> {
+pub(super) fn locate(
+    checkpoint: &mut Checkpoint,
+    remote: &Remote,
+    connection: &mut Connection,
+    today: &Today,
+) -> Result<(), Error> {
     let same_server = checkpoint.server == remote.identity;
     if let Some(position) = checkpoint.position.as_ref().filter(|_| same_server) {
         let files = connection.log_files()?;
@@ -161,7 +166,8 @@ pub(super) fn locate(checkpoint: &mut Checkpoint, remote: &Remote, connection: &
             moved()
         )));
     };
-    let lacking = seen.difference(&connection.log_end()?.gtids);
+    // Measured against today's set, so that nothing already seen lies past today's position.
+    let lacking = seen.difference(&today.gtids.clone().map_or_else(|| connection.log_end().map(|end| end.gtids), Ok)?);
     if !lacking.is_empty() {
         let place = if same_server { "the start is ahead of this server".into() } else { moved() };
         let remedy =

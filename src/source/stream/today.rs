@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Remote;
 use super::barrier::{barrier, log_end};
+use super::labels::with_learned_labels;
 use super::scan::{self, LastDdl, ddl_only};
 use crate::binlog::GtidSet;
 use crate::change::{Checkpoint, Decoder, Filter, Position, Range};
@@ -53,7 +54,10 @@ fn read_definitions(
     for table in connection.table_definitions(|database, table| filter.has_table(database, table))? {
         let name = TableName::new(&table.database, &table.name);
         match load(&table.database, &table.sql) {
-            Ok(loaded) => _ = (catalog.copy_table(&loaded, &name), tables.insert(name)),
+            Ok(loaded) => {
+                catalog.copy_table(&with_learned_labels(connection, &name, &loaded).unwrap_or(loaded), &name);
+                tables.insert(name);
+            }
             Err(error) if skip_unreadable => log::warn!("cannot read the definition of {name}: {error}"),
             Err(error) => {
                 let remedy =
