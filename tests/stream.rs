@@ -298,3 +298,33 @@ fn names_fold_as_on_the_server() {
     assert!(lines.iter().all(|line| line["source"]["table"] == "orders"), "{lines:?}");
     assert_eq!(lines[2]["after"], json!({"Total": 5, "id": 2}));
 }
+
+#[test]
+fn file_numbers_go_on_past_a_million_and_tagged_gtids_resume() {
+    let (server, job) = (Server::with_gtids(Version::MySql96, &[]), Job::new());
+    server.execute("RESET BINARY LOGS AND GTIDS TO 999999; CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY)");
+    for id in 0..3 {
+        server.execute(&format!("SET gtid_next = 'AUTOMATIC:backfill'; INSERT INTO t.t VALUES ({id}); FLUSH LOGS"));
+        job.catch_up(&server.url(), &["--startup", "earliest"]).success();
+    }
+    assert_eq!(job.ids(), [0, 1, 2]);
+    assert_eq!(rowtide(["decode", server.data_dir().to_str().unwrap()]).success().stdout, job.output());
+    let seen = job.checkpoint()["gtids"].as_str().unwrap().replace("backfill:1-3", "backfill:1:3");
+    assert_eq!(stream(&server.url(), &format!("gtid:{seen}")).afters(), [json!({"id": 1})]);
+}
+
+#[test]
+fn an_encrypted_log_streams_but_its_file_is_refused() {
+    let folder = temp_dir();
+    fs::write(folder.path().join("keys"), format!("1;{}\n", "a1".repeat(32))).unwrap();
+    let keys = format!("--file-key-management-filename={}", folder.path().join("keys").display());
+    let server = Server::start(Version::MariaDb, &["--plugin-load-add=file_key_management", &keys, "--encrypt-binlog"]);
+    let job = Job::new();
+    server.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY)");
+    for id in 0..2 {
+        server.execute(&format!("INSERT INTO t.t VALUES ({id})"));
+        job.catch_up(&server.url(), &["--startup", "earliest"]).success();
+    }
+    assert_eq!(job.ids(), [0, 1]);
+    rowtide(["decode", server.data_dir().to_str().unwrap()]).fails(1, &["encrypted", "mysqlbinlog"]);
+}

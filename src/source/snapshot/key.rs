@@ -52,6 +52,11 @@ impl Index {
         walkable.then(|| Self { name: key.name.clone(), parts, has_prefix })
     }
 
+    /// Whether a part is an ENUM. MySQL 8.4 then scans or sorts the whole index if it is forced or ordered by.
+    pub fn has_enum(&self) -> bool {
+        self.parts.iter().any(|part| part.column.data_type == DataType::Enum)
+    }
+
     /// Whether `other` has the same values in the same order, so that a place in one is a place in the other.
     pub fn orders_like(&self, other: &Self) -> bool {
         fn order(Part { column, descending, .. }: &Part) -> impl PartialEq {
@@ -149,14 +154,10 @@ impl Part {
 
     fn condition(&self, operator: &str, value: &[u8]) -> String {
         let name = quote_identifier(&self.column.name);
-        if self.column.data_type != DataType::Enum {
+        if self.column.data_type != DataType::Enum || operator == "=" {
             return format!("{name} {operator} {}", self.literal(value));
         }
-        // After a plain `=` on an ENUM, MySQL 8.4 sorts the rest of that member's rows instead of following the index.
-        if operator == "=" {
-            return format!("{name} IN ({0}, {0})", number(value));
-        }
-        // An index on an ENUM serves no other comparison.
+        // An index on an ENUM serves only equality.
         let wanted = if operator == ">" { Ordering::Greater } else { Ordering::Less };
         let members = (0..=self.column.labels.len() as i128).filter(|member| member.cmp(&number(value)) == wanted);
         let members: Vec<_> = members.map(|member| member.to_string()).collect();

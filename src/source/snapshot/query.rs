@@ -111,7 +111,8 @@ impl TableQuery {
     fn select_list(&self, list: &str, after: Option<&Key>, up_to: Option<&Key>) -> String {
         let mut sql = format!("SELECT {list} FROM {}", self.name.quoted());
         if let Some(Keyed { index, .. }) = &self.keyed {
-            sql += &format!(" FORCE INDEX ({}) WHERE TRUE", quote_identifier(&index.name));
+            let hint = if index.has_enum() { "USE" } else { "FORCE" };
+            sql += &format!(" {hint} INDEX ({}) WHERE TRUE", quote_identifier(&index.name));
             for (key, is_upper) in [(after, false), (up_to, true)] {
                 sql.extend(key.map(|key| format!(" AND {}", index.condition(key, is_upper))));
             }
@@ -123,9 +124,9 @@ impl TableQuery {
     pub fn chunk_end(&self, connection: &mut Connection, after: Option<&Key>, rows: u64) -> Result<Option<Key>, Error> {
         let Some(Keyed { index, reader, columns, .. }) = &self.keyed else { return Ok(None) };
         let mut sql = self.select_list(&columns.list, after, None);
-        // Sorting by a column that the index cuts short would sort the whole rest of the table. The index's own order
-        // is close enough, since any later key makes a correct end.
-        if !index.has_prefix {
+        // A sort would read the whole rest of the table. Without ORDER BY, rows come in the index's order or near it, and
+        // any later key makes a correct end.
+        if !index.has_prefix && !index.has_enum() {
             let direction = |descending| if descending { " DESC" } else { "" };
             let order = index.parts.iter().map(|part| {
                 format!(

@@ -189,3 +189,37 @@ impl Log {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LEN: u32 = 100;
+
+    /// Where the segments start, when events with these stated ends follow `offset`.
+    fn starts(offset: u64, stated_ends: &[u32]) -> Vec<(u64, usize)> {
+        let mut log = Log { position: Position::new("binlog.000001", offset), ..Log::default() };
+        for end in stated_ends {
+            let mut event = [0; LEN as usize];
+            event[4] = EventType::XID.0;
+            event[9..13].copy_from_slice(&LEN.to_le_bytes());
+            event[13..17].copy_from_slice(&end.to_le_bytes());
+            log.take(&event).unwrap();
+        }
+        log.end_segment();
+        log.segments.iter().map(|segment| (segment.offset, segment.bytes.len() / LEN as usize)).collect()
+    }
+
+    #[test]
+    fn offsets_go_on_past_four_gibibytes() {
+        let start = (1 << 32) - 150;
+        assert_eq!(starts(start, &[u32::MAX - 49, 50, 150]), [(start, 3)]);
+        assert_eq!(starts(start, &[u32::MAX - 49, 1050]), [(start, 1), ((1 << 32) + 950, 1)]);
+    }
+
+    /// MariaDB 11.4 states no end for the events inside a transaction.
+    #[test]
+    fn events_with_no_stated_end_are_counted() {
+        assert_eq!(starts(400, &[500, 0, 0, 800, 2100]), [(400, 4), (2000, 1)]);
+    }
+}
