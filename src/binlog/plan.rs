@@ -4,6 +4,7 @@ use super::codec::Field;
 use super::parse::{Body, bit};
 use super::{Column, Encoding, Error, RowError, Rows, RowsKind, ServerVersion};
 use crate::value::Value;
+use crate::value::word::little_endian;
 
 /// How to decode one table's rows.
 #[derive(Clone, Debug)]
@@ -12,6 +13,42 @@ pub struct RowPlan {
     expanded_fields: Box<[Field]>,
     shown: usize,
     has_compressed_columns: bool,
+    strides: Box<[Stride]>,
+}
+
+/// How to step over columns: some bytes of fixed width, and then a value whose length takes `length_bytes`, if any.
+#[derive(Clone, Copy, Debug)]
+struct Stride {
+    fixed: u32,
+    length_bytes: u8,
+}
+
+impl Stride {
+    fn over(field: &Field) -> Self {
+        match field.counted {
+            true => Self { fixed: 0, length_bytes: field.len },
+            false => Self { fixed: field.len.into(), length_bytes: 0 },
+        }
+    }
+
+    /// The fewest strides that cross an image with no NULL.
+    fn merged(fields: &[Field]) -> Box<[Self]> {
+        let join = |run: &[Field]| {
+            let last = Self::over(&run[run.len() - 1]);
+            Self { fixed: run.iter().map(|field| Self::over(field).fixed).sum(), ..last }
+        };
+        fields.split_inclusive(|field| field.counted).map(join).collect()
+    }
+
+    /// The offset in `data` after this stride, which may be past its end.
+    #[inline(always)]
+    fn from(self, at: usize, data: &[u8]) -> usize {
+        let (at, len) = (at.saturating_add(self.fixed as usize), usize::from(self.length_bytes));
+        match data.get(at..) {
+            Some(rest) if len > 0 && rest.len() >= len => (at + len).saturating_add(little_endian(rest, len) as usize),
+            _ => at.saturating_add(len),
+        }
+    }
 }
 
 /// The start of a row image: which columns it has, and which of those are NULL.
@@ -67,6 +104,7 @@ impl RowPlan {
             expanded_fields: fields.iter().map(Field::expanded).collect(),
             shown: fields.iter().filter(|field| field.shown).count(),
             has_compressed_columns: fields.iter().any(|field| field.compressed),
+            strides: Stride::merged(&fields),
             fields,
         })
     }
@@ -155,9 +193,13 @@ impl RowPlan {
     }
 
     /// Counts the rows, without decoding their values.
+    #[inline]
     pub fn count(&self, mut rows: Rows<'_>) -> Result<u64, RowError> {
         if rows.encoding == Encoding::Deflated {
             return self.count(self.expand(rows, &mut Vec::new())?);
+        }
+        if let Some(count) = self.count_whole_images(&rows) {
+            return Ok(count);
         }
         let mut count = u64::from(rows.is_blank_insert());
         while !rows.data.is_empty() {
@@ -165,6 +207,30 @@ impl RowPlan {
             count += 1;
         }
         Ok(count)
+    }
+
+    /// The quick way to count, or `None` if the rows are not plain, whole and sound.
+    #[inline(always)]
+    fn count_whole_images(&self, rows: &Rows<'_>) -> Option<u64> {
+        let (images, nulls_len) = (rows.kind.images(), rows.width.div_ceil(8));
+        let is_whole = |image| Image::start(rows, image, &mut { rows.data }).is_ok_and(|image| image.complete);
+        if rows.encoding != Encoding::Plain || rows.width != self.fields.len() || !(0..images).all(is_whole) {
+            return None;
+        }
+        let (mut data, mut count) = (rows.data, 0);
+        while !data.is_empty() {
+            let nulls = data.get(..nulls_len)?;
+            let (last, whole) = nulls.split_last()?;
+            let has_nulls = whole.iter().fold(last << (8 * nulls_len - rows.width), |any, byte| any | byte) != 0;
+            let end = if has_nulls {
+                let stored = self.fields.iter().enumerate().filter(|&(column, _)| !bit(nulls, column));
+                stored.fold(nulls_len, |at, (_, field)| Stride::over(field).from(at, data))
+            } else {
+                self.strides.iter().fold(nulls_len, |at, stride| stride.from(at, data))
+            };
+            (data, count) = (data.get(end..)?, count + 1);
+        }
+        (count % images == 0).then_some((count / images) as u64)
     }
 
     /// Takes what precedes the after image of a partial update: a bit for each JSON column that is given as edits.

@@ -1,23 +1,29 @@
 //! `rowtide decode`.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowtide::Pipeline;
-use rowtide::change::Decoder;
-use rowtide::source::{FileHistory, Files, Input};
+use rowtide::format::{Condition, Format, Matching, Searched};
+use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
 
 use super::connect::ConnectArgs;
 use super::output::OutputArgs;
 use super::range::RangeArgs;
 use super::selection::Selection;
-use super::{Failure, connect_failure, terminal};
+use super::window::{self, Outcome};
+use super::{Failure, connect_failure, terminal, usage};
 
-/// Print the row changes in binlog files
+/// Print the row changes in binlog files, or in a server's logs
 #[derive(clap::Args)]
 pub struct Decode {
-    /// Binlogs or relay logs (plain, .gz or .zst), a folder of them, an index file, or `-` for standard input
+    /// Binlogs or relay logs (plain, .gz or .zst), a folder of them, an index file, `-` for standard input, or
+    /// mysql://user[:password]@host[:port]
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Only rows that hold this value, before or after. Repeat it for more columns, or for more values of one
+    #[arg(long = "where", value_name = "COLUMN=VALUE")]
+    conditions: Vec<Condition>,
     /// Take the tables from this server, where its log shows no DDL on them since
     #[arg(long, value_name = "URL", conflicts_with = "schema", help_heading = "Schema")]
     schema_from: Option<String>,
@@ -33,19 +39,63 @@ pub struct Decode {
 
 impl Decode {
     pub fn run(self) -> Result<(), Failure> {
+        match window::server_url(&self.files) {
+            Some(url) => self.read_server(url),
+            None => self.read_files(),
+        }
+    }
+
+    fn read_files(&self) -> Result<(), Failure> {
         let inputs = Input::find(&self.files)?;
-        let [first, last] = [inputs.first(), inputs.last()].map(|input| input.map(Input::name).unwrap_or_default());
-        let options = self.selection.options(self.range.range(&first, &last)?)?;
-        let pipeline = Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() };
-        let total = inputs.iter().map(Input::stored_len).sum();
-        let mut decoder = Decoder::new(options, self.selection.catalog()?.unwrap_or_default());
+        let names: Vec<_> = inputs.iter().map(Input::name).collect();
+        let options = self.selection.options(self.range.range_in(&names)?)?;
+        window::check_positions(&options.range, &names)?;
+        window::announce(&options.range);
+        let (schema, mut history) = (self.selection.catalog()?, None);
         if let Some(url) = &self.schema_from {
             let server = self.connect.options(url).map_err(connect_failure)?;
-            decoder.set_history(FileHistory::new(&server, &decoder.options().filter, &inputs)?);
+            history = Some(FileHistory::new(&server, &options.filter, &inputs)?);
         }
-        let mut files = Files::new(inputs, decoder);
-        let (mut format, mut sink, read) = (self.output.format(), self.output.sink()?, files.bytes_read());
-        let run = || pipeline.run(&mut files, &mut *format, &mut *sink);
-        Ok(terminal::with_byte_progress(total, &read, self.output.is_stdout(), run)?)
+        let lens: Vec<_> = inputs.iter().map(Input::stored_len).collect();
+        let first = inputs.first().and_then(Input::try_clone);
+        let mut files = Files::for_range(inputs, options, schema, history);
+        let (total, read) = (lens[files.skipped()..].iter().copied().sum(), files.bytes_read());
+        let (changes, searched) = self.print(&mut files, total, &read)?;
+        let skipped = first.filter(|_| files.skipped() > 0).and_then(|first| LogFile::open(first, read).ok());
+        Outcome { decoder: files.decoder(), changes, searched, skipped_from: skipped.map(|log| log.created) }.explain();
+        Ok(())
+    }
+
+    fn read_server(&self, url: &str) -> Result<(), Failure> {
+        if self.schema_from.is_some() {
+            return Err(usage("--schema-from is for files; a server's logs are read with its own schema"));
+        }
+        let file = self.range.start_position.as_ref().map_or("", |start| &start.file);
+        let options = self.selection.options(self.range.range(file, file)?)?;
+        window::announce(&options.range);
+        let server = self.connect.options(url).map_err(connect_failure)?;
+        let mut stream = window::open_server(server, options, self.selection.catalog()?)?;
+        let (changes, searched) = self.print(&mut stream, None, &AtomicU64::default())?;
+        Outcome { decoder: stream.decoder(), changes, searched, skipped_from: None }.explain();
+        Ok(())
+    }
+
+    /// Returns how many changes the source gave, and what `--where` made of them.
+    fn print(&self, source: &mut dyn Source, total: Option<u64>, read: &AtomicU64) -> Result<Printed, Failure> {
+        let pipeline = Pipeline { on_bad_event: self.selection.on_bad_event, ..Pipeline::default() };
+        let (mut format, mut sink) = (self.output.format(), self.output.sink()?);
+        let mut run = |format: &mut dyn Format| {
+            let run = || pipeline.run(source, format, &mut *sink);
+            terminal::with_byte_progress(total, read, self.output.is_stdout(), run)
+        };
+        let searched = if self.conditions.is_empty() {
+            run(&mut *format).map(|()| None)?
+        } else {
+            let mut matching = Matching::new(format, self.conditions.clone());
+            run(&mut matching).map(|()| Some(matching.searched().clone()))?
+        };
+        Ok((pipeline.changes_written.load(Ordering::Relaxed), searched))
     }
 }
+
+type Printed = (u64, Option<Searched>);

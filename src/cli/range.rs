@@ -7,7 +7,7 @@ use rowtide::change::{Position, Range};
 
 use super::{Failure, usage};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Range, in whole transactions")]
 pub struct RangeArgs {
     /// Start with the transaction at this offset of the first file
@@ -31,6 +31,12 @@ pub struct RangeArgs {
 }
 
 impl RangeArgs {
+    /// The range in the logs with these names.
+    pub fn range_in(&self, files: &[String]) -> Result<Range, Failure> {
+        let [first, last] = [files.first(), files.last()].map(|file| file.map_or("", String::as_str));
+        self.range(first, last)
+    }
+
     /// The range. A position that names no file is in one of these.
     pub fn range(&self, first_file: &str, last_file: &str) -> Result<Range, Failure> {
         let in_file = |position: &Position, file: &str| match (&*position.file, file) {

@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{Error, Input, LogFile, Source};
-use crate::binlog;
-use crate::change::{self, Batch, Cause, Decoder, Ending, Progress, log_number};
+use super::earlier::{Earlier, first_needed};
+use super::{Error, FileHistory, Input, LogFile, Source};
+use crate::binlog::{self, Header};
+use crate::change::{self, Batch, Cause, Decoder, Ending, Options, Position, Progress, Segment, log_number};
+use crate::schema::Catalog;
 
 /// Reads binlogs or relay logs, in the order given.
 pub struct Files {
@@ -15,6 +17,9 @@ pub struct Files {
     current: Option<LogFile>,
     bytes_read: Arc<AtomicU64>,
     gaps: usize,
+    skipped: usize,
+    /// What [`Self::pass`] has read and not yet needed.
+    unread: Option<Segment>,
     /// What to return once the batch in hand has been taken.
     outcome: Option<Result<(), Error>>,
 }
@@ -22,7 +27,34 @@ pub struct Files {
 impl Files {
     /// Reads `inputs` through `decoder`.
     pub fn new(inputs: Vec<Input>, decoder: Decoder) -> Self {
-        Self { inputs: inputs.into(), decoder, current: None, bytes_read: Arc::default(), gaps: 0, outcome: None }
+        let (inputs, bytes_read) = (inputs.into(), Arc::default());
+        Self { inputs, decoder, current: None, bytes_read, gaps: 0, skipped: 0, unread: None, outcome: None }
+    }
+
+    /// Reads `inputs` from the first that the range in `options` needs. It goes back to those before it only for a
+    /// table that is unknown, or for the rows of an XA transaction, and asks `server` for what they leave open.
+    ///
+    /// A `schema` holds where the first input starts, and any later DDL could change it, so then none is skipped.
+    pub fn for_range(
+        mut inputs: Vec<Input>,
+        options: Options,
+        schema: Option<Catalog>,
+        server: Option<FileHistory>,
+    ) -> Self {
+        let copies: Option<Vec<_>> = inputs.iter().map(Input::try_clone).collect();
+        let skipped = copies.as_ref().filter(|_| schema.is_none()).map_or(0, |all| first_needed(all, &options.range));
+        let mut decoder = Decoder::new(options, schema.unwrap_or_default());
+        match (copies.filter(|_| skipped > 0), server) {
+            (Some(all), server) => decoder.set_history(Earlier::new(all, skipped, server)),
+            (None, Some(server)) => decoder.set_history(server),
+            (None, None) => {}
+        }
+        Self { skipped, ..Self::new(inputs.split_off(skipped), decoder) }
+    }
+
+    /// How many of the first inputs lie before the range.
+    pub fn skipped(&self) -> usize {
+        self.skipped
     }
 
     /// Reads the logs that [`Input::find`] finds, with the default options and no schema but the logs' own.
@@ -58,9 +90,47 @@ impl Files {
             match self.current.as_mut().map(LogFile::next_segment).transpose()?.flatten() {
                 Some(segment) => self.decoder.push(segment),
                 None if self.next_file()? => {}
-                None => return Ok(false),
+                None => break,
             }
         }
+        for id in self.decoder.prepared_xa() {
+            log::info!("the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out");
+        }
+        Ok(false)
+    }
+
+    /// Reads on, delivering nothing, to the end of the transaction that has an event `at` a position.
+    pub(super) fn pass(&mut self, at: &Position) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        while self.current.is_none() || self.decoder.position() <= *at {
+            let mut segment = match self.unread.take().filter(|unread| !unread.bytes.is_empty()) {
+                Some(unread) => unread,
+                None => match self.current.as_mut().map(LogFile::next_segment).transpose()?.flatten() {
+                    Some(segment) => segment,
+                    None if self.next_file()? => continue,
+                    None => break,
+                },
+            };
+            // From there on it goes one event at a time, so that no later DDL is applied.
+            let one_event = Header::peek(&segment.bytes).map_or(0, |header| header.len.into());
+            let len = match at.file_number().cmp(&Position::new(segment.file.clone(), 0).file_number()) {
+                std::cmp::Ordering::Greater => u64::MAX,
+                std::cmp::Ordering::Equal => at.offset.saturating_sub(segment.offset).max(one_event),
+                std::cmp::Ordering::Less => one_event,
+            };
+            let len = len.min(segment.bytes.len() as u64);
+            let rest = segment.bytes.split_off(len as usize);
+            self.unread = Some(Segment { offset: segment.offset + len, bytes: rest, ..segment.clone() });
+            self.decoder.push(segment);
+            while self.decoder.fill(&mut batch)? == Progress::BatchFull {
+                batch.clear();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_decoder(self) -> Decoder {
+        self.decoder
     }
 
     /// Ends the current file and opens the next, if there is one.
@@ -70,14 +140,7 @@ impl Files {
         if let Some(log) = &previous {
             self.check_end(log, ending.as_ref())?;
         }
-        let Some(input) = self.inputs.pop_front() else {
-            for id in self.decoder.prepared_xa() {
-                log::info!(
-                    "the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out"
-                );
-            }
-            return Ok(false);
-        };
+        let Some(input) = self.inputs.pop_front() else { return Ok(false) };
         let next = LogFile::open(input, self.bytes_read.clone())?;
         if let Some(previous) = previous.filter(|previous| !continues(previous, ending.as_ref(), &next)) {
             if let Some(start) = self.decoder.open_transaction() {

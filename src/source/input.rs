@@ -29,6 +29,10 @@ impl Input {
     /// shell's `binlog.*` works.
     pub fn find(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<Self>, Error> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+        if paths.iter().any(|path| Self::is_url(path)) {
+            let remedy = "only `decode` reads from a server, given one mysql:// URL and no files";
+            return Err(Error::Refused(format!("a server's address was given in place of a file; {remedy}")));
+        }
         let mut found = Vec::new();
         for path in &paths {
             let open_error = |source| Error::Open { path: path.clone(), source };
@@ -53,6 +57,13 @@ impl Input {
         }
         let stdin = || Self::Reader("stdin".into(), Box::new(io::stdin()));
         Ok(found.into_iter().map(|path| if path.as_os_str() == "-" { stdin() } else { Self::Path(path) }).collect())
+    }
+
+    /// Whether `path` is a server's URL, even a mistyped one. It may then hold a password, and must not be shown.
+    pub fn is_url(path: &Path) -> bool {
+        let text = path.to_string_lossy().to_lowercase();
+        let has_password = text.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) || text.contains("password=");
+        (text.contains("://") || has_password) && !path.exists()
     }
 
     /// The name in positions: a file's base name, without `.gz` or `.zst`.

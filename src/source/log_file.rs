@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 
 use super::{Error, Input};
-use crate::binlog::{self, Event, EventType, Header, MAGIC, RawEvent, check_magic};
+use crate::binlog::{self, Event, EventType, GtidEvent, Header, MAGIC, RawEvent, check_magic};
 use crate::change::{self, Blocks, Cause, Position, Segment};
 
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
@@ -106,6 +106,25 @@ impl LogFile {
             || second
                 .is_some_and(|second| second.kind == EventType::ROTATE && second.server_id != event.header.server_id);
         Ok(())
+    }
+
+    /// A time by which everything in the logs before this one had been logged, as far as its first events show.
+    ///
+    /// [`Self::created`] will not do: it is when the statement that filled the previous log began, and others may have
+    /// committed there for as long as that ran.
+    pub(super) fn begun_by(&self) -> Option<u32> {
+        let (mut rest, mut format, mut latest) = (&self.first.as_ref()?.bytes[..], None, None);
+        while let Ok(event) = RawEvent::read(rest, format) {
+            match event.parse() {
+                Ok(Event::Gtid(GtidEvent { commit_micros: Some(micros), .. })) => {
+                    return Some(self.created.max((micros / 1_000_000) as u32));
+                }
+                Ok(Event::Query(_) | Event::Xid(_)) => latest = latest.max(Some(event.header.timestamp)),
+                _ => {}
+            }
+            (rest, format) = (&rest[event.bytes.len()..], Some(event.format));
+        }
+        latest.map(|latest| latest.max(self.created))
     }
 
     /// The next events, or `None` when no whole one is left.
