@@ -35,8 +35,11 @@ impl Events {
     pub fn run(self) -> Result<(), Failure> {
         let mut inputs = Input::find(&self.files)?;
         let names: Vec<_> = inputs.iter().map(Input::name).collect();
-        let bounds =
-            RangeArgs { start_position: self.start_position, stop_position: self.stop_position, ..RangeArgs::default() };
+        let bounds = RangeArgs {
+            start_position: self.start_position,
+            stop_position: self.stop_position,
+            ..RangeArgs::default()
+        };
         let range = bounds.range_in(&names)?;
         window::check_positions(&range, &names)?;
         let (start, stop) = (range.start_position, range.stop_position);
@@ -91,7 +94,9 @@ impl Lister {
     fn fields(&mut self, event: &RawEvent<'_>) -> Result<Fields, binlog::Error> {
         let text = String::from_utf8_lossy;
         Ok(match event.parse()? {
-            Event::FormatDescription(log) => fields![server_version: log.server_version, checksums: log.format.checksums],
+            Event::FormatDescription(log) => {
+                fields![server_version: log.server_version, checksums: log.format.checksums]
+            }
             Event::Rotate { file, position } => fields![next_file: file, next_pos: position],
             Event::Incident { code, message } => fields![code: code, message: text(message)],
             Event::Gtid(start) => fields![

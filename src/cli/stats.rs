@@ -64,7 +64,8 @@ fn time(seconds: u32) -> String {
 /// As in `1h 5m`.
 fn duration(seconds: u32) -> String {
     let parts = [(seconds / 86400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let parts: Vec<_> = parts.iter().filter(|(number, _)| *number > 0).map(|(number, unit)| format!("{number}{unit}")).collect();
+    let parts: Vec<_> =
+        parts.iter().filter(|(number, _)| *number > 0).map(|(number, unit)| format!("{number}{unit}")).collect();
     if parts.is_empty() { "0s".into() } else { parts.join(" ") }
 }
 
@@ -78,7 +79,8 @@ fn report(stats: &Stats, top: usize) -> String {
         out += &format!("Compressed: {} holds {} ({:.1}x)\n", size(stored), size(raw), raw as f64 / stored as f64);
     }
     out += &tables(&stats.tables, top);
-    let events = stats.events.iter().take(top).map(|total| [total.kind.to_string(), size(total.bytes), count(total.count)]);
+    let events =
+        stats.events.iter().take(top).map(|total| [total.kind.to_string(), size(total.bytes), count(total.count)]);
     out += &columns(["<Event types", "Size", "Count"], events);
     out += &transactions_by("<Largest transactions", &stats.largest);
     out += &transactions_by("<Longest transactions", &stats.longest);
@@ -111,7 +113,14 @@ fn tables(tables: &[TableTotal], top: usize) -> String {
 
 fn transactions_by(heading: &str, transactions: &[Transaction]) -> String {
     let line = |it: &Transaction| {
-        [it.start.to_string(), size(it.bytes), count(it.rows), duration(it.seconds), time(it.commit), it.tables.join(", ")]
+        [
+            it.start.to_string(),
+            size(it.bytes),
+            count(it.rows),
+            duration(it.seconds),
+            time(it.commit),
+            it.tables.join(", "),
+        ]
     };
     columns([heading, "Size", "Rows", "Took", "<Commit", "<Tables"], transactions.iter().map(line))
 }
@@ -132,10 +141,12 @@ fn columns<const N: usize>(headings: [&str; N], lines: impl Iterator<Item = [Str
     let titles = headings.map(|heading| heading.trim_start_matches('<').to_string());
     let lines: Vec<_> = [titles].into_iter().chain(lines.map(|line| line.map(|cell| printable(&cell)))).collect();
     let widths: [_; N] = std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max());
-    let pad = |(column, cell): (usize, &String)| match (headings[column].starts_with('<'), widths[column].unwrap_or(0)) {
+    let pad = |(column, cell): (usize, &String)| match (headings[column].starts_with('<'), widths[column].unwrap_or(0))
+    {
         (true, width) => format!("{cell:<width$}  "),
         (false, width) => format!("{cell:>width$}  "),
     };
-    let text = lines.iter().map(|line| line.iter().enumerate().map(pad).collect::<String>().trim_end().to_string() + "\n");
+    let text =
+        lines.iter().map(|line| line.iter().enumerate().map(pad).collect::<String>().trim_end().to_string() + "\n");
     if lines.len() > 1 { format!("\n{}", text.collect::<String>()) } else { String::new() }
 }

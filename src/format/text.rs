@@ -305,7 +305,8 @@ fn push_escaped(out: &mut Vec<u8>, text: &str, in_quotes: bool) {
 
 /// Controls, line separators, and the marks that reorder bidirectional text.
 fn steers_display(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` on one line, with control and bidirectional characters escaped, so that it cannot steer a terminal.
@@ -317,6 +318,6 @@ pub fn printable(text: &str) -> String {
 
 /// Seconds since 1970 in the local zone, as in `2025-01-31 14:00:00+01:00`.
 pub fn local_time(seconds: i64) -> String {
-    let spell = |time: jiff::Timestamp| time.to_zoned(TimeZone::system()).strftime("%F %T%:z").to_string();
+    let spell = |time: jiff::Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T%:z").to_string();
     jiff::Timestamp::from_second(seconds).map_or_else(|_| seconds.to_string(), spell)
 }

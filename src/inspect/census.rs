@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::{EventTotal, Located, Period, Stats, TableTotal, Transaction, Visitor};
 use crate::binlog::{
-    self, Encoding, Event, EventType, GtidEvent, MAGIC, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent, RowsKind,
-    ServerVersion, TableMapEvent,
+    self, Encoding, Event, EventType, GtidEvent, MAGIC, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent,
+    RowsKind, ServerVersion, TableMapEvent,
 };
 use crate::{change, source};
 
@@ -78,7 +78,8 @@ impl Census {
     pub fn finish(self) -> Stats {
         let mut stats = self.stats;
         let totals = (0..=u8::MAX).zip(*self.events).filter(|(_, (count, _))| *count > 0);
-        stats.events = totals.map(|(code, (count, bytes))| EventTotal { kind: EventType(code), count, bytes }).collect();
+        stats.events =
+            totals.map(|(code, (count, bytes))| EventTotal { kind: EventType(code), count, bytes }).collect();
         stats.events.sort_by_key(|total| Reverse(total.bytes));
         stats.tables.retain(|table| table.bytes() > 0);
         stats.tables.sort_by_key(|table| Reverse(table.bytes()));

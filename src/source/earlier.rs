@@ -15,14 +15,14 @@ pub(super) fn first_needed(inputs: &[Input], range: &Range) -> usize {
         return 0;
     }
     // A relay log may begin in the middle of a transaction. What cannot be opened is reported if it has to be read.
-    let open = |index: usize| {
-        LogFile::open(inputs[index].try_clone()?, Arc::default()).ok().filter(|log| !log.is_relay_log)
-    };
+    let open =
+        |index: usize| LogFile::open(inputs[index].try_clone()?, Arc::default()).ok().filter(|log| !log.is_relay_log);
     let by_position = range.start_position.as_ref().and_then(|position| {
         starts.iter().rposition(|start| start.is_after(position) == Some(false)).filter(|&index| open(index).is_some())
     });
     let by_time = range.start_time.and_then(|start| {
-        let is_early = |&index: &usize| open(index).and_then(|log| log.begun_by()).is_some_and(|by| i64::from(by) < start);
+        let is_early =
+            |&index: &usize| open(index).and_then(|log| log.begun_by()).is_some_and(|by| i64::from(by) < start);
         (1..inputs.len()).rev().find(is_early)
     });
     by_position.max(by_time).unwrap_or(0)

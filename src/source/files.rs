@@ -94,7 +94,9 @@ impl Files {
             }
         }
         for id in self.decoder.prepared_xa() {
-            log::info!("the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out");
+            log::info!(
+                "the XA transaction {id} is prepared but undecided where the logs end, so its rows are left out"
+            );
         }
         Ok(false)
     }

@@ -62,7 +62,8 @@ impl Input {
     /// Whether `path` is a server's URL, even a mistyped one. It may then hold a password, and must not be shown.
     pub fn is_url(path: &Path) -> bool {
         let text = path.to_string_lossy().to_lowercase();
-        let has_password = text.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) || text.contains("password=");
+        let has_password =
+            text.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) || text.contains("password=");
         (text.contains("://") || has_password) && !path.exists()
     }
 

@@ -48,7 +48,7 @@ impl Outcome<'_> {
         match (seen.before, seen.after) {
             (_, None) if let Some(start) = past_end => format!("{start} is past the end of the logs, which is {end}"),
             (Some(last), None) => {
-                let first = time(self.skipped_from.into_iter().chain(seen.first).min().unwrap_or(last));
+                let first = time(self.skipped_from.into_iter().chain(seen.first).fold(last, u32::min));
                 format!("the range starts after the logs end; they cover {first} to {}, up to {end}", time(last))
             }
             (Some(before), Some(after)) => format!(
@@ -57,7 +57,10 @@ impl Outcome<'_> {
                 time(after)
             ),
             (None, Some(after)) => {
-                format!("the range ends before the next transaction in the logs, at {end}, which commits at {}", time(after))
+                format!(
+                    "the range ends before the next transaction in the logs, at {end}, which commits at {}",
+                    time(after)
+                )
             }
             (None, None) if range.start_time.is_some() || range.start_position.is_some() => {
                 format!("no transaction commits between the start of the range and the end of the logs, which is {end}")
@@ -69,7 +72,9 @@ impl Outcome<'_> {
     fn outside_gtids(&self) -> String {
         let (range, seen) = (&self.decoder.options().range, self.decoder.seen());
         match &range.include_gtids {
-            Some(_) if seen.gtids.is_empty() => "the transactions read have no GTIDs; choose by time or position".into(),
+            Some(_) if seen.gtids.is_empty() => {
+                "the transactions read have no GTIDs; choose by time or position".into()
+            }
             Some(wanted) if wanted.difference(&seen.gtids) == *wanted || wanted.has_mariadb() => {
                 format!("{wanted} is not among the transactions read, whose GTIDs are {}", seen.gtids)
             }
@@ -82,7 +87,9 @@ impl Outcome<'_> {
         let skips = if options.skip_ops == OpSet::default() { "" } else { " and --skip-ops" };
         let none = format!("nothing in the transactions chosen ({}) passes the filters{skips}", seen.chosen);
         match seen.filtered.is_empty() {
-            true if skips.is_empty() => format!("the transactions chosen ({}) change no rows, and no captured table", seen.chosen),
+            true if skips.is_empty() => {
+                format!("the transactions chosen ({}) change no rows, and no captured table", seen.chosen)
+            }
             true => none,
             false => format!("{none}; they change {}, and a pattern must match a whole name", listed(&seen.filtered)),
         }

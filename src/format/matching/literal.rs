@@ -42,7 +42,8 @@ impl Literal {
         if typed.eq_ignore_ascii_case("null") {
             return Self { is_null: true, ..Self::default() };
         }
-        let unquote = |quote: &str| Some(typed.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
+        let unquote =
+            |quote: &str| Some(typed.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
         let quoted = unquote("'").or_else(|| unquote("\""));
         let text = quoted.as_deref().unwrap_or(typed);
         let (decimal, wall_clock) = (decimal(text), wall_clock(text));
@@ -88,7 +89,9 @@ impl Literal {
             }),
             Value::Date(date) => self.wall_clock == Some(DateTime { date, ..DateTime::default() }),
             Value::DateTime(time) => self.wall_clock == Some(DateTime { fraction_digits: 0, ..time }),
-            Value::Timestamp(time) => self.instants.contains(&(i64::from(time.seconds) * 1_000_000 + i64::from(time.micros))),
+            Value::Timestamp(time) => {
+                self.instants.contains(&(i64::from(time.seconds) * 1_000_000 + i64::from(time.micros)))
+            }
             Value::Time(time) => self.duration == Some(time.total_micros()),
             Value::Text(text) if text.charset.is_utf8() => text.bytes == self.text.as_bytes(),
             Value::Text(text) => {

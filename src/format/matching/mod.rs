@@ -159,7 +159,10 @@ impl Matching {
         }
         if (is_followed || may_remove) && !self.passes_statements {
             let name = entry.table_name().unwrap_or(entry.database());
-            log::warn!("{}: DDL or TRUNCATE on {name} may bear on the chosen rows, and is left out", entry.origin.position);
+            log::warn!(
+                "{}: DDL or TRUNCATE on {name} may bear on the chosen rows, and is left out",
+                entry.origin.position
+            );
         }
         (is_followed || may_remove) && self.passes_statements
     }
@@ -187,7 +190,13 @@ impl Test {
 
     /// An after image may leave out the columns that are `unchanged`.
     #[inline(always)]
-    fn is_met(&self, conditions: &[Condition], row: Row<'_>, unchanged: Option<Row<'_>>, scratch: &mut Scratch) -> bool {
+    fn is_met(
+        &self,
+        conditions: &[Condition],
+        row: Row<'_>,
+        unchanged: Option<Row<'_>>,
+        scratch: &mut Scratch,
+    ) -> bool {
         self.pairs.chunk_by(|a, b| a.0 == b.0).all(|choices| {
             choices.iter().any(|&(column, condition)| {
                 let value = match (&row.values[column], unchanged) {
