@@ -49,7 +49,7 @@ fn an_empty_result_says_why() {
     let present = decode(SHOP, &[]).lines()[4]["source"]["gtid"].as_str().unwrap().to_string();
     let end = format!("shop.binlog:{}", fs::metadata(SHOP).unwrap().len());
     let cases: [(&[&str], &[&str]); 11] = [
-        (&["--start-datetime", "2090-01-01"], &["after the logs end", "to 2025-01-02 00:00:00+00:00"]),
+        (&["--start-datetime", "2090-01-01"], &["after the logs end", "2025-01-01 00:00:00+00:00 to 2025-01-02"]),
         (&["--stop-datetime", "2020-01-01"], &["ends before the next transaction"]),
         (&["-j", "1746", "--stop-position", "1800"], &["no transaction ends in the range", "shop.binlog:1746"]),
         (&["-j", "99999"], &["shop.binlog:99999 is past the end", &end]),
@@ -284,6 +284,8 @@ fn ranges_start_late_and_lose_nothing(server: &Server) {
     for start in &starts {
         assert_eq!(decode(folder.path(), start).success().stdout, expected, "{start:?}");
         assert_eq!(decode(server.url(), start).success().stdout, expected, "{start:?}");
+        let url = server.url();
+        assert_eq!(decode(folder.path(), &[start, &["--schema-from", &url][..]].concat()).success().stdout, expected);
     }
     assert_eq!(decode(server.url(), &[]).success().stdout, whole);
     assert_eq!(changes(decode(server.url(), &["--where", "id=5"])), "c5 ddl");

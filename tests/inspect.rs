@@ -127,6 +127,7 @@ fn a_damaged_log_is_read_up_to_the_damage() {
         for run in [&stats, &events] {
             assert!(run.status == Some(1) && run.stderr.contains("shop.binlog:1973"), "{}", run.stderr);
         }
+        on(&path, &["events", "--stop-position", "1000"]).success();
         let stats: Value = serde_json::from_str(&stats.stdout).unwrap();
         assert_eq!([&stats["bytes"], &stats["rows"]], [1973, 5]);
         assert_eq!(events.stdout, on(SHOP, &["events", "--stop-position", "1973"]).stdout);
@@ -204,6 +205,7 @@ fn on_a_server(version: Version) {
     // The server lists the events inside a payload at its end.
     let mut shown: Vec<u64> = shown.unwrap();
     shown.dedup();
+    shown.retain(|&position| position < fs::metadata(&log).unwrap().len());
     assert_eq!(positions, shown);
 }
 

@@ -9,8 +9,8 @@ use crate::schema::TableName;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Seen {
-    /// The first transaction.
-    pub first: Option<u32>,
+    /// The earliest transaction.
+    pub earliest: Option<u32>,
     /// The last one before the range's start.
     pub before: Option<u32>,
     /// The one that ended the range.

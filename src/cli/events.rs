@@ -49,7 +49,8 @@ impl Events {
         });
         let (total, read) = (inputs.iter().map(Input::stored_len).sum(), Arc::default());
         let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        let mut lister = Lister { out, json: self.json, start, stop, listed: 0, maps: Vec::new(), time: None };
+        let mut lister =
+            Lister { out, json: self.json, start, stop, listed: 0, is_done: false, maps: Vec::new(), time: None };
         let walked = terminal::with_byte_progress(total, &read, true, || walk(inputs, read.clone(), &mut lister));
         lister.out.flush()?;
         if walked.is_ok() && lister.listed == 0 {
@@ -70,6 +71,7 @@ struct Lister {
     start: Option<Position>,
     stop: Option<Position>,
     listed: u64,
+    is_done: bool,
     /// The current statement's tables.
     maps: Vec<Mapped>,
     /// The last event's time, and its text.
@@ -194,17 +196,23 @@ impl Visitor for Lister {
     type Error = Failure;
 
     fn event(&mut self, located: &Located<'_>) -> Result<(), Failure> {
-        let is_outside = lies_outside(&located.position(), &self.start, &self.stop);
+        let position = located.position();
+        self.is_done |= lies_outside(&position, &None, &self.stop);
+        let is_outside = self.is_done || lies_outside(&position, &self.start, &None);
         // The first rows events listed may need a table map from before the start.
         if is_outside && located.event.header.kind != binlog::EventType::TABLE_MAP {
             return Ok(());
         }
-        let fields = self.fields(&located.event).map_err(|cause| change::Error::new(located.position(), cause))?;
+        let fields = self.fields(&located.event).map_err(|cause| change::Error::new(position, cause))?;
         if !is_outside {
             self.listed += 1;
             if self.json { self.write_json(located, fields)? } else { self.write_text(located, fields)? }
         }
         Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_done
     }
 
     fn end_transaction(&mut self) {

@@ -45,6 +45,11 @@ pub trait Visitor {
 
     /// Called after the last event of a transaction, whatever its outcome.
     fn end_transaction(&mut self) {}
+
+    /// Whether the walk can stop. It is asked between blocks, so some more events may come first.
+    fn is_done(&self) -> bool {
+        false
+    }
 }
 
 /// A block of events, as far as they are sound.
@@ -54,7 +59,7 @@ type Verified = (Segment, Vec<Stretch>);
 /// a log comes only after every event before it.
 pub fn walk<V: Visitor>(inputs: Vec<Input>, bytes_read: Arc<AtomicU64>, visitor: &mut V) -> Result<(), V::Error> {
     let (sender, blocks) = sync_channel(BLOCKS_AHEAD);
-    // It is not waited for if the visitor fails, since it may be blocked on a pipe.
+    // It is not waited for if the visitor stops early, since it may be blocked on a pipe.
     let reader = thread::spawn(move || verify(inputs, &bytes_read, &sender));
     let (mut format, mut inflater) = (LogFormat::default(), Inflater::default());
     for (segment, stretches) in blocks {
@@ -74,6 +79,9 @@ pub fn walk<V: Visitor>(inputs: Vec<Input>, bytes_read: Arc<AtomicU64>, visitor:
             if stretch.ends_transaction {
                 visitor.end_transaction();
             }
+        }
+        if visitor.is_done() {
+            return Ok(());
         }
     }
     Ok(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)

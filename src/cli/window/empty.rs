@@ -48,7 +48,7 @@ impl Outcome<'_> {
         match (seen.before, seen.after) {
             (_, None) if let Some(start) = past_end => format!("{start} is past the end of the logs, which is {end}"),
             (Some(last), None) => {
-                let first = time(self.skipped_from.into_iter().chain(seen.first).fold(last, u32::min));
+                let first = time(self.skipped_from.into_iter().chain(seen.earliest).fold(last, u32::min));
                 format!("the range starts after the logs end; they cover {first} to {}, up to {end}", time(last))
             }
             (Some(before), Some(after)) => format!(
@@ -88,7 +88,7 @@ impl Outcome<'_> {
         let none = format!("nothing in the transactions chosen ({}) passes the filters{skips}", seen.chosen);
         match seen.filtered.is_empty() {
             true if skips.is_empty() => {
-                format!("the transactions chosen ({}) change no rows, and no captured table", seen.chosen)
+                format!("the transactions chosen ({}) log no rows or DDL of a captured table", seen.chosen)
             }
             true => none,
             false => format!("{none}; they change {}, and a pattern must match a whole name", listed(&seen.filtered)),
