@@ -32,7 +32,7 @@
 //! ```
 //!
 //! Each module uses only those before it in this list: [`value`], [`binlog`], [`schema`], [`change`], [`protocol`],
-//! [`source`], [`mod@format`], [`sink`]. With `default-features = false` you get the first two, the parser alone; the
+//! [`source`], [`mod@format`], [`sink`], [`inspect`]. With `default-features = false` you get the first two, the parser alone; the
 //! `driver` feature adds the rest. Warnings and notes go to the [`log`](https://docs.rs/log) crate.
 
 pub mod binlog;
@@ -40,6 +40,8 @@ pub mod binlog;
 pub mod change;
 #[cfg(feature = "driver")]
 pub mod format;
+#[cfg(feature = "driver")]
+pub mod inspect;
 #[cfg(feature = "driver")]
 mod pipeline;
 #[cfg(feature = "driver")]

@@ -154,7 +154,7 @@ fn statements_stop_the_run_unless_their_table_is_not_captured() {
     decode(log, &[]).fails(1, &["logged as a statement", "binlog_format=ROW", "--on-bad-event"]);
     assert!(decode(log, &["--on-bad-event", "warn"]).success().stderr.starts_with("warning: statements-5.7.binlog:"));
     assert_eq!(decode(log, &["--on-bad-event", "skip"]).success().stderr, "");
-    assert_eq!(decode(log, &["--tables", "other"]).success().stderr, "");
+    assert!(decode(log, &["--tables", "other"]).success().stderr.starts_with("note: no changes"));
 }
 
 fn series_of_files(version: Version) {

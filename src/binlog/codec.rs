@@ -14,8 +14,8 @@ use crate::value::{
 pub struct Field {
     codec: Codec,
     /// The value's length or, if `counted`, the length of its length.
-    len: u8,
-    counted: bool,
+    pub len: u8,
+    pub counted: bool,
     labels: Option<Box<[String]>>,
     labels_in_doubt: bool,
     pub shown: bool,

@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 
 /// What a logged statement does to its transaction.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Control<'a> {
+pub(crate) enum Control<'a> {
     /// BEGIN or XA START.
     Begin,
     Commit,

@@ -3,7 +3,7 @@
 use super::assembler::Assembler;
 use super::held::{Place, Run};
 use super::interpreter::Interpreter;
-use super::{Batch, Cause, Checkpoint, Ending, Error, History, OpSet, Options, Position, Segment};
+use super::{Batch, Cause, Checkpoint, Ending, Error, History, OpSet, Options, Position, Seen, Segment};
 use crate::binlog::GtidSet;
 use crate::schema::{Catalog, TableName};
 
@@ -147,20 +147,33 @@ impl Decoder {
         let end = self.segment.offset + self.read as u64;
         let ends_after = |bound: &Position| Position::new(self.segment.file.clone(), end).is_after(bound);
         let time = i64::from(transaction.timestamp);
+        let seen = &mut self.interpreter.tracker.seen;
+        seen.earliest = Some(seen.earliest.map_or(transaction.timestamp, |time| time.min(transaction.timestamp)));
         if range.stop_position.as_ref().and_then(ends_after) == Some(true)
             || range.stop_time.is_some_and(|stop| time >= stop)
         {
+            seen.after = Some(transaction.timestamp);
             return None;
         }
         self.started = self.started
             || (range.start_position.as_ref().and_then(ends_after) != Some(false)
                 && range.start_time.is_none_or(|start| time >= start));
         let is_in = |set: &GtidSet| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
-        Some(
-            self.started
-                && range.include_gtids.as_ref().is_none_or(is_in)
-                && !range.exclude_gtids.as_ref().is_some_and(is_in),
-        )
+        if !self.started {
+            seen.before = Some(transaction.timestamp);
+            return Some(false);
+        }
+        if let (Some(_), Some(gtid)) = (&range.include_gtids, &transaction.contents.gtid) {
+            seen.gtids.insert(gtid);
+        }
+        let chosen = range.include_gtids.as_ref().is_none_or(is_in) && !range.exclude_gtids.as_ref().is_some_and(is_in);
+        (seen.within, seen.chosen) = (seen.within + 1, seen.chosen + u64::from(chosen));
+        Some(chosen)
+    }
+
+    /// What it has passed over.
+    pub fn seen(&self) -> &Seen {
+        &self.interpreter.tracker.seen
     }
 
     /// The options it was made with.

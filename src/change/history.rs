@@ -11,6 +11,11 @@ pub trait History: Send {
     /// A catalog that has `table` as it stood `at` a position, if that can be known.
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError>;
 
+    /// Whether it has a server's definitions, so that only later DDL can leave a table unknown.
+    fn asks_server(&self) -> bool {
+        true
+    }
+
     /// A decoder that has read the PREPARE of the XA transaction `id`, which commits `at` a position.
     fn prepared(&mut self, _id: &str, _at: &Position) -> Result<Option<Decoder>, HistoryError> {
         Ok(None)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::maps::{Capture, Maps};
-use super::{Cause, Error, Filter, History, OnError, Op, Options, Position, Redefinition, Statement, Table};
+use super::{Cause, Error, Filter, History, OnError, Op, Options, Position, Redefinition, Seen, Statement, Table};
 use crate::binlog::{Header, Query, RawEvent, RowPlan, ServerVersion, TableMap, TableMapEvent};
 use crate::schema::{self, Catalog, Effect, TableName, Target};
 use crate::value::Charset;
@@ -14,6 +14,7 @@ use crate::value::Charset;
 pub(super) struct Tracker {
     pub maps: Maps,
     pub history: Option<Box<dyn History>>,
+    pub seen: Seen,
     catalog: Catalog,
     /// The catalog as the user gave it.
     given: Catalog,
@@ -22,7 +23,7 @@ pub(super) struct Tracker {
 }
 
 /// A query event as the schema layer reads it.
-fn logged_statement<'a>(
+pub(crate) fn logged_statement<'a>(
     event: &RawEvent<'_>,
     query: &Query<'_>,
     sql: &'a [u8],
@@ -39,6 +40,12 @@ fn logged_statement<'a>(
         has_ddl_xid: session.has_ddl_xid,
         ..schema::Statement::new(sql, database, event.format.server)
     }
+}
+
+/// Whether a table is unknown, or its charsets are.
+pub(crate) fn is_incomplete(table: Option<&Arc<schema::Table>>) -> bool {
+    let lacks_charset = |column: &schema::Column| column.data_type.is_text() && column.encoding.charset.is_none();
+    table.is_none_or(|table| table.columns.iter().any(lacks_charset))
 }
 
 impl Tracker {
@@ -71,8 +78,7 @@ impl Tracker {
 
     /// Asks the history for a table that is unknown, or whose charsets are.
     pub fn look_up(&mut self, name: &TableName, at: &Position) -> Result<(), Error> {
-        let lacks_charset = |column: &schema::Column| column.data_type.is_text() && column.encoding.charset.is_none();
-        if self.catalog.table(&name.database, &name.table).is_none_or(|table| table.columns.iter().any(lacks_charset))
+        if is_incomplete(self.catalog.table(&name.database, &name.table))
             && let Some(history) = &mut self.history
             && let Some(found) =
                 history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
@@ -128,6 +134,7 @@ impl Tracker {
             |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
         let (database, table) = match event.names() {
             Ok((database, table)) if !options.filter.has_table(database, table) => {
+                self.seen.note_filtered(database, table);
                 return Ok(ignored(event.read().ok()));
             }
             Ok(names) => names,
@@ -167,7 +174,7 @@ impl Tracker {
                 _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => {
                     "SHOW CREATE TABLE prints some with `?`, so spell them out in --schema DUMP.sql, or set binlog_row_metadata=FULL"
                 }
-                _ if self.history.is_some() => {
+                _ if self.history.as_ref().is_some_and(|history| history.asks_server()) => {
                     "DDL has changed it since, so give its definition at that time with --schema DUMP.sql"
                 }
                 None => "give the table's definition with --schema DUMP.sql or --schema-from URL",

@@ -1,16 +1,20 @@
 //! Arguments, progress and exit codes.
 
 mod check;
+mod completions;
 mod connect;
 mod decode;
+mod events;
 mod monitor;
 mod option_file;
 mod output;
 mod range;
 mod schema;
 mod selection;
+mod stats;
 mod stream;
 mod terminal;
+mod window;
 
 use std::io;
 use std::process::ExitCode;
@@ -27,6 +31,9 @@ enum Command {
     Stream(Box<stream::StreamCommand>),
     Check(check::Check),
     Schema(schema::Schema),
+    Stats(stats::StatsCommand),
+    Events(events::Events),
+    Completions(completions::Completions),
 }
 
 /// Why a command failed. Its message is for the user.
@@ -50,6 +57,9 @@ pub fn run() -> ExitCode {
         Command::Stream(stream) => stream.run(),
         Command::Check(check) => check.run(),
         Command::Schema(schema) => schema.run(),
+        Command::Stats(stats) => stats.run(),
+        Command::Events(events) => events.run(),
+        Command::Completions(completions) => completions.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     match failure.downcast::<clap::Error>() {

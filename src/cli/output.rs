@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use rowtide::change::Checkpoint;
-use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes};
+use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes, Text};
 use rowtide::sink::{Checkpointed, Sink, StateDir, Writer};
 use rowtide::source::StreamOptions;
 
@@ -19,6 +19,8 @@ type Opened = (Box<dyn Format>, Box<dyn Sink>, Option<Checkpoint>);
 pub enum FormatName {
     /// One object per line, with exact values
     Json,
+    /// Transactions as a person reads them
+    Text,
 }
 
 #[derive(clap::Args)]
@@ -67,6 +69,7 @@ impl OutputArgs {
         };
         match self.format {
             FormatName::Json => Box::new(Json::new(modes)),
+            FormatName::Text => Box::new(Text::new(self.is_stdout() && super::terminal::takes_colour())),
         }
     }
 

@@ -47,8 +47,13 @@ pub fn start_logging() {
 
 /// Escapes control characters, so that a name from the log cannot steer the terminal or pose as a line of ours.
 pub fn printable(text: impl fmt::Display) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.to_string().chars().map(escape).collect()
+    rowtide::format::printable(&text.to_string())
+}
+
+/// Whether standard output is a terminal, and `NO_COLOR` and `TERM` allow colour.
+pub fn takes_colour() -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
 /// Runs `work`, while `update` keeps a line of progress in indicatif's `template` on the terminal, if there is one.

@@ -1,10 +1,14 @@
 //! Changes to bytes.
 
 mod json;
+mod matching;
 mod modes;
+mod text;
 
 pub use json::Json;
+pub use matching::{Condition, Matching, ParseConditionError, Searched};
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+pub use text::{Text, local_time, printable};
 
 use crate::change::{Change, Entry, Error};
 

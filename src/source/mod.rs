@@ -1,6 +1,7 @@
 //! Where changes come from.
 
 mod changes;
+mod earlier;
 mod files;
 mod input;
 mod log_file;

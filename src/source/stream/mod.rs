@@ -19,6 +19,7 @@ pub(super) use barrier::{barrier, log_end};
 pub use history::FileHistory;
 pub(super) use remote::Remote;
 pub use remote::Stop;
+pub(super) use scan::ddl_only;
 pub use start::Startup;
 pub use status::{Monitor, Status};
 pub use today::read_catalog;
@@ -144,6 +145,11 @@ impl Stream {
         };
         stream.attach(remote, connection, today)?;
         Ok(stream)
+    }
+
+    /// The decoder, with what it has learned so far.
+    pub fn decoder(&self) -> &Decoder {
+        &self.decoder
     }
 
     /// A handle on the stream's status.

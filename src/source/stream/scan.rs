@@ -11,7 +11,7 @@ use crate::schema::TableName;
 use crate::source::Error;
 
 /// Options that deliver all DDL and nothing else, and stop at nothing that can be passed.
-pub(super) fn ddl_only(range: Range) -> Options {
+pub(crate) fn ddl_only(range: Range) -> Options {
     Options {
         filter: Filter { databases: Patterns::new([".*"]).expect("the pattern is fixed"), ..Filter::default() },
         range,

@@ -55,7 +55,7 @@ impl Startup {
             decoder.save(&mut found);
             // The scan has not held their rows.
             found.prepared.clear();
-            Ok::<_, Error>((found, reached))
+            Ok::<_, Error>((found, reached, decoder.last_commit()))
         };
         let mut start = match self {
             Self::Initial | Self::Snapshot | Self::WhenNeeded | Self::Latest => {
@@ -76,8 +76,8 @@ impl Startup {
                     .transpose()?
                 {
                     // The GTIDs of earlier files are yet to be read.
-                    Some((found, _)) if position.offset <= FIRST_EVENT => Checkpoint { gtids: None, ..found },
-                    Some((found, reached)) if reached == position => found,
+                    Some((found, ..)) if position.offset <= FIRST_EVENT => Checkpoint { gtids: None, ..found },
+                    Some((found, reached, _)) if reached == position => found,
                     _ => return Err(no_event_at(&position)),
                 }
             }
@@ -101,7 +101,18 @@ impl Startup {
                     None if log_number(oldest).is_some_and(|(_, number)| number <= 1) => oldest,
                     None => return Err(Error::Purged(format!("the oldest log, {oldest}, was begun after that time"))),
                 };
-                seek(file, &today.position, Range { stop_time: Some(time), ..Range::default() })?.0
+                // A file is dated by the start of the statement that filled the one before it, so only a commit before
+                // `time` shows that no earlier file is needed.
+                let mut found = Checkpoint::default();
+                for file in files.iter().rev().skip_while(|later| later.name != *file) {
+                    let passed;
+                    (found, _, passed) =
+                        seek(&file.name, &today.position, Range { stop_time: Some(time), ..Range::default() })?;
+                    if passed.is_some() {
+                        break;
+                    }
+                }
+                found
             }
         };
         start.server.clone_from(&remote.identity);
