@@ -71,6 +71,22 @@ fn ranges_hold_whole_transactions_and_keep_the_schema() {
 }
 
 #[test]
+fn a_mariadb_gtid_names_one_transaction() {
+    let log = ["testdata/types-mariadb.binlog"];
+    let gtids = |flags: &[&str]| {
+        let mut gtids: Vec<_> =
+            decode(log, flags).success().lines().iter().map(|line| line["source"]["gtid"].clone()).collect();
+        gtids.dedup();
+        gtids
+    };
+    let all = gtids(&[]);
+    let [one, first, last] = [2, 4, 6].map(|index| all[index].as_str().unwrap());
+    let list = format!("{one}, {first}-{}", last.rsplit('-').next().unwrap());
+    assert_eq!(gtids(&["--include-gtids", &list]), [&all[2..3], &all[4..7]].concat());
+    assert_eq!(gtids(&["--exclude-gtids", one]), [&all[..2], &all[3..]].concat());
+}
+
+#[test]
 fn times_are_local_unless_they_have_a_zone() {
     let server = Server::start(Version::MariaDb, &[]);
     let insert =

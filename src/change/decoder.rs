@@ -3,7 +3,7 @@
 use super::assembler::Assembler;
 use super::held::{Place, Run};
 use super::interpreter::Interpreter;
-use super::{Batch, Cause, Checkpoint, Ending, Error, History, OpSet, Options, Position, Seen, Segment};
+use super::{Batch, Cause, Checkpoint, Ending, Error, GtidList, History, OpSet, Options, Position, Seen, Segment};
 use crate::binlog::GtidSet;
 use crate::schema::{Catalog, TableName};
 
@@ -158,7 +158,7 @@ impl Decoder {
         self.started = self.started
             || (range.start_position.as_ref().and_then(ends_after) != Some(false)
                 && range.start_time.is_none_or(|start| time >= start));
-        let is_in = |set: &GtidSet| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
+        let is_in = |set: &GtidList| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
         if !self.started {
             seen.before = Some(transaction.timestamp);
             return Some(false);
@@ -166,7 +166,9 @@ impl Decoder {
         if let (Some(_), Some(gtid)) = (&range.include_gtids, &transaction.contents.gtid) {
             seen.gtids.insert(gtid);
         }
-        let chosen = range.include_gtids.as_ref().is_none_or(is_in) && !range.exclude_gtids.as_ref().is_some_and(is_in);
+        let included = range.include_gtids.as_ref().is_none_or(is_in);
+        let chosen = included && !range.exclude_gtids.as_ref().is_some_and(is_in);
+        seen.included |= included;
         (seen.within, seen.chosen) = (seen.within + 1, seen.chosen + u64::from(chosen));
         Some(chosen)
     }

@@ -1,7 +1,6 @@
 //! What to deliver, and what to do about what cannot be.
 
-use super::{Error, Filter, Op, Position};
-use crate::binlog::GtidSet;
+use super::{Error, Filter, GtidList, Op, Position};
 
 /// How a [`Decoder`](super::Decoder) behaves. The default delivers every user table and stops at any doubt.
 #[derive(Clone, Debug, Default)]
@@ -83,7 +82,7 @@ pub struct Range {
     /// Stop before the first transaction that commits at or after this.
     pub stop_time: Option<i64>,
     /// Deliver only these transactions.
-    pub include_gtids: Option<GtidSet>,
+    pub include_gtids: Option<GtidList>,
     /// Leave out these transactions.
-    pub exclude_gtids: Option<GtidSet>,
+    pub exclude_gtids: Option<GtidList>,
 }

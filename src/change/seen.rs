@@ -19,6 +19,8 @@ pub struct Seen {
     pub within: u64,
     /// How many of those the range's GTID sets let through.
     pub chosen: u64,
+    /// Whether any of them was among the GTIDs to include, whatever was then excluded.
+    pub included: bool,
     /// The GTIDs of those within, if the range lists some to include.
     pub gtids: GtidSet,
     /// The first thousand tables whose rows the filter left out of those chosen.

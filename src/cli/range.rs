@@ -2,8 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
-use rowtide::binlog::GtidSet;
-use rowtide::change::{Position, Range};
+use rowtide::change::{GtidList, Position, Range};
 
 use super::{Failure, usage};
 
@@ -22,12 +21,12 @@ pub struct RangeArgs {
     /// Stop before this time
     #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     pub stop_datetime: Option<Timestamp>,
-    /// Only these transactions
+    /// Only these transactions: a MySQL GTID set, or MariaDB GTIDs such as 0-1-12,0-1-20-25
     #[arg(long, value_name = "SET")]
-    pub include_gtids: Option<GtidSet>,
+    pub include_gtids: Option<GtidList>,
     /// Leave out these transactions
     #[arg(long, value_name = "SET")]
-    pub exclude_gtids: Option<GtidSet>,
+    pub exclude_gtids: Option<GtidList>,
 }
 
 impl RangeArgs {

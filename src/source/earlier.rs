@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::stream::ddl_only;
+use super::stream::{ddl_only, prepared_only};
 use super::{FileHistory, Files, Input, LogFile};
-use crate::binlog::GtidSet;
-use crate::change::{Decoder, History, HistoryError, OpSet, Options, Position, Range, is_incomplete};
+use crate::change::{Decoder, History, HistoryError, Position, Range, is_incomplete};
 use crate::schema::{Catalog, TableName};
 
 /// The index of the first of `inputs` that may hold a transaction in `range`. In any doubt, that is an earlier one.
@@ -67,10 +66,8 @@ impl History for Earlier {
     /// Reads back one file at a time, since the PREPARE is nearly always in the latest.
     fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {
         for input in self.skipped.iter().rev().filter_map(Input::try_clone) {
-            let nothing = Range { include_gtids: Some(GtidSet::default()), ..Range::default() };
-            let options = Options { skip_ops: OpSet::default(), ..ddl_only(nothing) };
             let end = Position::new(input.name(), u64::MAX);
-            let mut file = Files::new(vec![input], Decoder::new(options, Catalog::default()));
+            let mut file = Files::new(vec![input], Decoder::new(prepared_only(), Catalog::default()));
             file.pass(&end)?;
             if file.decoder().prepared_xa().any(|prepared| prepared == id) {
                 return Ok(Some(file.into_decoder()));

@@ -75,7 +75,7 @@ impl Outcome<'_> {
             Some(_) if seen.gtids.is_empty() => {
                 "the transactions read have no GTIDs; choose by time or position".into()
             }
-            Some(wanted) if wanted.difference(&seen.gtids) == *wanted || wanted.has_mariadb() => {
+            Some(wanted) if !seen.included => {
                 format!("{wanted} is not among the transactions read, whose GTIDs are {}", seen.gtids)
             }
             _ => "--exclude-gtids leaves out every transaction that was chosen".into(),

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::log::FIRST_EVENT;
-use super::scan::{self, LastDdl, ddl_only};
+use super::scan::{self, LastDdl, ddl_only, prepared_only};
 use super::{Remote, Stop, Today};
-use crate::binlog::GtidSet;
-use crate::change::{Batch, Decoder, Ending, Filter, History, HistoryError, OpSet, Options, Position, Range};
+use crate::change::{Batch, Decoder, Ending, Filter, History, HistoryError, Position, Range};
 use crate::schema::{Catalog, TableName};
 use crate::source::server::ConnectOptions;
 use crate::source::{Error, Files, Input, LogFile, Source};
@@ -94,9 +93,7 @@ impl ServerHistory {
     fn find_prepare(&self, id: &str, at: &Position) -> Result<Option<Decoder>, Error> {
         let mut end = at.clone();
         for start in self.file_starts()?.into_iter().rev().filter(|start| start <= at) {
-            let nothing = Range { include_gtids: Some(GtidSet::default()), ..Range::default() };
-            let mut decoder =
-                Decoder::resume(Options { skip_ops: OpSet::default(), ..ddl_only(nothing) }, &scan::at(&start));
+            let mut decoder = Decoder::resume(prepared_only(), &scan::at(&start));
             scan::scan(&self.remote, &mut decoder, &end, |_| {})?;
             if decoder.prepared_xa().any(|prepared| prepared == id) {
                 return Ok(Some(decoder));

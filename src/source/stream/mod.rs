@@ -19,7 +19,7 @@ pub(super) use barrier::{barrier, log_end};
 pub use history::FileHistory;
 pub(super) use remote::Remote;
 pub use remote::Stop;
-pub(super) use scan::ddl_only;
+pub(super) use scan::{ddl_only, prepared_only};
 pub use start::Startup;
 pub use status::{Monitor, Status};
 pub use today::read_catalog;

@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use super::Remote;
 use super::log::LogReader;
 use crate::change::{
-    Batch, Checkpoint, Decoder, Entry, Filter, OnError, Op, OpSet, Options, Patterns, Position, Progress, Range,
+    Batch, Checkpoint, Decoder, Entry, Filter, GtidList, OnError, Op, OpSet, Options, Patterns, Position, Progress,
+    Range,
 };
 use crate::schema::TableName;
 use crate::source::Error;
@@ -20,6 +21,12 @@ pub(crate) fn ddl_only(range: Range) -> Options {
         on_schema_mismatch: OnError::Skip,
         skip_unparseable_ddl: true,
     }
+}
+
+/// Options that deliver nothing, but keep the rows of prepared XA transactions.
+pub(crate) fn prepared_only() -> Options {
+    let nothing = Range { include_gtids: Some(GtidList::default()), ..Range::default() };
+    Options { skip_ops: OpSet::default(), ..ddl_only(nothing) }
 }
 
 /// A checkpoint that knows only where it is.
