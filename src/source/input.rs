@@ -37,7 +37,7 @@ impl Input {
         for path in &paths {
             let open_error = |source| Error::Open { path: path.clone(), source };
             let is_series_of = |other: &PathBuf| series(other).is_some_and(|stem| stem == path.with_extension(""));
-            match path.extension().and_then(|extension| extension.to_str()) {
+            match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
                 _ if path.is_dir() => found.extend(in_folder(path).map_err(open_error)?),
                 // MariaDB keeps a GTID index, `.idx`, beside each log, and its GTID position in `.state`.
                 Some("index" | "state") if paths.iter().any(is_series_of) => {}
