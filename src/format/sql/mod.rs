@@ -1,5 +1,15 @@
-//! Changes as SQL statements.
+//! Changes as SQL statements that replay or reverse them.
 
+mod cascade;
+mod ddl;
 mod document;
 pub(crate) mod literal;
+mod redo;
+mod script;
+mod statement;
 mod string;
+mod undo;
+mod verdict;
+
+pub use redo::Sql;
+pub use undo::Undo;

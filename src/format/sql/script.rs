@@ -1,0 +1,58 @@
+//! The lines around the statements.
+
+use std::sync::Arc;
+
+use super::literal::SESSION;
+use crate::change::Origin;
+use crate::format::json::GtidWriter;
+use crate::value::Timestamp;
+use crate::value::digits::push_unsigned;
+
+/// Tells the command-line clients how to split the script into characters. Servers skip it, as meant for a later
+/// version.
+const CLIENT_CHARSET: &str = "/*!999999 \\C utf8mb4 */\n";
+
+pub fn push_session(out: &mut Vec<u8>) {
+    out.extend_from_slice(CLIENT_CHARSET.as_bytes());
+    SESSION.iter().for_each(|statement| push_line(out, statement));
+}
+
+pub fn push_line(out: &mut Vec<u8>, statement: &str) {
+    out.extend_from_slice(statement.as_bytes());
+    out.extend_from_slice(b";\n");
+}
+
+pub fn foreign_key_checks(on: bool) -> &'static str {
+    if on { "SET foreign_key_checks = 1" } else { "SET foreign_key_checks = 0" }
+}
+
+/// Text that cannot end a comment, or act on a terminal.
+pub fn commented(text: &str) -> String {
+    format!("-- {}", text.replace(char::is_control, "?"))
+}
+
+/// Writes the comment that says where and when a transaction was logged.
+#[derive(Debug, Default)]
+pub struct Heading {
+    file: Option<Arc<str>>,
+    prefix: String,
+    gtids: GtidWriter,
+}
+
+impl Heading {
+    pub fn write(&mut self, origin: &Origin, out: &mut Vec<u8>) {
+        if self.file.as_ref() != Some(&origin.position.file) {
+            self.prefix = commented(&format!("{}:", origin.position.file));
+            self.file = Some(origin.position.file.clone());
+        }
+        out.extend_from_slice(self.prefix.as_bytes());
+        push_unsigned(out, origin.position.offset);
+        out.push(b' ');
+        Timestamp { seconds: origin.timestamp, ..Timestamp::default() }.write_to(out);
+        if let Some(gtid) = &origin.gtid {
+            out.push(b' ');
+            self.gtids.write(Some(gtid), out);
+        }
+        out.push(b'\n');
+    }
+}

@@ -1,0 +1,215 @@
+//! INSERT, UPDATE and DELETE for one row.
+
+use super::literal::{Literals, Problem, SqlColumn, identifier, needs_lax_mode};
+use crate::binlog::ColumnType;
+use crate::change::{Column, Table};
+use crate::schema::Generated;
+use crate::value::Value;
+
+/// A value that cannot be written, with its column's index.
+pub type Failure = (usize, Problem);
+
+#[derive(Debug)]
+pub struct Field {
+    pub index: usize,
+    pub sql: SqlColumn,
+    /// Whether the server may set it to the current time, in an update that does not assign it.
+    may_stamp: bool,
+}
+
+/// What the statements on one table have in common.
+#[derive(Debug)]
+pub struct Target {
+    pub name: Vec<u8>,
+    /// Whether the columns' names are known. Nothing can be written without them.
+    pub named: bool,
+    /// The columns that are not generated.
+    pub fields: Vec<Field>,
+    key: Vec<Field>,
+    /// An INSERT of every field, up to its first value.
+    insert: Vec<u8>,
+    /// The indexes of the ENUM fields.
+    enums: Vec<usize>,
+}
+
+pub fn qualified(database: &str, table: &str) -> Vec<u8> {
+    [identifier(database), identifier(table)].join(&b'.')
+}
+
+impl Target {
+    pub fn new(table: &Table) -> Self {
+        let generated = |index: usize| table.definition_of(&table.columns[index])?.generated.as_ref();
+        let field = |index: usize| {
+            let column = &table.columns[index];
+            Field { index, sql: SqlColumn::new(table, column), may_stamp: may_stamp(table, column) }
+        };
+        let fields: Vec<_> = (0..table.columns.len()).filter(|&index| generated(index).is_none()).map(field).collect();
+        // A row that is written again gets a new period.
+        let is_lasting = |&index: &usize| !matches!(generated(index), Some(Generated::RowStart | Generated::RowEnd));
+        let is_enum = |&index: &usize| matches!(table.columns[index].kind, ColumnType::Enum { .. });
+        let (name, mut insert) = (qualified(&table.database, &table.name), Vec::new());
+        push_insert(&mut insert, &name, fields.iter());
+        Self {
+            named: table.columns.iter().all(|column| column.hint.name.is_some()),
+            key: table.key.iter().copied().filter(is_lasting).map(field).collect(),
+            enums: fields.iter().map(|field| field.index).filter(is_enum).collect(),
+            name,
+            fields,
+            insert,
+        }
+    }
+
+    /// Whether `row` has a value that only the lax mode stores.
+    #[inline]
+    pub fn needs_lax_mode(&self, row: &[Value<'_>]) -> bool {
+        self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
+    }
+
+    /// Whether `row` has every field.
+    #[inline]
+    pub fn is_whole(&self, row: &[Value<'_>]) -> bool {
+        self.fields.iter().all(|field| is_logged(&row[field.index]))
+    }
+
+    /// Whether the key is known, and `has` each of its columns.
+    #[inline]
+    pub fn has_key(&self, has: impl Fn(usize) -> bool) -> bool {
+        !self.key.is_empty() && self.key.iter().all(|field| has(field.index))
+    }
+}
+
+fn may_stamp(table: &Table, column: &Column) -> bool {
+    use ColumnType::*;
+    // Old servers give the first TIMESTAMP an ON UPDATE clause that its definition need not show.
+    matches!(column.kind, Timestamp { .. } | OldTimestamp)
+        || (matches!(column.kind, DateTime { .. } | OldDateTime)
+            && table.definition_of(column).is_none_or(|column| column.on_update_now))
+}
+
+#[inline(always)]
+pub fn is_logged(value: &Value<'_>) -> bool {
+    !matches!(value, Value::Absent)
+}
+
+/// Whether the server would take one value in place of the other for no change.
+#[inline(always)]
+pub fn is_same(a: &Value<'_>, b: &Value<'_>) -> bool {
+    match (a, b) {
+        (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
+        (Value::Double(a), Value::Double(b)) => a.to_bits() == b.to_bits(),
+        _ => a == b,
+    }
+}
+
+fn push_insert<'f>(out: &mut Vec<u8>, table: &[u8], fields: impl Iterator<Item = &'f Field>) {
+    out.extend_from_slice(b"INSERT INTO ");
+    out.extend_from_slice(table);
+    out.extend_from_slice(b" (");
+    for (place, field) in fields.enumerate() {
+        push_comma(out, place);
+        out.extend_from_slice(&field.sql.name);
+    }
+    out.extend_from_slice(b") VALUES (");
+}
+
+#[inline(always)]
+fn push_comma(out: &mut Vec<u8>, place: usize) {
+    if place > 0 {
+        out.extend_from_slice(b", ");
+    }
+}
+
+/// Writes statements, without their semicolons.
+#[derive(Debug, Default)]
+pub struct Statements {
+    pub literals: Literals,
+    /// For each column, whether the update at hand changes it.
+    pub changed: Vec<bool>,
+}
+
+impl Statements {
+    pub fn insert(&mut self, target: &Target, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
+        let logged = || target.fields.iter().filter(|field| is_logged(&row[field.index]));
+        match target.is_whole(row) {
+            true => out.extend_from_slice(&target.insert),
+            false => push_insert(out, &target.name, logged()),
+        }
+        for (place, field) in logged().enumerate() {
+            push_comma(out, place);
+            self.literals.value(&field.sql, &row[field.index], out).map_err(|problem| (field.index, problem))?;
+        }
+        out.push(b')');
+        Ok(())
+    }
+
+    /// Works out [`Self::changed`], and returns whether any field is.
+    #[inline]
+    pub fn compare(&mut self, target: &Target, width: usize, changes: impl Fn(usize) -> bool) -> bool {
+        self.changed.clear();
+        self.changed.extend((0..width).map(changes));
+        target.fields.iter().any(|field| self.changed[field.index])
+    }
+
+    /// Starts an UPDATE that gives the changed columns the values of `row`.
+    pub fn update(&mut self, target: &Target, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
+        out.extend_from_slice(b"UPDATE ");
+        out.extend_from_slice(&target.name);
+        out.extend_from_slice(b" SET ");
+        let assigned = target.fields.iter().filter(|field| self.changed[field.index] || field.may_stamp);
+        for (place, Field { index, sql, .. }) in assigned.enumerate() {
+            push_comma(out, place);
+            out.extend_from_slice(&sql.name);
+            out.extend_from_slice(b" = ");
+            match self.changed[*index] {
+                true => self.literals.value(sql, &row[*index], out).map_err(|problem| (*index, problem))?,
+                false => out.extend_from_slice(&sql.name),
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts a DELETE.
+    pub fn delete(&self, target: &Target, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"DELETE FROM ");
+        out.extend_from_slice(&target.name);
+    }
+
+    /// Appends a WHERE clause on the key and the `checked` fields or, lacking a key, on all that `row` has.
+    /// Returns what must end the statement.
+    #[inline]
+    pub fn locate<'v>(
+        &mut self,
+        target: &Target,
+        row: impl Fn(usize) -> &'v Value<'v>,
+        checked: Checked,
+        out: &mut Vec<u8>,
+    ) -> Result<&'static [u8], Failure> {
+        let keyed = target.has_key(|index| is_logged(row(index)));
+        let key = if keyed { &target.key[..] } else { &[] };
+        let is_checked = |field: &&Field| match checked {
+            Checked::Nothing if keyed => false,
+            Checked::Changed if keyed && !self.changed[field.index] => false,
+            _ => is_logged(row(field.index)) && key.iter().all(|part| part.index != field.index),
+        };
+        out.extend_from_slice(b" WHERE ");
+        let start = out.len();
+        for Field { index, sql, .. } in key.iter().chain(target.fields.iter().filter(is_checked)) {
+            if out.len() > start {
+                out.extend_from_slice(b" AND ");
+            }
+            self.literals.comparison(sql, row(*index), out).map_err(|problem| (*index, problem))?;
+        }
+        if out.len() == start {
+            out.extend_from_slice(b"TRUE");
+        }
+        Ok(if keyed { b"" } else { b" LIMIT 1" })
+    }
+}
+
+/// The columns that must hold their logged values, besides the key.
+#[derive(Clone, Copy, Debug)]
+pub enum Checked {
+    Nothing,
+    Changed,
+    All,
+}
