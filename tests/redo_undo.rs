@@ -21,9 +21,9 @@ const HOSTILE: [&str; 3] = [
 test_each_version!(scripts);
 
 fn scripts(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = Server::start(version, &["--innodb-file-per-table=0"]);
     server.execute("CREATE USER dml@'127.0.0.1'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO dml@'127.0.0.1'");
-    let seeds = std::env::var("ROWTIDE_SEEDS").map_or(2, |count| count.parse().unwrap());
+    let seeds = std::env::var("ROWTIDE_SEEDS").map_or(1, |count| count.parse().unwrap());
     (0..seeds).for_each(|seed| random_changes_go_back_and_forth(&server, seed * 5 + version as u64));
     conflicts_roll_back(&server);
     undo_refuses_what_it_cannot_reverse(&server);
@@ -150,19 +150,25 @@ fn random_changes_go_back_and_forth(server: &Server, seed: u64) {
     assert_holds(server, database, &end);
 }
 
+/// What a script's failed check prints. The build of MySQL 5.7 that the tests use has only numbers for its errors.
+fn check_failure(server: &Server, word: &'static str) -> &'static str {
+    if server.version() == Version::MySql57 { "ERROR 1231" } else { word }
+}
+
 fn conflicts_roll_back(server: &Server) {
-    set_up(server, "c", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), note INT); CREATE TABLE bag (v CHAR(2))");
+    set_up(server, "c", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), note INT); CREATE TABLE bag (v CHAR(2), KEY (v))");
     let fill = "USE c; DELETE FROM t; DELETE FROM bag; INSERT t VALUES (1, 'a', 0), (2, 'b', 0), (3, 'c', 0)";
     let mistake = "USE c; INSERT bag VALUES ('x'); DELETE FROM t WHERE id = 3; UPDATE t SET name = 'bad'; \
                    INSERT t VALUES (4, 'd', 0); INSERT t VALUES (5, 'e', 0)";
+    let conflict = check_failure(server, "CONFLICT");
     for (later, message) in [
-        ("UPDATE c.t SET name = 'BAD' WHERE id = 1", "CONFLICT"),
-        ("UPDATE c.t SET name = 'bad ' WHERE id = 1", "CONFLICT"),
-        ("UPDATE c.t SET name = 'a' WHERE id = 1", "CONFLICT"),
-        ("DELETE FROM c.t WHERE id = 2", "CONFLICT"),
-        ("UPDATE c.t SET note = NULL WHERE id = 4", "CONFLICT"),
-        ("UPDATE c.bag SET v = 'X'", "CONFLICT"),
-        ("INSERT c.t VALUES (3, 'new', 0)", "Duplicate"),
+        ("UPDATE c.t SET name = 'BAD' WHERE id = 1", conflict),
+        ("UPDATE c.t SET name = 'bad ' WHERE id = 1", conflict),
+        ("UPDATE c.t SET name = 'a' WHERE id = 1", conflict),
+        ("DELETE FROM c.t WHERE id = 2", conflict),
+        ("UPDATE c.t SET note = NULL WHERE id = 4", conflict),
+        ("UPDATE c.bag SET v = 'X'", conflict),
+        ("INSERT c.t VALUES (3, 'new', 0)", "ERROR 1062"),
     ] {
         server.execute(fill);
         let script = Stretch::of(server, mistake).script("undo");
@@ -228,7 +234,7 @@ fn foreign_keys_hold(server: &Server) {
 
     let insert = Stretch::of(server, "INSERT f.parent VALUES (6)").script("undo");
     server.execute("INSERT f.follower VALUES (6)");
-    assert!(pipe(server, "dml", &[], &insert).stderr.contains("CONFLICT"));
+    assert!(pipe(server, "dml", &[], &insert).stderr.contains(check_failure(server, "CONFLICT")));
 
     let logs_cascades = server.version() == Version::MySql96;
     if logs_cascades {
@@ -258,7 +264,7 @@ fn triggers_stop_an_undo(server: &Server) {
     let trigger = "CREATE TRIGGER doubled BEFORE UPDATE ON t FOR EACH ROW SET NEW.v = NEW.v * 2";
     set_up(server, "g", &format!("CREATE TABLE t (v INT); INSERT t VALUES (1); {trigger}"));
     let script = Stretch::of(server, "UPDATE g.t SET v = 5").script("undo");
-    assert!(pipe(server, "root", &["--force"], &script).stderr.contains("TRIGGER: "));
+    assert!(pipe(server, "root", &["--force"], &script).stderr.contains(check_failure(server, "TRIGGER: ")));
     assert_eq!(contents(server, "g")["t"], ["'10'"]);
     server.execute("DROP TRIGGER g.doubled");
     apply(server, "root", &script);

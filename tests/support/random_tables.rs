@@ -180,7 +180,7 @@ impl RandomTable {
             let kind = pick(rng, &["TIMESTAMP(6) NULL", "DATETIME(6)"]);
             parts.push(format!("touched {kind} DEFAULT NOW(6) ON UPDATE NOW(6)"));
         }
-        if rng.bool() && columns[0].name != "id" {
+        if rng.bool() && !columns[0].declaration.starts_with("CHAR") {
             parts.push(format!("derived INT AS ({} IS NULL) {}", columns[0].name, pick(rng, &["VIRTUAL", "STORED"])));
         }
         if !key.is_empty() {

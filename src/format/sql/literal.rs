@@ -120,6 +120,8 @@ impl Literals {
         match *value {
             Value::Absent => return Err(Problem::Absent),
             Value::EitherInt { .. } => return Err(Problem::UnknownSign),
+            // MariaDB keeps the sign of a zero only if it comes of underflow.
+            Value::Float(number @ 0.0) if number.is_sign_negative() => out.extend_from_slice(b"-1e-300"),
             // The server reads a double and rounds again. At the extremes, that misses or overflows the float.
             Value::Float(number) if (1e-20..1e30).contains(&number.abs()) => push_double(out, number)?,
             Value::Float(number) => push_double(out, f64::from(number))?,
@@ -201,6 +203,8 @@ impl Literals {
                 push_cast(out, column, b" AS UNSIGNED) = ");
                 return self.other_value(column, value, out);
             }
+            Value::Float(zero @ 0.0) => return compare_zero(out, column, zero.is_sign_negative()),
+            Value::Double(zero @ 0.0) => return compare_zero(out, column, zero.is_sign_negative()),
             _ => false,
         };
         if !by_bytes || (column.indexed && matches!(value, Value::Text(_) | Value::RawString(_))) {
@@ -237,6 +241,16 @@ impl Literals {
         }
         Ok(())
     }
+}
+
+/// The two floating-point zeros are equal, but lie at opposite angles. Given `= 0`, the optimizer would take the angle
+/// of that constant.
+fn compare_zero(out: &mut Vec<u8>, column: &SqlColumn, is_negative: bool) -> Result<(), Problem> {
+    out.extend_from_slice(&column.name);
+    out.extend_from_slice(b" BETWEEN 0 AND 0 AND ATAN2(");
+    out.extend_from_slice(&column.name);
+    out.extend_from_slice(if is_negative { b", -1) < 0" } else { b", -1) > 0" });
+    Ok(())
 }
 
 fn push_cast(out: &mut Vec<u8>, column: &SqlColumn, rest: &[u8]) {

@@ -97,6 +97,7 @@ pub fn is_same(a: &Value<'_>, b: &Value<'_>) -> bool {
     match (a, b) {
         (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
         (Value::Double(a), Value::Double(b)) => a.to_bits() == b.to_bits(),
+        (Value::Json(a), Value::Json(b)) => a.is_same(b),
         _ => a == b,
     }
 }
