@@ -88,7 +88,8 @@ fn pipe(server: &Server, user: &str, flags: &[&str], script: &str) -> Run {
 #[track_caller]
 fn apply(server: &Server, user: &str, script: &str) {
     let run = pipe(server, user, &HOSTILE, script);
-    let line = run.stderr.split("at line ").nth(1).and_then(|rest| rest.split([':', ' ']).next()?.parse::<usize>().ok());
+    let line =
+        run.stderr.split("at line ").nth(1).and_then(|rest| rest.split([':', ' ']).next()?.parse::<usize>().ok());
     let statement = line.and_then(|line| script.lines().nth(line - 1)).unwrap_or_default();
     assert_eq!(run.status, Some(0), "{:.2000}\n{statement:.2000}", run.stderr);
 }
@@ -127,7 +128,8 @@ fn random_changes_go_back_and_forth(server: &Server, seed: u64) {
     let (rng, database) = (&mut Rng::with_seed(seed), &format!("r`{seed}\\ 表"));
     let tables = RandomTable::set(rng, server.version(), database);
     server.execute("FLUSH LOGS");
-    let mut start = vec![random_tables::SESSION.into(), format!("CREATE DATABASE {} CHARSET utf8mb4", quoted(database))];
+    let mut start =
+        vec![random_tables::SESSION.into(), format!("CREATE DATABASE {} CHARSET utf8mb4", quoted(database))];
     start.push(format!("USE {}", quoted(database)));
     for table in &tables {
         start.push(table.create.clone());
@@ -156,7 +158,11 @@ fn check_failure(server: &Server, word: &'static str) -> &'static str {
 }
 
 fn conflicts_roll_back(server: &Server) {
-    set_up(server, "c", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), note INT); CREATE TABLE bag (v CHAR(2), KEY (v))");
+    set_up(
+        server,
+        "c",
+        "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), note INT); CREATE TABLE bag (v CHAR(2), KEY (v))",
+    );
     let fill = "USE c; DELETE FROM t; DELETE FROM bag; INSERT t VALUES (1, 'a', 0), (2, 'b', 0), (3, 'c', 0)";
     let mistake = "USE c; INSERT bag VALUES ('x'); DELETE FROM t WHERE id = 3; UPDATE t SET name = 'bad'; \
                    INSERT t VALUES (4, 'd', 0); INSERT t VALUES (5, 'e', 0)";
@@ -223,7 +229,8 @@ fn foreign_keys_hold(server: &Server) {
         "CREATE TABLE parent (id INT PRIMARY KEY)".into(),
         child("follower", "ON DELETE CASCADE ON UPDATE CASCADE"),
         child("holder", ""),
-        "CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE)".into(),
+        "CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE)"
+            .into(),
         "INSERT parent VALUES (1), (2), (3), (4); INSERT follower VALUES (1), (2), (2), (3), (4)".into(),
     ];
     set_up(server, "f", &tables.join(";"));
@@ -273,14 +280,18 @@ fn triggers_stop_an_undo(server: &Server) {
 
 fn ddl_is_replayed(server: &Server) {
     server.execute("FLUSH LOGS");
+    // MySQL 5.7 logs the CREATE TABLE that it writes for a SELECT like any other, under a mode that does not fit it.
+    let mode = if server.version() == Version::MySql57 { "''" } else { "@@sql_mode" };
     let log = Stretch::of(
         server,
-        r#"CREATE DATABASE d CHARSET utf8mb4; USE d; SET sql_mode = 'ANSI_QUOTES,REAL_AS_FLOAT';
+        &format!(
+            r#"CREATE DATABASE d CHARSET utf8mb4; USE d; SET sql_mode = 'ANSI_QUOTES,REAL_AS_FLOAT';
         CREATE TABLE "t" (r REAL, s VARCHAR(9) DEFAULT 'a;\\b' /* it's */) -- the end
         ; INSERT t (r) VALUES (0.1); TRUNCATE t; INSERT t (r) VALUES (0.2);
         SET sql_mode = 'NO_BACKSLASH_ESCAPES'; ALTER TABLE t ADD z CHAR(2) DEFAULT 'x\';
         CREATE PROCEDURE p() BEGIN SELECT ';;'; SELECT 2; END;
-        CREATE TABLE copy AS SELECT * FROM t; RENAME TABLE t TO renamed; INSERT renamed (r) VALUES (3)"#,
+        SET sql_mode = {mode}; CREATE TABLE copy AS SELECT * FROM t; RENAME TABLE t TO renamed; INSERT renamed (r) VALUES (3)"#
+        ),
     );
     let end = contents(server, "d");
     let (start, url) = (log.start.to_string(), server.url());

@@ -75,7 +75,10 @@ fn documents(rng: &mut Rng) -> Vec<String> {
     members.extend(texts().chain(doubles(rng)));
     let mut nested = || {
         let [a, b, c] = [(); 3].map(|()| pick(rng, &members));
-        [format!("JSON_OBJECT('k''', {a}, 'l', JSON_ARRAY({b}, {c}))"), format!("JSON_EXTRACT(JSON_ARRAY({a}), '$[0]')")]
+        [
+            format!("JSON_OBJECT('k''', {a}, 'l', JSON_ARRAY({b}, {c}))"),
+            format!("JSON_EXTRACT(JSON_ARRAY({a}), '$[0]')"),
+        ]
     };
     (0..10).flat_map(|_| nested()).chain(list(r#"'null'|'1'|'1.0'|'"a"'|'"A"'|'{"a": [1, "b"]}'"#)).collect()
 }
@@ -175,7 +178,8 @@ impl RandomTable {
             let (declaration, values) = ("INT AUTO_INCREMENT PRIMARY KEY".into(), list("0|-1|NULL|NULL|NULL|NULL"));
             columns.push(RandomColumn { name: "id".into(), declaration, values, may_be_key: true });
         }
-        let mut parts: Vec<_> = columns.iter().map(|column| format!("{} {}", column.name, column.declaration)).collect();
+        let mut parts: Vec<_> =
+            columns.iter().map(|column| format!("{} {}", column.name, column.declaration)).collect();
         if rng.bool() {
             let kind = pick(rng, &["TIMESTAMP(6) NULL", "DATETIME(6)"]);
             parts.push(format!("touched {kind} DEFAULT NOW(6) ON UPDATE NOW(6)"));

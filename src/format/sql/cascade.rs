@@ -82,7 +82,8 @@ impl Cascades {
         }
         self.links.iter().find_map(|link| {
             let Referrer { table, key, captured, update_sets_null } = &link.referrer;
-            let cascades = if op == Op::Delete { acts(key.on_delete) } else { acts(key.on_update) && link.is_moved(changed) };
+            let cascades =
+                if op == Op::Delete { acts(key.on_delete) } else { acts(key.on_update) && link.is_moved(changed) };
             match cascades {
                 true if logged => (filters.rows || !captured).then(|| Obstacle::FilteredCascade(table.clone())),
                 // Changing the parent back takes its children along, unless they let go of it.

@@ -66,7 +66,12 @@ impl Sql {
     }
 }
 
-fn push_row(statements: &mut Statements, target: &Target, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+fn push_row(
+    statements: &mut Statements,
+    target: &Target,
+    change: &Change<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Failure> {
     let (before, after) = (change.before().map(|row| row.values), change.after().map(|row| row.values));
     if let (Some(old), Some(new)) = (before, after)
         && !statements.compare(target, new.len(), |at| is_logged(&new[at]) && !is_same(&old[at], &new[at]))

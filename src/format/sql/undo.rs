@@ -88,8 +88,10 @@ impl Undo {
         }
         let (filter, skips) = (&options.filter, |op| options.skip_ops.contains(op));
         let patterns = [&filter.databases, &filter.exclude_databases, &filter.tables, &filter.exclude_tables];
-        let filters =
-            Filters { rows: skips(Op::Update) || skips(Op::Delete), tables: patterns.iter().any(|some| !some.is_empty()) };
+        let filters = Filters {
+            rows: skips(Op::Update) || skips(Op::Delete),
+            tables: patterns.iter().any(|some| !some.is_empty()),
+        };
         Self { allow_partial, filters, ..Self::default() }
     }
 
@@ -184,7 +186,12 @@ impl Undone {
     }
 
     /// Appends the reverse of `change`, as far as it is known. Returns whether the log had every value for it.
-    fn push_reverse(&self, statements: &mut Statements, change: &Change<'_>, out: &mut Vec<u8>) -> Result<bool, Failure> {
+    fn push_reverse(
+        &self,
+        statements: &mut Statements,
+        change: &Change<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Failure> {
         let (target, entry) = (&self.target, change.entry());
         let (before, after) = (change.before().map(|row| row.values), change.after().map(|row| row.values));
         let mut checks_foreign_keys = entry.checked_foreign_keys();
@@ -196,7 +203,8 @@ impl Undone {
                     return Ok(is_whole);
                 }
                 // The script moves the children back itself.
-                checks_foreign_keys &= !(entry.logs_cascades() && self.cascades.moves_parent(entry, &statements.changed));
+                checks_foreign_keys &=
+                    !(entry.logs_cascades() && self.cascades.moves_parent(entry, &statements.changed));
                 is_whole
             }
             // Neither a row with made-up values nor the deletion of some similar row would undo anything.
