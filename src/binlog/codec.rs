@@ -191,7 +191,7 @@ impl Field {
             Codec::Binary { width } => *slot = Value::Binary(Binary::new(counted()?, width)),
             Codec::RawString => *slot = Value::RawString(counted()?),
             Codec::Json { marks_doubles } => *slot = Value::Json(Json::from_binary(counted()?, marks_doubles)),
-            Codec::JsonText => *slot = Value::Json(Json::from_text(counted()?)),
+            Codec::JsonText => *slot = Value::Json(Json::from_either(counted()?)),
             Codec::Rare(rare) => *slot = rare.read(if self.counted { counted()? } else { &start[..len] })?,
         }
         Ok(())

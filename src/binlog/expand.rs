@@ -54,7 +54,10 @@ impl RowPlan {
                                 let old: Option<&[u8]> = old_documents[documents];
                                 Ok(Json::write_updated(old.ok_or(Error::NoOldDocument)?, stored, out)?)
                             }
-                            false => Ok(Json::from_binary(stored, true).write_to(out)?),
+                            false => {
+                                out.extend_from_slice(stored);
+                                Ok(())
+                            }
                         })
                         .map_err(locate)?;
                     }

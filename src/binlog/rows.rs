@@ -25,7 +25,7 @@ pub enum Encoding {
     Deflated,
     /// An after image may hold a JSON column as edits to its before image.
     PartialJson,
-    /// From [`RowPlan::expand`](super::RowPlan::expand): JSON is text and compressed columns are inflated, each after
+    /// From [`RowPlan::expand`](super::RowPlan::expand): JSON may be text and compressed columns are inflated, each after
     /// a four-byte length.
     Expanded,
 }
@@ -63,6 +63,8 @@ impl<'a> RowsEvent<'a> {
     pub const STATEMENT_END: u16 = 1;
     /// The session had `foreign_key_checks=0`, so nothing cascaded.
     pub const NO_FOREIGN_KEY_CHECKS: u16 = 2;
+    /// MySQL's SQL layer handled foreign keys, and logged their cascades.
+    pub const SQL_FOREIGN_KEYS: u16 = 16;
 
     #[inline(always)]
     pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {

@@ -13,6 +13,8 @@ const MAX_COLUMNS: u64 = 16_384;
 pub struct TableMapEvent<'a> {
     /// The number by which this statement's rows events refer to the table. Servers reuse it.
     pub table_id: u64,
+    /// Whether MySQL says that a foreign key points at some table of the statement.
+    pub has_referrers: bool,
     /// The names and columns.
     pub description: &'a [u8],
     server: ServerVersion,
@@ -58,8 +60,13 @@ pub(super) fn table_id_and_flags<'a>(event: &RawEvent<'a>) -> Result<(u64, u16, 
 impl<'a> TableMapEvent<'a> {
     #[inline(always)]
     pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {
-        let (table_id, _flags, body) = table_id_and_flags(event)?;
-        Ok(Self { table_id, description: body.0, server: event.format.server })
+        let (table_id, flags, body) = table_id_and_flags(event)?;
+        Ok(Self {
+            table_id,
+            has_referrers: flags & 2 != 0 && !event.format.server.is_mariadb(),
+            description: body.0,
+            server: event.format.server,
+        })
     }
 
     /// The database's name and the table's, without reading the columns.

@@ -103,7 +103,15 @@ pub(crate) struct StoredRows {
     pub bytes: Bytes,
     pub first_row: u64,
     pub skip_ops: OpSet,
-    pub checked_foreign_keys: bool,
+    pub foreign_keys: ForeignKeyUse,
+}
+
+/// What the log says of foreign keys in a statement.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ForeignKeyUse {
+    pub checked: bool,
+    pub logs_cascades: bool,
+    pub may_have_referrers: bool,
 }
 
 impl StoredRows {
@@ -180,7 +188,18 @@ impl Entry {
 
     /// Whether the session had foreign keys on, so that these rows may have cascaded.
     pub fn checked_foreign_keys(&self) -> bool {
-        matches!(&self.body, Body::Rows(rows) if rows.checked_foreign_keys)
+        matches!(&self.body, Body::Rows(rows) if rows.foreign_keys.checked)
+    }
+
+    /// Whether the log has the rows that these cascaded to, as it does from MySQL 9.6.
+    pub fn logs_cascades(&self) -> bool {
+        matches!(&self.body, Body::Rows(rows) if rows.foreign_keys.logs_cascades)
+    }
+
+    /// Whether the log hints that foreign keys point at the table. MySQL marks each statement that opens such a table;
+    /// MariaDB only maps the tables to which a statement may cascade, so an unknown one among those counts.
+    pub fn may_have_referrers(&self) -> bool {
+        matches!(&self.body, Body::Rows(rows) if rows.foreign_keys.may_have_referrers)
     }
 
     /// The error for a change of this entry that cannot be decoded or written.
@@ -207,7 +226,16 @@ impl Entry {
     /// Rows that SELECT gave: a bitmap of the columns present, and then expanded images.
     pub(crate) fn read(origin: Origin, table: Arc<Table>, width: usize, bytes: Bytes, first_row: u64) -> Self {
         let (kind, encoding, width, skip_ops) = (RowsKind::Insert, Encoding::Expanded, width as u32, OpSet::default());
-        let rows = StoredRows { table, kind, encoding, width, bytes, first_row, skip_ops, checked_foreign_keys: false };
+        let rows = StoredRows {
+            table,
+            kind,
+            encoding,
+            width,
+            bytes,
+            first_row,
+            skip_ops,
+            foreign_keys: ForeignKeyUse::default(),
+        };
         Self { origin, op: Op::Read, opens: false, closes: false, body: Body::Rows(rows) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::assembler::Contents;
-use super::batch::{Body, StoredRows};
+use super::batch::{Body, ForeignKeyUse, StoredRows};
 use super::control::Control;
 use super::held::Run;
 use super::maps::Capture;
@@ -27,6 +27,8 @@ pub(super) struct Interpreter {
     has_entries: bool,
     /// The current statement's table ids, each with what the tracker knows it as.
     maps: Vec<(u64, usize)>,
+    /// Whether the last table map marked the statement as one on a foreign key's parent.
+    has_referrers: bool,
     query: Option<Bytes>,
     /// The changes so far in a compressed transaction, which share one position.
     payload_rows: u64,
@@ -124,6 +126,7 @@ impl Interpreter {
         }
         let index = self.tracker.resolve(&event, located.event.format.server, &self.options, || located.position())?;
         self.maps.push((event.table_id, index));
+        self.has_referrers = event.has_referrers;
         Ok(())
     }
 
@@ -175,7 +178,7 @@ impl Interpreter {
                             bytes: located.run.bytes.slice(end - rows.data.len() - rows.present.len()..end),
                             first_row,
                             skip_ops,
-                            checked_foreign_keys: !event.has(RowsEvent::NO_FOREIGN_KEY_CHECKS),
+                            foreign_keys: self.foreign_key_use(&event, table.server.is_mariadb()),
                         };
                         self.push(located, op, Body::Rows(stored), batch);
                     }
@@ -187,6 +190,17 @@ impl Interpreter {
             self.query = None;
         }
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn foreign_key_use(&self, event: &RowsEvent<'_>, is_mariadb: bool) -> ForeignKeyUse {
+        let is_unknown = |&(_, index): &(u64, usize)| !matches!(self.tracker.maps.get(index), Capture::Table(table) if table.definition.is_some());
+        ForeignKeyUse {
+            checked: !event.has(RowsEvent::NO_FOREIGN_KEY_CHECKS),
+            logs_cascades: !is_mariadb && event.has(RowsEvent::SQL_FOREIGN_KEYS),
+            may_have_referrers: self.has_referrers
+                || (is_mariadb && self.maps.len() > 1 && self.maps.iter().any(is_unknown)),
+        }
     }
 
     #[inline(always)]

@@ -38,4 +38,4 @@ pub use options::{OnError, OpSet, Options, Range};
 pub use position::Position;
 pub(crate) use position::log_number;
 use prepared::Prepared;
-pub use table::{Column, Table};
+pub use table::{Column, Referrer, Table};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Filter;
 use crate::binlog::{self, ColumnHint, ColumnType, RowError, RowPlan, ServerVersion, TableMap};
-use crate::schema::{self, Layout};
+use crate::schema::{self, Catalog, ForeignKey, Layout, ReferenceAction, TableName};
 
 /// A table map joined with what is known of the table's schema.
 #[derive(Debug)]
@@ -27,6 +27,10 @@ pub struct Table {
     pub definition: Option<Arc<schema::Table>>,
     /// The server that logged it.
     pub server: ServerVersion,
+    /// The known foreign keys that point at it.
+    pub referrers: Vec<Referrer>,
+    /// Whether the filter leaves out any of its columns.
+    pub has_filtered_columns: bool,
     pub(crate) plan: RowPlan,
     /// Every logged column, with its index in the definition.
     logged: Vec<(binlog::Column, Option<usize>)>,
@@ -51,6 +55,54 @@ pub struct Column {
     logged_at: usize,
 }
 
+/// A foreign key that points at a [`Table`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Referrer {
+    /// The table that has the key.
+    pub table: TableName,
+    /// The key.
+    pub key: ForeignKey,
+    /// Whether the filter captures that table.
+    pub captured: bool,
+    /// Whether changing the columns that it points at may set others to NULL, there or further down.
+    pub update_sets_null: bool,
+}
+
+impl Referrer {
+    pub(super) fn all(catalog: &Catalog, parent: &TableName, filter: &Filter) -> Vec<Self> {
+        /// InnoDB cascades no deeper.
+        const MOST_LEVELS: usize = 15;
+        let sets_null = |child: &TableName, key: &ForeignKey| {
+            let mut level = vec![(child.clone(), key.clone())];
+            for _ in 0..MOST_LEVELS {
+                if level.iter().any(|(_, key)| key.on_update == ReferenceAction::SetNull) {
+                    return true;
+                }
+                let mut next = Vec::new();
+                for (child, key) in level.iter().filter(|(_, key)| key.on_update == ReferenceAction::Cascade) {
+                    let moves = |name: &String| key.columns.iter().any(|own| own.eq_ignore_ascii_case(name));
+                    for below in catalog.references_to(child) {
+                        if below.1.parent_columns.iter().any(moves) && !next.contains(&below) {
+                            next.push(below);
+                        }
+                    }
+                }
+                level = next;
+            }
+            false
+        };
+        let referrer = |(mut table, key): (TableName, ForeignKey)| {
+            let update_sets_null = sets_null(&table, &key);
+            if table.database.is_empty() {
+                table.database.clone_from(&parent.database);
+            }
+            Self { captured: filter.has_table(&table.database, &table.table), table, key, update_sets_null }
+        };
+        catalog.references_to(parent).into_iter().map(referrer).collect()
+    }
+}
+
 impl Table {
     /// Joins `map` with the layout that `definition` gives it.
     pub(crate) fn new(
@@ -61,14 +113,16 @@ impl Table {
     ) -> Result<Self, RowError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (definition, layout) = known.unzip();
-        let mut columns = Vec::new();
+        let (mut columns, mut has_filtered_columns) = (Vec::new(), false);
         for (index, logged) in map.columns.iter_mut().enumerate() {
             match &layout {
                 Some(layout) => logged.hint.clone_from(&layout.hints[index]),
                 None => logged.hint.internal = is_surely_internal(logged, server),
             }
             let name = logged.hint.name.clone().unwrap_or_else(|| format!("@{}", index + 1));
-            logged.hint.internal |= !filter.has_column(&map.database, &map.table, &name);
+            let is_filtered = !logged.hint.internal && !filter.has_column(&map.database, &map.table, &name);
+            has_filtered_columns |= is_filtered;
+            logged.hint.internal |= is_filtered;
             if !logged.hint.internal {
                 let binlog::Column { kind, nullable, hint } = logged.clone();
                 let defined_at = layout.as_ref().and_then(|layout| layout.columns[index]);
@@ -101,6 +155,8 @@ impl Table {
             columns,
             definition,
             server,
+            referrers: Vec::new(),
+            has_filtered_columns,
         })
     }
 

@@ -78,6 +78,11 @@ impl Tracker {
                 history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
         {
             self.catalog.copy_table(&found, name);
+            for (child, _) in found.references_to(name) {
+                if self.catalog.table(&child.database, &child.table).is_none() {
+                    self.look_up(&child, at)?;
+                }
+            }
         }
         Ok(())
     }
@@ -157,10 +162,12 @@ impl Tracker {
             }
             _ => None,
         };
-        let table = match Table::new(map, known, server, &options.filter) {
+        let referrers = super::Referrer::all(&self.catalog, &TableName::new(database, table), &options.filter);
+        let mut table = match Table::new(map, known, server, &options.filter) {
             Ok(table) => table,
             Err(error) => return undecodable(format!("{error}; give it with --schema")),
         };
+        table.referrers = referrers;
         let unknowns = table.unknowns().join(", ");
         if !unknowns.is_empty() && self.reported.insert(name.clone()) {
             let remedy = match table.definition {

@@ -7,7 +7,7 @@ use rowtide::change::Decoder;
 use rowtide::source::{FileHistory, Files, Input};
 
 use super::connect::ConnectArgs;
-use super::output::OutputArgs;
+use super::output::{FormatName, OutputArgs};
 use super::range::RangeArgs;
 use super::selection::Selection;
 use super::{Failure, connect_failure, terminal};
@@ -35,16 +35,22 @@ impl Decode {
     pub fn run(self) -> Result<(), Failure> {
         let inputs = Input::find(&self.files)?;
         let [first, last] = [inputs.first(), inputs.last()].map(|input| input.map(Input::name).unwrap_or_default());
-        let options = self.selection.options(self.range.range(&first, &last)?)?;
+        let mut options = self.selection.options(self.range.range(&first, &last)?)?;
+        let (mut format, mut sink) = self.output.open_for_decode(&mut options)?;
         let pipeline = Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() };
         let total = inputs.iter().map(Input::stored_len).sum();
         let mut decoder = Decoder::new(options, self.selection.catalog()?.unwrap_or_default());
         if let Some(url) = &self.schema_from {
             let server = self.connect.options(url).map_err(connect_failure)?;
-            decoder.set_history(FileHistory::new(&server, &decoder.options().filter, &inputs)?);
+            let mut filter = decoder.options().filter.clone();
+            // An undo must know the foreign keys of the tables that it leaves out.
+            if self.output.format == FormatName::Undo {
+                (filter.tables, filter.exclude_tables) = Default::default();
+            }
+            decoder.set_history(FileHistory::new(&server, &filter, &inputs)?);
         }
         let mut files = Files::new(inputs, decoder);
-        let (mut format, mut sink, read) = (self.output.format(), self.output.sink()?, files.bytes_read());
+        let read = files.bytes_read();
         let run = || pipeline.run(&mut files, &mut *format, &mut *sink);
         Ok(terminal::with_byte_progress(total, &read, self.output.is_stdout(), run)?)
     }

@@ -4,21 +4,26 @@ use std::io;
 use std::path::Path;
 
 use clap::ValueEnum;
-use rowtide::change::Checkpoint;
-use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes};
-use rowtide::sink::{Checkpointed, Sink, StateDir, Writer};
+use rowtide::change::{Checkpoint, Options};
+use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes, Sql, Undo};
+use rowtide::sink::{Checkpointed, Reversed, Sink, StateDir, Writer};
 use rowtide::source::StreamOptions;
 
-use super::Failure;
+use super::{Failure, usage};
 
 pub const STDOUT: &str = "standard output";
 
+type Output = (Box<dyn Format>, Box<dyn Sink>);
 type Opened = (Box<dyn Format>, Box<dyn Sink>, Option<Checkpoint>);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FormatName {
     /// One object per line, with exact values
     Json,
+    /// Statements that replay the changes
+    Sql,
+    /// One transaction that reverses them, newest first (`decode` only)
+    Undo,
 }
 
 #[derive(clap::Args)]
@@ -30,6 +35,9 @@ pub struct OutputArgs {
     /// Where to write them: `-` or a file
     #[arg(long, value_name = "DESTINATION", default_value = "-")]
     pub to: String,
+    /// With `--format undo`, warn of what cannot be reversed and print the rest
+    #[arg(long)]
+    pub allow_partial_undo: bool,
     /// How to spell binary strings
     #[arg(long, value_name = "MODE", default_value = "base64", ignore_case = true)]
     pub binary: BinaryMode,
@@ -48,26 +56,39 @@ impl OutputArgs {
 
     /// The format and the sink, and the checkpoint that the sink has stored, if any.
     pub fn open_for_stream(&self, state: Option<&Path>, _source: &StreamOptions) -> Result<Opened, Failure> {
+        let formatter = self.format()?;
         let Some(state) = state.map(StateDir::open).transpose()? else {
-            return Ok((self.format(), self.sink()?, None));
+            return Ok((formatter, self.sink()?, None));
         };
         let format = format!("--format {}", self.format.to_possible_value().unwrap_or_default().get_name());
         let (sink, saved) = match self.is_stdout() {
             true => Checkpointed::to_pipe(state, Writer::new(STDOUT, Box::new(io::stdout())), &format)?,
             false => Checkpointed::to_file(state, Path::new(&self.to), &format)?,
         };
-        Ok((self.format(), Box::new(sink), saved))
+        Ok((formatter, Box::new(sink), saved))
     }
 
-    pub fn format(&self) -> Box<dyn Format> {
+    /// The format and the sink for a run with `options`, which an undo makes stricter.
+    pub fn open_for_decode(&self, options: &mut Options) -> Result<Output, Failure> {
+        if self.format != FormatName::Undo {
+            return Ok((self.format()?, self.sink()?));
+        }
+        let undo = Undo::new(options, self.allow_partial_undo);
+        let sink = Reversed::new(self.sink()?, undo.ends());
+        Ok((Box::new(undo), Box::new(sink)))
+    }
+
+    pub fn format(&self) -> Result<Box<dyn Format>, Failure> {
         let modes = Modes {
             binary: self.binary,
             decimal: self.decimal.unwrap_or_default(),
             bigint_unsigned: self.bigint_unsigned,
         };
-        match self.format {
+        Ok(match self.format {
             FormatName::Json => Box::new(Json::new(modes)),
-        }
+            FormatName::Sql => Box::new(Sql::new()),
+            FormatName::Undo => return Err(usage("--format undo needs a range that has ended; use `rowtide decode`")),
+        })
     }
 
     pub fn sink(&self) -> Result<Box<dyn Sink>, Failure> {

@@ -6,6 +6,7 @@ pub(crate) mod sql;
 
 pub use json::Json;
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+pub use sql::{Sql, Undo};
 
 use crate::change::{Change, Entry, Error};
 

@@ -228,6 +228,19 @@ impl Catalog {
         self.databases.remove(&key);
     }
 
+    /// The known foreign keys that point at `parent`, each with the table that has it.
+    pub fn references_to(&self, parent: &TableName) -> Vec<(TableName, ForeignKey)> {
+        let mut references = Vec::new();
+        for parent in [self.table_key(parent), self.table_key(&TableName::new("", &parent.table))] {
+            for (child, ()) in self.children.get(&parent).map(SharedMap::sorted).unwrap_or_default() {
+                let Some(table) = self.exact(&child.database, &child.table) else { continue };
+                let keys = table.foreign_keys.iter().filter(|key| self.table_key(&key.parent) == parent);
+                references.extend(keys.map(|key| (table.name.clone(), key.clone())));
+            }
+        }
+        references
+    }
+
     /// Edits every foreign key that refers to `parent`.
     pub(super) fn edit_references(&mut self, parent: &TableName, edit: impl Fn(&mut ForeignKey)) {
         let parent = self.table_key(parent);

@@ -1,6 +1,7 @@
 //! Where formatted changes go.
 
 mod checkpointed;
+mod reversed;
 mod state;
 mod writer;
 
@@ -8,6 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use checkpointed::Checkpointed;
+pub use reversed::Reversed;
 pub use state::StateDir;
 pub use writer::Writer;
 

@@ -12,6 +12,7 @@ pub mod live;
 #[cfg(feature = "cli")]
 pub mod oracle;
 pub mod proxy;
+pub mod random_tables;
 mod server;
 
 #[cfg(feature = "cli")]

@@ -7,9 +7,9 @@ use crate::value::Error;
 use crate::value::word::little_endian;
 
 const SMALL_OBJECT: u8 = 0;
-const LARGE_OBJECT: u8 = 1;
+pub const LARGE_OBJECT: u8 = 1;
 const SMALL_ARRAY: u8 = 2;
-const LARGE_ARRAY: u8 = 3;
+pub const LARGE_ARRAY: u8 = 3;
 const LITERAL: u8 = 4;
 const INT16: u8 = 5;
 const UINT16: u8 = 6;
@@ -61,9 +61,9 @@ impl<'a> Node<'a> {
                 _ => return Err(Error::Json),
             },
             INT16 => Content::Int(i16::from_le_bytes(self.fixed()?).into()),
-            UINT16 => Content::Int(u16::from_le_bytes(self.fixed()?).into()),
+            UINT16 => Content::UInt(u16::from_le_bytes(self.fixed()?).into()),
             INT32 => Content::Int(i32::from_le_bytes(self.fixed()?).into()),
-            UINT32 => Content::Int(u32::from_le_bytes(self.fixed()?).into()),
+            UINT32 => Content::UInt(u32::from_le_bytes(self.fixed()?).into()),
             INT64 => Content::Int(i64::from_le_bytes(self.fixed()?)),
             UINT64 => Content::UInt(u64::from_le_bytes(self.fixed()?)),
             DOUBLE => Content::Double(f64::from_le_bytes(self.fixed()?)),
@@ -73,10 +73,58 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// Compares two values, visiting no more than `budget` bytes. `None` if either is malformed.
+    #[cfg(feature = "driver")]
+    pub fn are_same([a, b]: [Self; 2], depth: usize, budget: &mut usize) -> Option<bool> {
+        let mut spend = |len: usize| budget.checked_sub(len).map(|left| *budget = left);
+        spend(1).filter(|()| depth <= super::MAX_DEPTH)?;
+        Some(match (a.read().ok()?, b.read().ok()?) {
+            (Content::Container(a), Content::Container(b)) if (a.is_object, a.len) == (b.is_object, b.len) => {
+                for index in 0..if a.is_object { a.len } else { 0 } {
+                    let key = a.key(index).ok()?;
+                    if spend(key.len()).is_none() || key != b.key(index).ok()? {
+                        return Some(false);
+                    }
+                }
+                (0..a.len).all(|index| {
+                    let values = a.value(index).ok().zip(b.value(index).ok());
+                    values.and_then(|values| Self::are_same(values.into(), depth + 1, budget)) == Some(true)
+                })
+            }
+            (Content::Container(_), _) => false,
+            _ => {
+                let stored = a.stored().ok()?;
+                spend(stored.1.len() - 1)?;
+                stored == b.stored().ok()?
+            }
+        })
+    }
+
+    /// Its type and exactly its own bytes.
+    pub fn stored(self) -> Result<(u8, &'a [u8]), Error> {
+        let len = match (self.read()?, self.kind) {
+            (Content::Container(container), _) => container.body.len(),
+            (Content::String(data) | Content::Opaque(_, data), _) => {
+                data.as_ptr_range().end.addr() - self.body.as_ptr().addr()
+            }
+            (_, LITERAL) => 1,
+            (_, INT16 | UINT16) => 2,
+            (_, INT32 | UINT32) => 4,
+            _ => 8,
+        };
+        Ok((self.kind, &self.body[..len]))
+    }
+
     #[inline(always)]
     fn fixed<const N: usize>(self) -> Result<[u8; N], Error> {
         self.body.first_chunk().copied().ok_or(Error::Json)
     }
+}
+
+/// Whether a value stands in its entry, in place of an offset of `width` bytes.
+#[inline(always)]
+pub fn is_inline(kind: u8, width: usize) -> bool {
+    matches!(kind, LITERAL | INT16 | UINT16) || (width == 4 && matches!(kind, INT32 | UINT32))
 }
 
 /// Bytes after their length, which has seven bits to a byte, lowest first.
@@ -126,7 +174,7 @@ impl<'a> Container<'a> {
     pub fn value(&self, index: usize) -> Result<Node<'a>, Error> {
         let entry = &self.body[self.values_at + index * (self.width + 1)..];
         let (kind, slot) = (entry[0], &entry[1..]);
-        if matches!(kind, LITERAL | INT16 | UINT16) || (self.width == 4 && matches!(kind, INT32 | UINT32)) {
+        if is_inline(kind, self.width) {
             return Ok(Node { kind, body: slot });
         }
         Ok(Node { kind, body: self.body.get(little_endian(slot, self.width) as usize..).ok_or(Error::Json)? })

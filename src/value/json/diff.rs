@@ -11,7 +11,7 @@ use nom::sequence::{delimited, preceded};
 use nom::{IResult, Parser};
 
 use super::MAX_DEPTH;
-use super::binary::{Content, Node};
+use super::binary::{Content, LARGE_ARRAY, LARGE_OBJECT, Node, is_inline};
 use crate::value::Error;
 use crate::value::word::length_encoded;
 
@@ -54,7 +54,53 @@ pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<Tree<'a>, Error> 
     Ok(tree)
 }
 
+/// Stores a count, a size or an offset.
+fn put(out: &mut [u8], at: usize, number: usize) -> Result<(), Error> {
+    out[at..at + 4].copy_from_slice(&u32::try_from(number).map_err(|_| Error::Json)?.to_le_bytes());
+    Ok(())
+}
+
 impl<'a> Tree<'a> {
+    /// Appends the stored form's body, and returns its type. Only overlapping offsets can take `out` past `limit`.
+    pub fn store(&self, out: &mut Vec<u8>, limit: usize) -> Result<u8, Error> {
+        let (members, items) = match self {
+            Self::Stored(node) => {
+                let (kind, body) = node.stored()?;
+                out.extend_from_slice(body);
+                return if out.len() > limit { Err(Error::Json) } else { Ok(kind) };
+            }
+            Self::Array(items) => (&[][..], &items[..]),
+            Self::Object(members) => (&members[..], &[][..]),
+        };
+        let (start, count) = (out.len(), members.len() + items.len());
+        let (keys_at, values_at) = (start + 8, start + 8 + 6 * members.len());
+        out.resize(values_at + 5 * count, 0);
+        for ((key, _), entry) in members.iter().zip((keys_at..).step_by(6)) {
+            let (offset, len) = (out.len() - start, u16::try_from(key.len()).map_err(|_| Error::Json)?);
+            if out.len() > limit {
+                return Err(Error::Json);
+            }
+            put(out, entry, offset)?;
+            out[entry + 4..entry + 6].copy_from_slice(&len.to_le_bytes());
+            out.extend_from_slice(key);
+        }
+        for (value, entry) in members.iter().map(|(_, value)| value).chain(items).zip((values_at..).step_by(5)) {
+            let at = out.len();
+            let kind = value.store(out, limit)?;
+            out[entry] = kind;
+            if is_inline(kind, 4) {
+                out.copy_within(at.., entry + 1);
+                out.truncate(at);
+            } else {
+                put(out, entry + 1, at - start)?;
+            }
+        }
+        let size = out.len() - start;
+        put(out, start, count)?;
+        put(out, start + 4, size)?;
+        Ok(if let Self::Object(_) = self { LARGE_OBJECT } else { LARGE_ARRAY })
+    }
+
     fn edit(&mut self, operation: u8, mut path: Vec<Leg<'a>>, value: Option<Self>) -> Option<()> {
         let last = if operation == REPLACE { None } else { Some(path.pop()?) };
         let target = path.iter().try_fold(self, Self::child)?;

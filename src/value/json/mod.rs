@@ -36,9 +36,11 @@ impl<'a> Json<'a> {
         Self { bytes, form: Form::Binary { marks_doubles } }
     }
 
+    /// A document in either form. The stored one is empty or starts with its type, which no text does.
     #[inline(always)]
-    pub(crate) fn from_text(bytes: &'a [u8]) -> Self {
-        Self { bytes, form: Form::Text }
+    pub(crate) fn from_either(bytes: &'a [u8]) -> Self {
+        let is_text = bytes.first().is_some_and(|&first| first >= b' ');
+        Self { bytes, form: if is_text { Form::Text } else { Form::Binary { marks_doubles: true } } }
     }
 
     /// Appends the document as SELECT prints it.
@@ -85,9 +87,21 @@ impl<'a> Json<'a> {
         String::from_utf8(text).map_err(|_| Error::Json)
     }
 
-    /// Appends the text of the binary document `old` after the edits of a partial update.
+    /// Whether two documents have the same values of the same types, however each is laid out.
+    #[cfg(feature = "driver")]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let both_stored = self.form != Form::Text && other.form != Form::Text;
+        let (roots, mut budget) = ([self.bytes, other.bytes].map(Node::root), self.bytes.len() + 1);
+        self.bytes == other.bytes || (both_stored && Node::are_same(roots, 0, &mut budget) == Some(true))
+    }
+
+    /// Appends the binary document `old` after the edits of a partial update.
     pub(crate) fn write_updated(old: &[u8], edits: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
-        let tree = diff::apply(Node::root(old), edits)?;
-        Printer::<false>::new(out, old.len() + edits.len(), true).tree(&tree, 0)
+        // Edited containers are stored in the large layout, which at most doubles them.
+        let (start, limit) = (out.len(), out.len() + 4 * (old.len() + edits.len()) + 16);
+        out.push(0);
+        let kind = diff::apply(Node::root(old), edits)?.store(out, limit)?;
+        out[start] = kind;
+        Ok(())
     }
 }

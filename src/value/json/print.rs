@@ -5,7 +5,6 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::MAX_DEPTH;
 use super::binary::{Container, Content, Node};
-use super::diff::Tree;
 use super::escape::{push_if_plain, push_string};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{Charset, DateTime, Decimal, DecimalShape, Error, Time};
@@ -74,19 +73,6 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
                 printer.node(container.value(index)?, depth + 1)
             },
         )
-    }
-
-    pub fn tree(&mut self, tree: &Tree<'_>, depth: usize) -> Result<(), Error> {
-        match tree {
-            Tree::Stored(node) => self.node(*node, depth),
-            Tree::Array(items) => {
-                self.members(false, items.len(), depth, |printer, index| printer.tree(&items[index], depth + 1))
-            }
-            Tree::Object(members) => self.members(true, members.len(), depth, |printer, index| {
-                printer.key(&members[index].0)?;
-                printer.tree(&members[index].1, depth + 1)
-            }),
-        }
     }
 
     #[inline(always)]
