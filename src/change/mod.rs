@@ -45,5 +45,5 @@ pub use position::Position;
 pub(crate) use position::log_number;
 use prepared::Prepared;
 pub use seen::Seen;
-pub use table::{Column, Table};
+pub use table::{Column, Referrer, Table};
 pub(crate) use tracker::{is_incomplete, logged_statement};

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowtide::Pipeline;
+use rowtide::change::Options;
 use rowtide::format::{Condition, Format, Matching, Searched};
 use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
 
 use super::connect::ConnectArgs;
-use super::output::OutputArgs;
+use super::output::{FormatName, Output, OutputArgs};
 use super::range::RangeArgs;
 use super::selection::Selection;
 use super::window::{self, Outcome};
@@ -48,19 +49,25 @@ impl Decode {
     fn read_files(&self) -> Result<(), Failure> {
         let inputs = Input::find(&self.files)?;
         let names: Vec<_> = inputs.iter().map(Input::name).collect();
-        let options = self.selection.options(self.range.range_in(&names)?)?;
+        let mut options = self.selection.options(self.range.range_in(&names)?)?;
         window::check_positions(&options.range, &names)?;
         window::announce(&options.range);
         let (schema, mut history) = (self.selection.catalog()?, None);
+        let output = self.open_output(&mut options)?;
         if let Some(url) = &self.schema_from {
             let server = self.connect.options(url).map_err(connect_failure)?;
-            history = Some(FileHistory::new(&server, &options.filter, &inputs)?);
+            let mut filter = options.filter.clone();
+            // An undo must know the foreign keys of the tables that it leaves out.
+            if self.output.format == FormatName::Undo {
+                (filter.tables, filter.exclude_tables) = Default::default();
+            }
+            history = Some(FileHistory::new(&server, &filter, &inputs)?);
         }
         let lens: Vec<_> = inputs.iter().map(Input::stored_len).collect();
         let first = inputs.first().and_then(Input::try_clone);
         let mut files = Files::for_range(inputs, options, schema, history);
         let (total, read) = (lens[files.skipped()..].iter().copied().sum(), files.bytes_read());
-        let (changes, searched) = self.print(&mut files, total, &read)?;
+        let (changes, searched) = self.print(output, &mut files, total, &read)?;
         let skipped = first.filter(|_| files.skipped() > 0).and_then(|first| LogFile::open(first, read).ok());
         Outcome { decoder: files.decoder(), changes, searched, skipped_from: skipped.map(|log| log.created) }.explain();
         Ok(())
@@ -71,19 +78,23 @@ impl Decode {
             return Err(usage("--schema-from is for files; a server's logs are read with its own schema"));
         }
         let file = self.range.start_position.as_ref().map_or("", |start| &start.file);
-        let options = self.selection.options(self.range.range(file, file)?)?;
+        let mut options = self.selection.options(self.range.range(file, file)?)?;
         window::announce(&options.range);
         let server = self.connect.options(url).map_err(connect_failure)?;
+        let output = self.open_output(&mut options)?;
         let mut stream = window::open_server(server, options, self.selection.catalog()?)?;
-        let (changes, searched) = self.print(&mut stream, None, &AtomicU64::default())?;
+        let (changes, searched) = self.print(output, &mut stream, None, &AtomicU64::default())?;
         Outcome { decoder: stream.decoder(), changes, searched, skipped_from: None }.explain();
         Ok(())
     }
 
+    fn open_output(&self, options: &mut Options) -> Result<(Pipeline, Output), Failure> {
+        let output = self.output.open_for_decode(options, !self.conditions.is_empty())?;
+        Ok((Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() }, output))
+    }
+
     /// Returns how many changes the source gave, and what `--where` made of them.
-    fn print(&self, source: &mut dyn Source, total: Option<u64>, read: &AtomicU64) -> Result<Printed, Failure> {
-        let pipeline = Pipeline { on_bad_event: self.selection.on_bad_event, ..Pipeline::default() };
-        let (mut format, mut sink) = (self.output.format(), self.output.sink()?);
+    fn print(&self, (pipeline, (mut format, mut sink)): (Pipeline, Output), source: &mut dyn Source, total: Option<u64>, read: &AtomicU64) -> Result<Printed, Failure> {
         let mut run = |format: &mut dyn Format| {
             let run = || pipeline.run(source, format, &mut *sink);
             terminal::with_byte_progress(total, read, self.output.is_stdout(), run)
@@ -92,6 +103,9 @@ impl Decode {
             run(&mut *format).map(|()| None)?
         } else {
             let mut matching = Matching::new(format, self.conditions.clone());
+            if self.output.applies_changes() {
+                matching = matching.rows_only();
+            }
             run(&mut matching).map(|()| Some(matching.searched().clone()))?
         };
         Ok((pipeline.changes_written.load(Ordering::Relaxed), searched))

@@ -4,11 +4,13 @@ mod json;
 mod matching;
 mod modes;
 mod text;
+pub(crate) mod sql;
 
 pub use json::Json;
 pub use matching::{Condition, Matching, ParseConditionError, Searched};
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
 pub use text::{Text, local_time, printable};
+pub use sql::{Sql, Undo};
 
 use crate::change::{Change, Entry, Error};
 
