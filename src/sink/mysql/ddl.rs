@@ -1,0 +1,230 @@
+//! Turns a source's DDL into steps for the target, each of which can be repeated or shows whether it has happened.
+//!
+//! The statement's text is never sent. Steps are made from the definitions before and after it, so they can name only
+//! copies, leave out excluded columns, and suit a server of another version.
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use super::definition::alterations;
+use super::store::Store;
+use super::tables::{Tables, database_creation, listing};
+use crate::change::{Entry, Op, Redefinition, Statement};
+use crate::format::sql::literal::LAX_MODE;
+use crate::schema::{Outline, Table, TableName, quote_text};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub sql: String,
+    /// For a step that must not be repeated, a query that finds a row once it has happened.
+    pub evidence: Option<String>,
+}
+
+pub(super) struct Planner<'a> {
+    tables: &'a mut Tables,
+    store: &'a Store,
+    entry: &'a Entry,
+    statement: &'a Statement,
+    steps: Vec<Step>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn plan(tables: &'a mut Tables, store: &'a Store, entry: &'a Entry, statement: &'a Statement) -> Result<Vec<Step>, Error> {
+        tables.dialects.source = statement.server;
+        let mut planner = Self { tables, store, entry, statement, steps: Vec::new() };
+        let mut touched: Vec<_> = planner.captured().map(|table| table.name.clone()).collect();
+        match &statement.outline {
+            _ if entry.op == Op::Truncate => planner.truncate()?,
+            _ if !statement.understood => log::warn!("{}: DDL that cannot be read is not applied to the target", entry.origin.position),
+            Outline::Create => planner.create()?,
+            Outline::Drop => touched.iter().try_for_each(|name| planner.drop(name))?,
+            Outline::DropDatabase(listed) if statement.unlogged_rows => {
+                let used = planner.tables.known().filter(|name| name.database == statement.database);
+                touched.extend(listed.iter().chain(used).filter(|name| planner.tables.captures(name)).cloned());
+                touched.sort();
+                touched.dedup();
+                touched.iter().try_for_each(|name| planner.drop(name))?;
+            }
+            Outline::Alter { .. } if statement.unlogged_rows => {
+                return Err(planner.cannot_follow(&touched, "removes or moves rows that the log does not show"));
+            }
+            Outline::Alter { new_name, .. } => {
+                let name = &statement.tables[0].name;
+                planner.carry_over(&[(name, new_name.as_ref().unwrap_or(name))])?;
+            }
+            Outline::Rename(pairs) => planner.carry_over(&net_moves(pairs))?,
+            Outline::DropDatabase(_) | Outline::Other => {}
+        }
+        touched.iter().for_each(|name| planner.tables.forget(name));
+        Ok(planner.steps)
+    }
+
+    fn captured(&self) -> impl Iterator<Item = &'a Redefinition> + use<'a> {
+        self.statement.tables.iter().filter(|table| table.captured)
+    }
+
+    fn find(&self, name: &TableName) -> Option<&'a Redefinition> {
+        self.captured().find(|table| table.name == *name)
+    }
+
+    fn push(&mut self, sql: String) {
+        self.steps.push(Step { sql, evidence: None });
+    }
+
+    /// Runs `sql` by the source's clock, which decides what a new column's default puts in the rows that are there.
+    fn at_source_time(&self, sql: &str) -> String {
+        let Statement { time_zone, microseconds, .. } = self.statement;
+        let zone = quote_text(time_zone.as_deref().unwrap_or("+00:00"));
+        format!("{LAX_MODE}, timestamp = {}.{microseconds:06}, time_zone = {zone}; {sql}", self.entry.origin.timestamp)
+    }
+
+    fn cannot_follow(&self, names: &[TableName], reason: &str) -> Error {
+        let list = names.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
+        let pattern = names.iter().map(|name| regex::escape(&name.to_string())).collect::<Vec<_>>().join("|");
+        Error::Refused(format!(
+            "{}: the target cannot follow DDL on {list} that {reason}; to copy afresh, run once with --until-caught-up \
+             --exclude-tables '{pattern}', drop the copy on the target, and then run as before",
+            self.entry.origin.position
+        ))
+    }
+
+    fn truncate(&mut self) -> Result<(), Error> {
+        for table in self.captured() {
+            let name = self.tables.name_of(&table.name)?;
+            if self.tables.read(&name)?.is_some() {
+                self.push(format!("TRUNCATE TABLE {}", name.quoted()));
+            }
+        }
+        Ok(())
+    }
+
+    fn drop(&mut self, source: &TableName) -> Result<(), Error> {
+        self.push(format!("DROP TABLE IF EXISTS {}", self.tables.name_of(source)?.quoted()));
+        Ok(())
+    }
+
+    fn create(&mut self) -> Result<(), Error> {
+        for table in self.captured() {
+            if self.statement.unlogged_rows {
+                self.drop(&table.name)?;
+            }
+            if let Some(definition) = table.after.as_deref().filter(|definition| !definition.is_sequence) {
+                let [database, table] = self.tables.creation(definition, &self.tables.name_of(&table.name)?)?;
+                self.push(database);
+                self.push(self.at_source_time(&table));
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows tables from their old names and definitions to their new ones.
+    fn carry_over(&mut self, moves: &[(&TableName, &TableName)]) -> Result<(), Error> {
+        let mut renames = Vec::new();
+        for &(old_name, new_name) in moves {
+            let (old, new) = match (self.find(old_name), self.find(new_name)) {
+                (None, None) => continue,
+                (None, Some(_)) => {
+                    let reason = format!("brings in the rows of {old_name}, which is not captured");
+                    return Err(self.cannot_follow(std::slice::from_ref(new_name), &reason));
+                }
+                (Some(_), None) => {
+                    self.drop(old_name)?;
+                    continue;
+                }
+                (Some(old), Some(new)) => (old, new),
+            };
+            if let Some(before) = old.before.as_deref().filter(|before| !before.is_sequence) {
+                self.tables.copy_of(old_name, Some(before))?;
+            }
+            let (from, to) = (self.tables.name_of(old_name)?, self.tables.name_of(new_name)?);
+            let Some((actual, comment)) = self.tables.read(&from)? else { continue };
+            match (&old.before, &new.after) {
+                (Some(before), Some(after)) => self.alter(&from, [before, after], &actual, &comment)?,
+                _ if matches!(self.statement.outline, Outline::Rename(_)) => {}
+                _ => {
+                    let reason = "changes a definition that is unknown (--schema gives it)";
+                    return Err(self.cannot_follow(std::slice::from_ref(old_name), reason));
+                }
+            }
+            renames.extend((from != to).then_some((from, to)));
+        }
+        self.rename(&renames);
+        Ok(())
+    }
+
+    /// The table's comment shows that the ALTER has happened, since a swap of two columns may leave no other trace.
+    fn alter(&mut self, name: &TableName, sources: [&Table; 2], actual: &Table, comment: &str) -> Result<(), Error> {
+        let [before, after] = sources.map(|source| self.tables.dialects.copy_of(source, &self.tables.options.filter));
+        let mut origins = Vec::new();
+        for column in &after.columns {
+            let origin = self.origin(sources[0], &column.name);
+            origins.push(origin.and_then(|origin| before.column_index(origin)));
+            if origin.is_some() && origins.last() == Some(&None) {
+                let reason = format!("brings the excluded values of `{}` into the capture", column.name);
+                return Err(self.cannot_follow(std::slice::from_ref(&after.name), &reason));
+            }
+        }
+        // The copy has foreign keys only if someone else made it. One that stayed would block what follows.
+        let gone = sources[0].foreign_keys.iter().filter(|old| {
+            let has_it = |table: &Table| table.foreign_keys.iter().any(|key| key.name == old.name);
+            sources[0].name == sources[1].name && has_it(actual) && !has_it(sources[1])
+        });
+        let gone = gone.map(|key| format!("DROP FOREIGN KEY {}", crate::schema::quote_identifier(&key.name)));
+        let clauses: Vec<_> = gone.chain(alterations(&before, &after, &origins, actual)).collect();
+        if !clauses.is_empty() {
+            let (table, mark) = (name.quoted(), format!("'rowtide {} is altering this table'", self.store.tag()));
+            self.steps.push(Step {
+                sql: self.at_source_time(&format!("ALTER TABLE {table} {}, COMMENT = {mark}", clauses.join(", "))),
+                evidence: Some(format!("{} AND TABLE_COMMENT = {mark}", listing(name, "1"))),
+            });
+            self.push(format!("{LAX_MODE}; ALTER TABLE {table} COMMENT = {}", quote_text(comment)));
+        }
+        Ok(())
+    }
+
+    /// The column of `before` whose values the column now called `name` has.
+    fn origin<'t>(&self, before: &'t Table, name: &str) -> Option<&'t str> {
+        let (dropped, renamed) = match &self.statement.outline {
+            Outline::Alter { dropped_columns, renamed_columns, .. } => (&dropped_columns[..], &renamed_columns[..]),
+            _ => Default::default(),
+        };
+        let index = |name: &str| before.column_index(name);
+        let is_gone = |at: &usize| dropped.iter().chain(renamed.iter().map(|(old, _)| old)).any(|old| index(old) == Some(*at));
+        let by_rename = renamed.iter().filter(|(_, new)| new.to_lowercase() == name.to_lowercase()).find_map(|(old, _)| index(old));
+        by_rename.or_else(|| index(name).filter(|at| !is_gone(at))).map(|at| &*before.columns[at].name)
+    }
+
+    /// One statement renames them all, and with them a witness, since a swap of two tables leaves no other trace.
+    fn rename(&mut self, renames: &[(TableName, TableName)]) {
+        if renames.is_empty() {
+            return;
+        }
+        let [pending, done] = self.store.witnesses();
+        let (mut first, mut last) = (Vec::new(), Vec::new());
+        for (index, (from, to)) in renames.iter().enumerate() {
+            self.push(database_creation(to));
+            let aside = TableName::new(&from.database, format!("{}_{index}", pending.table));
+            first.push(format!("{} TO {}", from.quoted(), aside.quoted()));
+            last.push(format!("{} TO {}", aside.quoted(), to.quoted()));
+        }
+        let (pending_sql, done_sql) = (pending.quoted(), done.quoted());
+        self.push(format!("CREATE TABLE IF NOT EXISTS {pending_sql} (id INT PRIMARY KEY) ENGINE=InnoDB"));
+        self.steps.push(Step {
+            sql: format!("RENAME TABLE {}, {pending_sql} TO {done_sql}", [first, last].concat().join(", ")),
+            evidence: Some(listing(&done, "1")),
+        });
+        self.push(format!("DROP TABLE IF EXISTS {pending_sql}, {done_sql}"));
+    }
+}
+
+/// Each table's first and last name, without the names that it has only on the way.
+fn net_moves(pairs: &[(TableName, TableName)]) -> Vec<(&TableName, &TableName)> {
+    let mut moves: Vec<(&TableName, &TableName)> = Vec::new();
+    for (old, new) in pairs {
+        match moves.iter_mut().find(|(_, now)| *now == old) {
+            Some((_, now)) => *now = new,
+            None => moves.push((old, new)),
+        }
+    }
+    moves
+}

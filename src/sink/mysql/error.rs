@@ -1,0 +1,47 @@
+//! Why a target cannot be written to.
+
+use crate::source::server;
+
+const OUT_OF_RANGE: u16 = 1690;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot use the target: {0}")]
+    Target(#[from] server::Error),
+    #[error("cannot use the source: {0}")]
+    Source(server::Error),
+    #[error("cannot write to {subject} on the target: {cause}")]
+    Write { subject: String, cause: server::Error },
+    #[error(
+        "a row for {0} on the target clashes with another that the source tells apart from it; give the copy's keys the \
+         source's collations, and drop any unique key that the source lacks"
+    )]
+    Clash(String),
+    #[error("a row for {subject} is too large for the target; fix: SET GLOBAL max_allowed_packet = {}", bytes.next_power_of_two())]
+    TooLarge { subject: String, bytes: usize },
+    #[error("cannot create {table} on the target: {cause}; create it there yourself, or leave it out with --exclude-tables")]
+    Create { table: String, cause: server::Error },
+    #[error("the target failed to run {sql:?}: {cause}; {remedy}")]
+    Ddl { sql: String, cause: server::Error, remedy: String },
+    #[error("the bytes do not come from the format that goes with this MySQL sink")]
+    Framing,
+    /// The message names the cause and the remedy.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    pub fn writing(subject: &str, cause: server::Error) -> Self {
+        match cause.server_code() {
+            // The guard of an upsert.
+            Some(OUT_OF_RANGE) if cause.to_string().contains("(~(0) +") => Self::Clash(subject.into()),
+            _ => Self::Write { subject: subject.into(), cause },
+        }
+    }
+}
+
+impl From<Error> for crate::sink::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}

@@ -1,0 +1,151 @@
+//! The format that goes with the sink: rows as SQL literals, each with its length.
+//!
+//! Tables and statements are not spelled out. They travel beside the bytes as numbered entries, which frames refer to.
+
+use std::sync::mpsc::Sender;
+
+use crate::change::{self, Change, Entry, Row, Table};
+use crate::format::sql::literal::{Literals, Problem, SqlColumn, needs_lax_mode};
+use crate::format::{Format, PerTable};
+use crate::schema::KeyPart;
+use crate::value::Value;
+
+const HAS_BEFORE: u8 = 1;
+const HAS_AFTER: u8 = 2;
+const MAY_CASCADE: u8 = 4;
+const NEEDS_LAX_MODE: u8 = 8;
+
+/// The format for a [`MySql`](super::MySql) sink, which [`MySql::open`](super::MySql::open) gives.
+pub struct Frames {
+    entries: Sender<(u64, Entry)>,
+    /// The number of the last entry sent, and its table's id.
+    last: (u64, Option<u64>),
+    columns: PerTable<Vec<SqlColumn>>,
+    literals: Literals,
+}
+
+impl Frames {
+    pub(super) fn new(entries: Sender<(u64, Entry)>) -> Self {
+        Self { entries, last: (0, None), columns: PerTable::default(), literals: Literals::default() }
+    }
+}
+
+/// The columns that tell rows apart. A key `WITHOUT OVERLAPS` does so only together with its period.
+pub(super) fn key_of(table: &Table) -> &[usize] {
+    let key = table.definition.as_ref().and_then(|definition| definition.identifying_key());
+    if key.is_some_and(|key| key.parts.iter().any(|part| matches!(part, KeyPart::Period(_)))) { &[] } else { &table.key }
+}
+
+/// Appends what `write` does, after its length.
+fn counted<E>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
+    let start = out.len() + 4;
+    out.resize(start, 0);
+    write(out)?;
+    let length = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+impl Format for Frames {
+    fn write(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), change::Error> {
+        let (entry, before, after) = (change.entry(), change.before(), change.after());
+        let id = entry.table().map(|table| table.id);
+        if id.is_none() || id != self.last.1 {
+            self.last = (self.last.0 + 1, id);
+            // Without a sink, nobody will look for it.
+            _ = self.entries.send((self.last.0, entry.clone()));
+        }
+        out.extend_from_slice(&self.last.0.to_le_bytes());
+        let flag = |bit: u8, on: bool| bit * u8::from(on);
+        out.push(
+            flag(HAS_BEFORE, before.is_some())
+                | flag(HAS_AFTER, after.is_some())
+                | flag(MAY_CASCADE, entry.may_have_cascaded())
+                | flag(NEEDS_LAX_MODE, after.is_some_and(|row| row.values.iter().any(needs_lax_mode))),
+        );
+        let Some(table) = entry.table() else { return Ok(()) };
+        let columns = self.columns.get(table, || table.columns.iter().map(|column| SqlColumn::new(table, column)).collect());
+        let literals = &mut self.literals;
+        let failure = |(index, problem): (usize, Problem)| entry.error(Some(&table.columns[index].name), problem);
+        if let Some(before) = before {
+            counted(out, |out| push_condition(literals, columns, before, out)).map_err(failure)?;
+        }
+        for row in before.into_iter().chain(after) {
+            for (index, (column, value)) in columns.iter().zip(row.values).enumerate() {
+                counted(out, |out| if let Value::Absent = value { Ok(()) } else { literals.value(column, value, out) })
+                    .map_err(|problem| failure((index, problem)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Appends what finds the row: its key or, without one, every column that is not computed.
+fn push_condition(
+    literals: &mut Literals,
+    columns: &[SqlColumn],
+    Row { table, values }: Row<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), (usize, Problem)> {
+    let key = key_of(table);
+    let is_stored = |&index: &usize| table.definition_of(&table.columns[index]).is_none_or(|c| c.generated.is_none());
+    let others = (0..if key.is_empty() { values.len() } else { 0 }).filter(is_stored);
+    for (count, index) in key.iter().copied().chain(others).enumerate() {
+        if count > 0 {
+            out.extend_from_slice(b" AND ");
+        }
+        literals.comparison(&columns[index], &values[index], out).map_err(|problem| (index, problem))?;
+    }
+    Ok(())
+}
+
+/// One change, read back. A literal is empty where the image leaves its column out.
+#[derive(Default)]
+pub(super) struct Frame<'a> {
+    flags: u8,
+    /// Finds the row as it was.
+    pub condition: &'a [u8],
+    pub before: Vec<&'a [u8]>,
+    pub after: Vec<&'a [u8]>,
+}
+
+impl<'a> Frame<'a> {
+    /// Takes the number of the entry that the next frame belongs to.
+    pub fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+        bytes.split_off(..8)?.try_into().ok().map(u64::from_le_bytes)
+    }
+
+    /// Takes the rest of it.
+    pub fn take(&mut self, bytes: &mut &'a [u8], width: usize) -> Option<()> {
+        self.flags = *bytes.split_off_first()?;
+        let mut take = || {
+            let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+            bytes.split_off(..length as usize)
+        };
+        self.condition = if self.flags & HAS_BEFORE != 0 { take()? } else { b"" };
+        for (side, bit) in [(&mut self.before, HAS_BEFORE), (&mut self.after, HAS_AFTER)] {
+            side.clear();
+            for _ in 0..if self.flags & bit != 0 { width } else { 0 } {
+                side.push(take()?);
+            }
+        }
+        // What an update does not mention stays as it was.
+        for (before, after) in self.before.iter().zip(&mut self.after).filter(|(_, after)| after.is_empty()) {
+            *after = before;
+        }
+        Some(())
+    }
+
+    /// Whether an update may have changed the column.
+    pub fn changes(&self, column: usize) -> bool {
+        self.before[column] != self.after[column]
+    }
+
+    pub fn may_cascade(&self) -> bool {
+        self.flags & MAY_CASCADE != 0
+    }
+
+    pub fn needs_lax_mode(&self) -> bool {
+        self.flags & NEEDS_LAX_MODE != 0
+    }
+}

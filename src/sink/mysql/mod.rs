@@ -1,0 +1,288 @@
+//! Keeps tables on a MySQL or MariaDB server equal to the source's.
+
+mod cascade;
+mod ddl;
+mod definition;
+mod error;
+mod fold;
+mod frame;
+mod names;
+mod options;
+mod orphans;
+mod resume;
+mod rows;
+mod session;
+mod shape;
+mod store;
+mod tables;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+pub use frame::Frames;
+pub use names::Rename;
+pub use options::MySqlOptions;
+
+use super::Sink;
+use crate::change::{Checkpoint, Entry, Op, Statement};
+use crate::format::sql::literal::STRICT_MODE;
+use crate::schema::{Outline, TableName};
+use crate::source::server::Connection;
+use ddl::{Planner, Step};
+use error::Error;
+use frame::Frame;
+use resume::Applied;
+use rows::Rows;
+use session::Session;
+use shape::Shape;
+use store::{Intent, Store};
+use tables::Tables;
+
+/// While changes keep coming, a transaction ends at the first checkpoint after this long, or this many bytes.
+const COMMIT_AFTER: Duration = Duration::from_millis(500);
+const COMMIT_AFTER_BYTES: usize = 64 << 20;
+/// How often an idle stream stores its position, and shows the target that it is alive.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// The silence after which the target releases the lock of a process whose machine has gone.
+const LOCK_LAPSES_SECONDS: u32 = 3600;
+const MOST_SHAPES: usize = 16_384;
+
+/// A sink that applies changes to another server, and commits each checkpoint with them.
+///
+/// ```no_run
+/// use rowtide::Pipeline;
+/// use rowtide::sink::{MySql, MySqlOptions};
+/// use rowtide::source::{Stream, StreamOptions};
+///
+/// let mut source = StreamOptions::new("mysql://cdc:secret@127.0.0.1".parse()?);
+/// let mut target = MySqlOptions::new("mysql://copier:secret@127.0.0.1:3307".parse()?, &mut source.changes.filter);
+/// target.source = Some(source.connect.clone());
+/// let (mut format, mut sink, saved) = MySql::open(target)?;
+/// Pipeline::default().run(&mut Stream::open(source, saved)?, &mut format, &mut sink)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct MySql {
+    rows: Rows,
+    store: Store,
+    entries: Receiver<(u64, Entry)>,
+    /// The entry that the last frame belonged to, by its number.
+    entry: Option<(u64, Arc<Entry>)>,
+    shapes: HashMap<u64, Arc<Shape>>,
+    applied: Option<Applied>,
+    /// The last checkpoint given, and the last one stored.
+    latest: Option<Arc<Checkpoint>>,
+    stored: Option<Arc<Checkpoint>>,
+    /// Whether there have been changes since `latest`.
+    is_ahead: bool,
+    /// When the open transaction began, and the bytes that it has taken.
+    transaction: Option<(Instant, usize)>,
+    last_heartbeat: Instant,
+}
+
+impl MySql {
+    /// Connects, and gives the format to use with the sink. For a stream it also locks the name, finishes any DDL that
+    /// was interrupted, and gives the checkpoint to resume from.
+    pub fn open(options: MySqlOptions) -> Result<(Frames, Self, Option<Checkpoint>), super::Error> {
+        let (sender, entries) = mpsc::channel();
+        let mut sink = Self {
+            store: Store::new(&options.state_database, &options.name),
+            rows: Rows::new(Session::open(&options.connect)?, Tables::open(options)?),
+            entries,
+            entry: None,
+            shapes: HashMap::default(),
+            applied: None,
+            latest: None,
+            stored: None,
+            is_ahead: false,
+            transaction: None,
+            last_heartbeat: Instant::now(),
+        };
+        sink.start()?;
+        let saved = sink.stored.as_deref().cloned();
+        Ok((Frames::new(sender), sink, saved))
+    }
+
+    fn start(&mut self) -> Result<(), Error> {
+        let Rows { session, tables, .. } = &mut self.rows;
+        session.connection.execute(STRICT_MODE)?;
+        let Some(source) = &tables.options.source else { return Ok(()) };
+        let mut source = Connection::open(source).map_err(Error::Source)?;
+        tables.meet(&mut source)?;
+        session.connection.execute(format!("SET wait_timeout = {LOCK_LAPSES_SECONDS}"))?;
+        self.store.lock(session)?;
+        let stored = self.store.load(session)?;
+        self.stored = stored.checkpoint.map(Arc::new);
+        self.latest = self.stored.clone();
+        if let Some((checkpoint, intent)) = self.stored.as_ref().zip(stored.intent) {
+            self.applied = Some(Applied::new(checkpoint, &intent));
+            self.run_steps(&intent.steps, stored.steps_done)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        let mut frame = Frame::default();
+        while !bytes.is_empty() {
+            let length = bytes.len();
+            let number = Frame::take_number(&mut bytes).ok_or(Error::Framing)?;
+            // Entries whose frames were dropped, as bad events are, are passed over.
+            while self.entry.as_ref().is_none_or(|(current, _)| *current != number) {
+                let (number, entry) = self.entries.try_recv().map_err(|_| Error::Framing)?;
+                self.entry = Some((number, entry.into()));
+            }
+            let entry = self.entry.clone().ok_or(Error::Framing)?.1;
+            frame.take(&mut bytes, entry.table().map_or(0, |table| table.columns.len())).ok_or(Error::Framing)?;
+            self.is_ahead = true;
+            if self.applied.as_mut().is_some_and(|applied| applied.includes(&entry)) {
+                continue;
+            }
+            if let Some(statement) = entry.statement() {
+                self.follow(&entry, statement)?;
+            } else if let Some(table) = entry.table() {
+                let shape = match self.shapes.get(&table.id) {
+                    Some(shape) => shape.clone(),
+                    None => {
+                        if self.shapes.len() == MOST_SHAPES {
+                            self.shapes.clear();
+                        }
+                        let shape = Arc::new(Shape::new(table, &mut self.rows.tables)?);
+                        self.shapes.entry(table.id).or_insert(shape).clone()
+                    }
+                };
+                *self.begin()? += length - bytes.len();
+                self.rows.apply(&shape, &frame)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a transaction if none is open, and gives its count of bytes.
+    fn begin(&mut self) -> Result<&mut usize, Error> {
+        if self.transaction.is_none() {
+            self.rows.session.queue(&"a transaction".into(), b"BEGIN")?;
+        }
+        Ok(&mut self.transaction.get_or_insert_with(|| (Instant::now(), 0)).1)
+    }
+
+    /// Commits all changes so far, with the latest checkpoint if there is one.
+    fn end_transaction(&mut self, intent: Option<&Intent>) -> Result<(), Error> {
+        self.begin()?;
+        self.rows.flush()?;
+        if let Some(checkpoint) = &self.latest {
+            self.store.save(&mut self.rows.session, checkpoint, intent)?;
+        }
+        self.rows.session.query("a transaction", "COMMIT")?;
+        (self.stored, self.transaction) = (self.latest.clone(), None);
+        Ok(())
+    }
+
+    fn follow(&mut self, entry: &Entry, statement: &Statement) -> Result<(), Error> {
+        if entry.op == Op::Truncate && matches!(statement.outline, Outline::Other) {
+            return self.empty(&statement.tables[0].name);
+        }
+        // What is held may yet need the copies as they are now.
+        self.rows.flush()?;
+        self.shapes.clear();
+        let steps = Planner::plan(&mut self.rows.tables, &self.store, entry, statement)?;
+        if steps.is_empty() {
+            return Ok(());
+        }
+        let gtid = entry.origin.gtid.map(|gtid| gtid.to_string());
+        let intent = Intent { position: entry.origin.position.clone(), gtid, steps };
+        self.end_transaction(Some(&intent))?;
+        self.run_steps(&intent.steps, 0)
+    }
+
+    /// Empties a table whose snapshot starts again. That has no place in the log, so it must not commit.
+    fn empty(&mut self, source: &TableName) -> Result<(), Error> {
+        let name = self.rows.tables.name_of(source)?;
+        if self.rows.tables.read(&name)?.is_some() {
+            self.begin()?;
+            self.rows.flush()?;
+            self.rows.session.query(&name.quoted(), format!("DELETE FROM {}", name.quoted()))?;
+        }
+        Ok(())
+    }
+
+    /// Runs the steps after the first `done`, on the session that holds the lock.
+    fn run_steps(&mut self, steps: &[Step], done: usize) -> Result<(), Error> {
+        let connection = &mut self.rows.session.connection;
+        for (step, count) in steps.iter().zip(1..).skip(done) {
+            let record = self.latest.as_ref().map(|_| self.store.steps_done_sql(count));
+            if step.evidence.as_ref().map(|query| connection.query(query)).transpose()?.is_none_or(|rows| rows.is_empty()) {
+                connection.execute(&step.sql).map_err(|cause| Error::Ddl {
+                    sql: step.sql.clone(),
+                    cause,
+                    remedy: match &record {
+                        Some(record) => format!("remove the cause and start again or, to pass over it, first run: {record}"),
+                        None => "the changes before it are committed".into(),
+                    },
+                })?;
+            }
+            connection.execute(format!("{STRICT_MODE}, timestamp = DEFAULT, time_zone = '+00:00'"))?;
+            record.map(|record| connection.execute(record)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn store_latest(&mut self) -> Result<(), Error> {
+        if let Some(checkpoint) = self.latest.clone() {
+            self.rows.tables.copy_all(&checkpoint.catalog)?;
+            if self.stored.as_ref().is_some_and(|stored| stored.in_snapshot()) && !checkpoint.in_snapshot() {
+                self.begin()?;
+                self.rows.flush()?;
+                orphans::settle(&mut self.rows, &checkpoint.catalog)?;
+            }
+        }
+        self.end_transaction(None)
+    }
+
+    fn reach(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
+        let is_idle = self.latest.replace(checkpoint.clone()).is_some_and(|last| Arc::ptr_eq(&last, checkpoint));
+        self.is_ahead = false;
+        if let Some(applied) = &mut self.applied {
+            applied.reach(checkpoint);
+            if !applied.is_over {
+                return Ok(());
+            }
+        }
+        let beats = self.last_heartbeat.elapsed() >= HEARTBEAT;
+        if beats {
+            self.last_heartbeat = Instant::now();
+            self.rows.session.connection.execute("DO 0")?;
+            self.rows.tables.session.connection.execute("DO 0")?;
+        }
+        let file = |checkpoint: &Checkpoint| checkpoint.position.as_ref().map(|position| position.file.clone());
+        let is_due = match (self.transaction, &self.stored) {
+            (_, Some(stored)) if stored.in_snapshot() != checkpoint.in_snapshot() => true,
+            (Some((began, bytes)), _) => is_idle || began.elapsed() >= COMMIT_AFTER || bytes >= COMMIT_AFTER_BYTES,
+            (None, Some(stored)) if Arc::ptr_eq(stored, checkpoint) => return Ok(()),
+            // On the source's own server, storing a position would move it again.
+            (None, Some(stored)) => file(stored) != file(checkpoint) || (beats && !self.rows.tables.same_server),
+            (None, None) => true,
+        };
+        if is_due || checkpoint.must_store { self.store_latest() } else { Ok(()) }
+    }
+}
+
+impl Sink for MySql {
+    fn write(&mut self, bytes: &[u8]) -> Result<(), super::Error> {
+        Ok(self.take(bytes)?)
+    }
+
+    fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), super::Error> {
+        Ok(self.reach(checkpoint)?)
+    }
+
+    fn finish(&mut self, succeeded: bool) -> Result<(), super::Error> {
+        let is_whole = if self.latest.is_some() { !self.is_ahead } else { succeeded };
+        if is_whole && self.applied.as_ref().is_none_or(|applied| applied.is_over) {
+            return Ok(self.store_latest()?);
+        }
+        self.rows.session.connection.execute("ROLLBACK").map_err(Error::from)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! Finds, creates and checks the copy of each source table.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use regex::Regex;
+
+use super::definition::Dialects;
+use super::names::renamed;
+use super::session::Session;
+use super::store::OWN_TABLES;
+use super::{Error, MySqlOptions};
+use crate::schema::{Catalog, KeyKind, Table, TableName, quote_identifier, quote_text};
+use crate::source::server::Connection;
+
+/// A query for `columns` of the table's row in `information_schema`, which it lacks if it does not exist.
+pub(super) fn listing(name: &TableName, columns: &str) -> String {
+    let (database, table) = (quote_text(&name.database), quote_text(&name.table));
+    format!("SELECT {columns} FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")
+}
+
+/// A table of the target.
+pub(super) struct Copy {
+    /// Its name, quoted.
+    pub name: Arc<str>,
+    /// As the target has it.
+    pub definition: Table,
+}
+
+impl Copy {
+    /// The start of an UPDATE that changes no column but those that follow, as the log's rows and InnoDB's cascades do.
+    pub fn update(&self, assigned: &[(&str, &[u8])]) -> Vec<u8> {
+        let mut clauses = Vec::new();
+        for column in self.definition.columns.iter().filter(|column| column.generated.is_none()) {
+            let name = quote_identifier(&column.name).into_bytes();
+            let value = assigned.iter().find(|(name, _)| *name == column.name).map(|(_, value)| *value);
+            clauses.extend(value.or(column.on_update_now.then_some(&name)).map(|value| [&name[..], b"=", value].concat()));
+        }
+        [b"UPDATE ", self.name.as_bytes(), b" SET ", &clauses.join(&b','), b" WHERE "].concat()
+    }
+}
+
+pub(super) struct Tables {
+    /// A session of its own, since DDL would commit the rows' transaction.
+    pub session: Session,
+    pub options: MySqlOptions,
+    pub dialects: Dialects,
+    /// Whether the target is the source's own server.
+    pub same_server: bool,
+    folds_names: bool,
+    own_tables: Regex,
+    /// By the source's names.
+    copies: HashMap<TableName, Arc<Copy>>,
+    /// The source of each copy.
+    sources: HashMap<TableName, TableName>,
+}
+
+impl Tables {
+    pub fn open(options: MySqlOptions) -> Result<Self, Error> {
+        let mut session = Session::open(&options.connect)?;
+        let target = session.connection.version();
+        let list = match target.is_mariadb_since(101000) {
+            true => "SELECT FULL_COLLATION_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY",
+            false => "SELECT COLLATION_NAME FROM information_schema.COLLATIONS",
+        };
+        let collations = session.connection.query(list)?.iter().map(|row| row.get(0)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            dialects: Dialects { source: target, target, collations },
+            folds_names: session.connection.lower_case_table_names()? != 0,
+            own_tables: Regex::new(&format!("^{OWN_TABLES}$")).expect("it is valid"),
+            same_server: false,
+            copies: HashMap::default(),
+            sources: HashMap::default(),
+            session,
+            options,
+        })
+    }
+
+    /// Learns the source's version, and whether it is the target under any name: then it can see the target's locks.
+    pub fn meet(&mut self, source: &mut Connection) -> Result<(), Error> {
+        let lock = format!("'rowtide {:032x}'", fastrand::u128(..));
+        self.session.connection.execute(format!("DO GET_LOCK({lock}, 0)"))?;
+        let seen: u8 = source.query_value(format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL")).map_err(Error::Source)?;
+        (self.same_server, self.dialects.source) = (seen == 1, source.version());
+        // A wrong name is refused before anything is created.
+        for table in source.table_names().map_err(Error::Source)?.into_iter().map(|(database, table)| TableName::new(database, table)) {
+            if self.captures(&table) {
+                self.sources.insert(self.name_of(&table)?, table);
+            }
+        }
+        self.sources.clear();
+        Ok(())
+    }
+
+    pub fn captures(&self, name: &TableName) -> bool {
+        self.options.filter.has_table(&name.database, &name.table)
+    }
+
+    /// The source tables whose copies have been used.
+    pub fn known(&self) -> impl Iterator<Item = &TableName> {
+        self.copies.keys()
+    }
+
+    /// The name of a captured table's copy, if it is safe to write there.
+    pub fn name_of(&self, source: &TableName) -> Result<TableName, Error> {
+        let mut name = renamed(&self.options.renames, source);
+        if self.folds_names {
+            name = TableName::new(name.database.to_lowercase(), name.table.to_lowercase());
+        }
+        let problem = match self.sources.get(&name) {
+            _ if self.same_server && name == *source => {
+                "itself, since the target is the source's own server; choose another server, or use --rename".into()
+            }
+            _ if self.same_server && self.captures(&name) => format!(
+                "{name}, which is captured too, since the target is the source's own server; leave the copies out with \
+                 --databases or --exclude-databases"
+            ),
+            _ if self.own_tables.is_match(&name.table) => format!("{name}, a name that is reserved; use --rename"),
+            Some(other) if other != source => format!("{name}, as {other} is; give each its own name with --rename"),
+            _ => return Ok(name),
+        };
+        Err(Error::Refused(format!("{source} would be copied onto {problem}")))
+    }
+
+    pub fn forget(&mut self, source: &TableName) {
+        self.copies.remove(source);
+        self.sources.retain(|_, known| known != source);
+    }
+
+    /// The statements that create a copy and its database, if they are missing.
+    pub fn creation(&self, source: &Table, name: &TableName) -> Result<[String; 2], Error> {
+        let copy = self.dialects.copy_of(source, &self.options.filter);
+        if copy.columns.is_empty() {
+            return Err(Error::Refused(format!("no column of {} is captured; leave it out with --exclude-tables", source.name)));
+        }
+        let create = copy.create_sql(name).replacen("CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1);
+        Ok([database_creation(name), create])
+    }
+
+    /// The table's definition on the target, and its comment.
+    pub fn read(&mut self, name: &TableName) -> Result<Option<(Table, String)>, Error> {
+        let subject = name.quoted();
+        let listed = self.session.query(&subject, listing(name, "TABLE_TYPE, TABLE_COMMENT"))?;
+        let Some(row) = listed.first() else { return Ok(None) };
+        let refuse = |why: &dyn std::fmt::Display| Error::Refused(format!("cannot write to {name} on the target: {why}"));
+        if row.get::<String>(0)? == "VIEW" {
+            return Err(refuse(&"it is a view; drop it, or use --rename"));
+        }
+        let shown = self.session.query(&subject, format!("SHOW CREATE TABLE {subject}"))?;
+        let catalog = Catalog::load(shown.one()?.bytes(1)?.unwrap_or_default()).map_err(|error| refuse(&error))?;
+        let table = catalog.tables().next().ok_or_else(|| refuse(&"its definition cannot be read"))?;
+        Ok(Some((Table::clone(table), row.get(1)?)))
+    }
+
+    /// The copy of `source`, created from `definition` if it is missing, and checked against it.
+    pub fn copy_of(&mut self, source: &TableName, definition: Option<&Table>) -> Result<Arc<Copy>, Error> {
+        if let Some(copy) = self.copies.get(source) {
+            return Ok(copy.clone());
+        }
+        let name = self.name_of(source)?;
+        let mut found = self.read(&name)?;
+        if let (None, Some(definition)) = (&found, definition) {
+            for sql in self.creation(definition, &name)? {
+                self.session.connection.execute(sql).map_err(|cause| Error::Create { table: name.to_string(), cause })?;
+            }
+            found = self.read(&name)?;
+        }
+        let Some((actual, _)) = found else {
+            return Err(Error::Refused(format!(
+                "the target has no table {name}, and the definition of {source} is unknown; give it with --schema"
+            )));
+        };
+        let copy = Arc::new(Copy { name: name.quoted().into(), definition: actual });
+        if let Some(engine) = copy.definition.engine.as_deref().filter(|e| ["myisam", "aria", "memory", "csv", "archive"].contains(e)) {
+            return Err(unfit(&copy, &format!("is in {engine}, which has no transactions"), "ENGINE=InnoDB"));
+        }
+        if let Some(definition) = definition {
+            let wanted = self.dialects.copy_of(definition, &self.options.filter);
+            if let Some(missing) = wanted.columns.iter().find(|column| copy.definition.column(&column.name).is_none()) {
+                let lacks = format!("lacks the column `{}`", missing.name);
+                return Err(unfit(&copy, &lacks, &format!("ADD COLUMN {}", missing.definition_sql())));
+            }
+            if let Some(key) = wanted.identifying_key() {
+                check_key(&copy, &key.parts.iter().filter_map(|part| part.column()).collect::<Vec<_>>())?;
+            }
+        }
+        self.sources.insert(name, source.clone());
+        self.copies.insert(source.clone(), copy.clone());
+        Ok(copy)
+    }
+
+    /// Makes sure that every captured table has a copy, so that empty ones get theirs too.
+    pub fn copy_all(&mut self, catalog: &Catalog) -> Result<(), Error> {
+        let is_new = |table: &&Arc<Table>| !self.copies.contains_key(&table.name) && self.captures(&table.name);
+        let new: Vec<_> = catalog.tables().filter(is_new).filter(|table| !table.is_sequence).collect();
+        new.iter().try_for_each(|table| self.copy_of(&table.name, Some(table)).map(drop))
+    }
+}
+
+pub(super) fn database_creation(table: &TableName) -> String {
+    format!("CREATE DATABASE IF NOT EXISTS {}", quote_identifier(&table.database))
+}
+
+/// Refuses a copy that has no unique key on exactly these columns.
+pub(super) fn check_key(copy: &Copy, columns: &[&str]) -> Result<(), Error> {
+    let table = &copy.definition;
+    let sorted = |mut indexes: Vec<usize>| {
+        indexes.sort_unstable();
+        indexes
+    };
+    let wanted = sorted(columns.iter().filter_map(|name| table.column_index(name)).collect());
+    let mut unique = table.keys.iter().filter(|key| matches!(key.kind, KeyKind::Primary | KeyKind::Unique));
+    if columns.is_empty() || unique.any(|key| key.parts.len() == wanted.len() && sorted(table.key_columns(key)) == wanted) {
+        return Ok(());
+    }
+    let list = columns.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ");
+    let kind = if table.primary_key().is_some() { "UNIQUE" } else { "PRIMARY" };
+    Err(unfit(copy, &format!("lacks the source's key ({list})"), &format!("ADD {kind} KEY ({list})")))
+}
+
+fn unfit(copy: &Copy, problem: &str, fix: &str) -> Error {
+    Error::Refused(format!("{0} on the target {problem}; fix: ALTER TABLE {0} {fix}", copy.name))
+}
