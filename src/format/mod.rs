@@ -2,6 +2,7 @@
 
 mod json;
 mod modes;
+pub(crate) mod sql;
 
 pub use json::Json;
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};

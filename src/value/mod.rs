@@ -20,7 +20,7 @@ mod address;
 mod charset;
 mod decimal;
 pub(crate) mod digits;
-mod json;
+pub(crate) mod json;
 mod spatial;
 mod string;
 mod temporal;

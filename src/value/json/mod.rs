@@ -1,9 +1,9 @@
 //! MySQL's JSON.
 
-mod binary;
+pub(crate) mod binary;
 mod diff;
 mod escape;
-mod print;
+pub(crate) mod print;
 
 use super::Error;
 use binary::Node;
@@ -52,6 +52,17 @@ impl<'a> Json<'a> {
                 Ok(())
             }
         }
+    }
+
+    /// Appends text for the server to parse. Returns the stored form too if parsing would give other types or values.
+    #[cfg(feature = "driver")]
+    pub(crate) fn write_for_parsing(&self, out: &mut Vec<u8>) -> Result<Option<Node<'a>>, Error> {
+        if self.form == Form::Text {
+            return self.write_to(out).map(|()| None);
+        }
+        let (root, mut printer) = (Node::root(self.bytes), Printer::<false>::new(out, self.bytes.len(), true));
+        printer.node(root, 0)?;
+        Ok((!printer.parses_back).then_some(root))
     }
 
     /// Appends a JSON string that holds the document's text.

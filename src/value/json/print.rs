@@ -10,11 +10,11 @@ use super::escape::{push_if_plain, push_string};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{Charset, DateTime, Decimal, DecimalShape, Error, Time};
 
-const TIMESTAMP: u8 = 7;
-const DATE: u8 = 10;
-const TIME: u8 = 11;
-const DATETIME: u8 = 12;
-const DECIMAL: u8 = 246;
+pub const TIMESTAMP: u8 = 7;
+pub const DATE: u8 = 10;
+pub const TIME: u8 = 11;
+pub const DATETIME: u8 = 12;
+pub const DECIMAL: u8 = 246;
 
 /// With `QUOTED`, the text is escaped as it is written, ready to stand inside a JSON string.
 pub struct Printer<'o, const QUOTED: bool> {
@@ -22,11 +22,13 @@ pub struct Printer<'o, const QUOTED: bool> {
     /// The stored bytes not yet accounted for. Offsets that overlap could otherwise make a small document print for ever.
     budget: usize,
     marks_doubles: bool,
+    /// Whether the server, parsing the text so far, would store the same types and values.
+    pub parses_back: bool,
 }
 
 impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
     pub fn new(out: &'o mut Vec<u8>, stored_len: usize, marks_doubles: bool) -> Self {
-        Self { out, budget: stored_len, marks_doubles }
+        Self { out, budget: stored_len, marks_doubles, parses_back: true }
     }
 
     #[inline(always)]
@@ -42,8 +44,15 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
             Content::Null => self.out.extend_from_slice(b"null"),
             Content::Bool(true) => self.out.extend_from_slice(b"true"),
             Content::Bool(false) => self.out.extend_from_slice(b"false"),
-            Content::Int(number) => push_signed(self.out, number),
-            Content::UInt(number) => push_unsigned(self.out, number),
+            // The parser takes a number for unsigned if it needs more than 32 bits.
+            Content::Int(number) => {
+                self.parses_back &= number <= u32::MAX.into();
+                push_signed(self.out, number);
+            }
+            Content::UInt(number) => {
+                self.parses_back &= number > u32::MAX.into();
+                push_unsigned(self.out, number);
+            }
             Content::Double(number) => self.double(number)?,
             Content::String(text) => self.string(text)?,
             Content::Opaque(code, data) => self.opaque(code, data)?,
@@ -151,10 +160,13 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
             self.out.push(b'-');
         }
         if number == 0.0 || (1e-4..1e15).contains(&number.abs()) {
+            // The parser may round more than 15 digits, or a large exponent, the wrong way.
+            self.parses_back &= shortest.len() <= 16;
             let text = if self.marks_doubles { shortest } else { shortest.trim_end_matches(".0") };
             self.out.extend_from_slice(text.as_bytes());
             return Ok(());
         }
+        self.parses_back = false;
         let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let leading_zeros = whole.bytes().chain(fraction.bytes()).take_while(|&digit| digit == b'0').count();
@@ -179,6 +191,7 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
 
     fn opaque(&mut self, code: u8, data: &[u8]) -> Result<(), Error> {
         self.spend(data.len())?;
+        self.parses_back = false;
         if code == DECIMAL {
             let ([precision, scale], packed) = data.split_first_chunk().ok_or(Error::Json)?;
             let shape = DecimalShape::new(*precision, *scale)?;

@@ -1,0 +1,5 @@
+//! Changes as SQL statements.
+
+mod document;
+pub(crate) mod literal;
+mod string;
