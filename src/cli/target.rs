@@ -38,10 +38,16 @@ fn is_url(destination: &str) -> bool {
 
 impl TargetArgs {
     /// Opens `destination` if it is a server, and takes the target's own tables out of `filter`.
-    pub fn open(&self, destination: &str, source: Option<&ConnectOptions>, filter: &mut Filter) -> Result<Option<Opened>, Failure> {
+    pub fn open(
+        &self,
+        destination: &str,
+        source: Option<&ConnectOptions>,
+        filter: &mut Filter,
+    ) -> Result<Option<Opened>, Failure> {
         let Self { rename, to_password_file, to_name, to_state_database } = self;
         if !is_url(destination) {
-            let is_set = !rename.is_empty() || to_password_file.is_some() || to_name.is_some() || to_state_database.is_some();
+            let is_set =
+                !rename.is_empty() || to_password_file.is_some() || to_name.is_some() || to_state_database.is_some();
             let flags = "--rename, --to-password-file, --to-name and --to-state-database";
             return if is_set { Err(usage(format!("{flags} need --to mysql://..."))) } else { Ok(None) };
         }

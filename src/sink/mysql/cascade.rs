@@ -11,7 +11,7 @@ use super::Error;
 use super::fold::MOST_CONDITIONS;
 use super::session::Session;
 use super::tables::{Copy, Tables};
-use crate::schema::{Column, DataType, ForeignKey, ReferenceAction, Table, TableName, quote_identifier};
+use crate::schema::{Column, DataType, ForeignKey, Reference, ReferenceAction, Table, TableName, quote_identifier};
 
 /// Twice what InnoDB allows.
 const MOST_LEVELS: usize = 30;
@@ -28,11 +28,11 @@ pub(super) fn acts(action: ReferenceAction) -> bool {
 }
 
 impl Referrers {
-    pub fn new<'a>(children: impl Iterator<Item = &'a Arc<Table>>, tables: &Tables) -> Self {
+    pub fn new(references: &[Reference], tables: &Tables) -> Self {
         let mut referrers = Self::default();
-        for child in children.filter(|table| !table.foreign_keys.is_empty() && tables.captures(&table.name)) {
-            for key in child.foreign_keys.iter().filter(|key| acts(key.on_delete) || acts(key.on_update)) {
-                referrers.0.entry(key.parent.clone()).or_default().push((child.clone(), key.clone()));
+        for Reference { parent, child, key } in references {
+            if (acts(key.on_delete) || acts(key.on_update)) && tables.captures(&child.name) {
+                referrers.0.entry(parent.clone()).or_default().push((child.clone(), key.clone()));
             }
         }
         referrers
@@ -98,7 +98,8 @@ impl Cascade<'_> {
             let select = [b"SELECT ", literals.as_bytes(), b",", &kept, from.as_bytes(), condition, b" FOR UPDATE"];
             followers.push((child, key, action, self.session.query(&copy.name, select.concat())?));
         }
-        let head = assigned.map_or_else(|| format!("DELETE FROM {} WHERE ", copy.name).into(), |values| copy.update(values));
+        let head =
+            assigned.map_or_else(|| format!("DELETE FROM {} WHERE ", copy.name).into(), |values| copy.update(values));
         self.session.queue(&copy.name, &[&head, condition].concat())?;
 
         for (child, key, action, parents) in followers {
@@ -121,7 +122,11 @@ impl Cascade<'_> {
             }
             let assigned = (!values.is_empty()).then_some(&values[..]);
             for condition in any_of(&conditions, self.session.budget()) {
-                self.change(&Selection { source: &child.name, copy: &child_copy, condition: &condition }, assigned, level + 1)?;
+                self.change(
+                    &Selection { source: &child.name, copy: &child_copy, condition: &condition },
+                    assigned,
+                    level + 1,
+                )?;
             }
         }
         Ok(())
@@ -137,7 +142,9 @@ pub(super) fn any_of(conditions: &[Vec<u8>], budget: usize) -> impl Iterator<Ite
 pub(super) fn columns<'a>(copy: &'a Copy, names: &[String], key: &ForeignKey) -> Result<Vec<&'a Column>, Error> {
     let missing = |name| {
         let (table, key) = (&copy.name, &key.name);
-        Error::Refused(format!("the foreign key `{key}` cascades by `{name}`, which {table} on the target lacks; capture that column"))
+        Error::Refused(format!(
+            "the foreign key `{key}` cascades by `{name}`, which {table} on the target lacks; capture that column"
+        ))
     };
     names.iter().map(|name| copy.definition.column(name).ok_or_else(|| missing(name))).collect()
 }
@@ -149,7 +156,9 @@ pub(super) fn literal_of(column: &Column) -> String {
         DataType::Float { .. } | DataType::Double { .. } => format!("{name} + 0e0"),
         DataType::Integer { .. } | DataType::Decimal { .. } | DataType::Bit { .. } => format!("{name} + 0"),
         DataType::Enum | DataType::Set | DataType::Year => format!("{name} + 0"),
-        kind if kind.is_text() || kind.is_binary() => format!("CONCAT('_', CHARSET({name}), ' x''', HEX({name}), '''')"),
+        kind if kind.is_text() || kind.is_binary() => {
+            format!("CONCAT('_', CHARSET({name}), ' x''', HEX({name}), '''')")
+        }
         _ => format!("CONCAT('''', {name}, '''')"),
     }
 }

@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::definition::alterations;
 use super::store::Store;
-use super::tables::{Tables, database_creation, listing};
-use crate::change::{Entry, Op, Redefinition, Statement};
-use crate::format::sql::literal::LAX_MODE;
-use crate::schema::{Outline, Table, TableName, quote_text};
+use super::tables::{Tables, copy_afresh, database_creation, listing};
+use crate::change::{Entry, Redefinition, Statement};
+use crate::schema::{Column, Outline, Table, TableName, quote_identifier, quote_text};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Step {
@@ -22,20 +21,28 @@ pub(super) struct Step {
 
 pub(super) struct Planner<'a> {
     tables: &'a mut Tables,
-    store: &'a Store,
+    /// `None` for files, which never resume and so need no evidence.
+    store: Option<&'a Store>,
     entry: &'a Entry,
     statement: &'a Statement,
     steps: Vec<Step>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan(tables: &'a mut Tables, store: &'a Store, entry: &'a Entry, statement: &'a Statement) -> Result<Vec<Step>, Error> {
+    pub fn plan(
+        tables: &'a mut Tables,
+        store: Option<&'a Store>,
+        entry: &'a Entry,
+        statement: &'a Statement,
+    ) -> Result<Vec<Step>, Error> {
         tables.dialects.source = statement.server;
         let mut planner = Self { tables, store, entry, statement, steps: Vec::new() };
         let mut touched: Vec<_> = planner.captured().map(|table| table.name.clone()).collect();
         match &statement.outline {
-            _ if entry.op == Op::Truncate => planner.truncate()?,
-            _ if !statement.understood => log::warn!("{}: DDL that cannot be read is not applied to the target", entry.origin.position),
+            Outline::Truncate => planner.truncate()?,
+            _ if !statement.understood => {
+                log::warn!("{}: DDL that cannot be read is not applied to the target", entry.origin.position)
+            }
             Outline::Create => planner.create()?,
             Outline::Drop => touched.iter().try_for_each(|name| planner.drop(name))?,
             Outline::DropDatabase(listed) if statement.unlogged_rows => {
@@ -75,17 +82,14 @@ impl<'a> Planner<'a> {
     fn at_source_time(&self, sql: &str) -> String {
         let Statement { time_zone, microseconds, .. } = self.statement;
         let zone = quote_text(time_zone.as_deref().unwrap_or("+00:00"));
-        format!("{LAX_MODE}, timestamp = {}.{microseconds:06}, time_zone = {zone}; {sql}", self.entry.origin.timestamp)
+        let clock = format!("SET timestamp = {}.{microseconds:06}, time_zone = {zone}", self.entry.origin.timestamp);
+        format!("{clock}; {sql}")
     }
 
     fn cannot_follow(&self, names: &[TableName], reason: &str) -> Error {
         let list = names.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
-        let pattern = names.iter().map(|name| regex::escape(&name.to_string())).collect::<Vec<_>>().join("|");
-        Error::Refused(format!(
-            "{}: the target cannot follow DDL on {list} that {reason}; to copy afresh, run once with --until-caught-up \
-             --exclude-tables '{pattern}', drop the copy on the target, and then run as before",
-            self.entry.origin.position
-        ))
+        let (position, remedy) = (&self.entry.origin.position, copy_afresh(names));
+        Error::Refused(format!("{position}: the target cannot follow DDL on {list} that {reason}; {remedy}"))
     }
 
     fn truncate(&mut self) -> Result<(), Error> {
@@ -159,8 +163,11 @@ impl<'a> Planner<'a> {
         for column in &after.columns {
             let origin = self.origin(sources[0], &column.name);
             origins.push(origin.and_then(|origin| before.column_index(origin)));
-            if origin.is_some() && origins.last() == Some(&None) {
-                let reason = format!("brings the excluded values of `{}` into the capture", column.name);
+            let is_computed = |column: &Column| column.default.is_some() || column.generated.is_some();
+            let needs_values =
+                origin.is_some() || (sources[1].column(&column.name).is_some_and(is_computed) && !is_computed(column));
+            if needs_values && origins.last() == Some(&None) {
+                let reason = format!("fills `{}` with values that the target cannot work out", column.name);
                 return Err(self.cannot_follow(std::slice::from_ref(&after.name), &reason));
             }
         }
@@ -169,15 +176,25 @@ impl<'a> Planner<'a> {
             let has_it = |table: &Table| table.foreign_keys.iter().any(|key| key.name == old.name);
             sources[0].name == sources[1].name && has_it(actual) && !has_it(sources[1])
         });
-        let gone = gone.map(|key| format!("DROP FOREIGN KEY {}", crate::schema::quote_identifier(&key.name)));
+        let gone = gone.map(|key| format!("DROP FOREIGN KEY {}", quote_identifier(&key.name)));
         let clauses: Vec<_> = gone.chain(alterations(&before, &after, &origins, actual)).collect();
-        if !clauses.is_empty() {
-            let (table, mark) = (name.quoted(), format!("'rowtide {} is altering this table'", self.store.tag()));
-            self.steps.push(Step {
-                sql: self.at_source_time(&format!("ALTER TABLE {table} {}, COMMENT = {mark}", clauses.join(", "))),
-                evidence: Some(format!("{} AND TABLE_COMMENT = {mark}", listing(name, "1"))),
-            });
-            self.push(format!("{LAX_MODE}; ALTER TABLE {table} COMMENT = {}", quote_text(comment)));
+        let (table, list) = (name.quoted(), clauses.join(", "));
+        match self.store.map(|store| format!("'rowtide {} is altering this table'", store.tag())) {
+            _ if clauses.is_empty() => {}
+            None => self.push(self.at_source_time(&format!("ALTER TABLE {table} {list}"))),
+            Some(mark) => {
+                // A mark that an abandoned run left would pass for evidence.
+                let is_stale = quote_text(comment) == mark;
+                let restore =
+                    format!("ALTER TABLE {table} COMMENT = {}", quote_text(if is_stale { "" } else { comment }));
+                if is_stale {
+                    self.push(restore.clone());
+                }
+                let sql = self.at_source_time(&format!("ALTER TABLE {table} {list}, COMMENT = {mark}"));
+                let evidence = Some(format!("{} AND TABLE_COMMENT = {mark}", listing(name, "1")));
+                self.steps.push(Step { sql, evidence });
+                self.push(restore);
+            }
         }
         Ok(())
     }
@@ -189,8 +206,10 @@ impl<'a> Planner<'a> {
             _ => Default::default(),
         };
         let index = |name: &str| before.column_index(name);
-        let is_gone = |at: &usize| dropped.iter().chain(renamed.iter().map(|(old, _)| old)).any(|old| index(old) == Some(*at));
-        let by_rename = renamed.iter().filter(|(_, new)| new.to_lowercase() == name.to_lowercase()).find_map(|(old, _)| index(old));
+        let is_gone =
+            |at: &usize| dropped.iter().chain(renamed.iter().map(|(old, _)| old)).any(|old| index(old) == Some(*at));
+        let by_rename =
+            renamed.iter().filter(|(_, new)| new.to_lowercase() == name.to_lowercase()).find_map(|(old, _)| index(old));
         by_rename.or_else(|| index(name).filter(|at| !is_gone(at))).map(|at| &*before.columns[at].name)
     }
 
@@ -199,21 +218,21 @@ impl<'a> Planner<'a> {
         if renames.is_empty() {
             return;
         }
-        let [pending, done] = self.store.witnesses();
         let (mut first, mut last) = (Vec::new(), Vec::new());
         for (index, (from, to)) in renames.iter().enumerate() {
             self.push(database_creation(to));
-            let aside = TableName::new(&from.database, format!("{}_{index}", pending.table));
+            let aside = TableName::new(&from.database, format!("rowtide_moving_{index}"));
             first.push(format!("{} TO {}", from.quoted(), aside.quoted()));
             last.push(format!("{} TO {}", aside.quoted(), to.quoted()));
         }
-        let (pending_sql, done_sql) = (pending.quoted(), done.quoted());
-        self.push(format!("CREATE TABLE IF NOT EXISTS {pending_sql} (id INT PRIMARY KEY) ENGINE=InnoDB"));
-        self.steps.push(Step {
-            sql: format!("RENAME TABLE {}, {pending_sql} TO {done_sql}", [first, last].concat().join(", ")),
-            evidence: Some(listing(&done, "1")),
-        });
-        self.push(format!("DROP TABLE IF EXISTS {pending_sql}, {done_sql}"));
+        let rename = format!("RENAME TABLE {}", [first, last].concat().join(", "));
+        let Some(witnesses) = self.store.map(Store::witnesses) else { return self.push(rename) };
+        let [pending, done] = witnesses.each_ref().map(TableName::quoted);
+        let tidy = format!("DROP TABLE IF EXISTS {pending}, {done}");
+        self.push(format!("{tidy}; CREATE TABLE {pending} (id INT PRIMARY KEY) ENGINE=InnoDB"));
+        self.steps
+            .push(Step { sql: format!("{rename}, {pending} TO {done}"), evidence: Some(listing(&witnesses[1], "1")) });
+        self.push(tidy);
     }
 }
 

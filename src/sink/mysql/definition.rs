@@ -38,7 +38,8 @@ impl Dialects {
         let same_flavour = self.source.is_mariadb() == self.target.is_mariadb();
         // Only MariaDB has unique keys on whole long strings.
         let is_portable = |key: &Key| key.kind != KeyKind::Vector && !(key.hash && key.kind == KeyKind::Unique);
-        let keys = source.keys.iter().filter(|key| key.parts.iter().all(can_index) && (same_flavour || is_portable(key)));
+        let keys =
+            source.keys.iter().filter(|key| key.parts.iter().all(can_index) && (same_flavour || is_portable(key)));
         copy.keys = keys.map(|key| Key { implicit: false, ..key.clone() }).collect();
         // InnoDB numbers only a column that begins a key.
         for column in &mut copy.columns {
@@ -58,7 +59,9 @@ impl Dialects {
         let has_expressions = mariadb || self.target.is_mysql_since(80013);
         let takes_no_literal = !mariadb && matches!(column.data_type, DataType::Text { .. } | DataType::Blob { .. });
         column.default = match column.default.take() {
-            Some(DefaultValue::Expression(sql)) if !has_expressions || needs_excluded(&sql) => None,
+            Some(DefaultValue::Expression(sql)) if !has_expressions || needs_excluded(&sql) || uses_sequence(&sql) => {
+                None
+            }
             Some(DefaultValue::Text(text)) if takes_no_literal => {
                 has_expressions.then(|| DefaultValue::Expression(crate::schema::quote_text(&text)))
             }
@@ -69,7 +72,9 @@ impl Dialects {
             DataType::Json if mariadb => (DataType::Text { size: Some(BlobSize::Long) }, Some(Charset::UTF8MB4)),
             DataType::Uuid if !mariadb => (DataType::Char { length: 36 }, Some(Charset::LATIN1)),
             DataType::Inet4 | DataType::Inet6 if !mariadb => (DataType::VarChar { length: 45 }, Some(Charset::LATIN1)),
-            DataType::Vector { dimensions } if !self.target.is_mysql_since(90000) && !self.target.is_mariadb_since(110700) => {
+            DataType::Vector { dimensions }
+                if !self.target.is_mysql_since(90000) && !self.target.is_mariadb_since(110700) =>
+            {
                 (DataType::VarBinary { length: 4 * dimensions }, None)
             }
             same => (same, None),
@@ -108,7 +113,13 @@ impl Dialects {
 fn mentions(sql: &str, column: &str) -> bool {
     let (sql, column) = (sql.to_lowercase(), column.to_lowercase().replace('`', "``"));
     let in_name = |character: char| character.is_alphanumeric() || character == '_';
-    sql.match_indices(&column).any(|(at, _)| !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name))
+    sql.match_indices(&column)
+        .any(|(at, _)| !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name))
+}
+
+/// Sequences are not copied.
+fn uses_sequence(sql: &str) -> bool {
+    ["nextval", "lastval", "value for"].iter().any(|words| mentions(sql, words))
 }
 
 /// The clauses that turn `before` into `after`, on a table that is now `actual`. `origins` has, for each column of
@@ -144,7 +155,9 @@ pub(super) fn alterations(before: &Table, after: &Table, origins: &[Option<usize
         let sql = column.definition_sql();
         match origin.map(|origin| &before.columns[origin]) {
             // Without a place, more servers can add it without copying the table.
-            None if !is_reordered && origins[index..].iter().all(Option::is_none) => clauses.push(format!("ADD COLUMN {sql}")),
+            None if !is_reordered && origins[index..].iter().all(Option::is_none) => {
+                clauses.push(format!("ADD COLUMN {sql}"))
+            }
             None => clauses.push(format!("ADD COLUMN {sql}{place}")),
             Some(old) if old == column && !is_reordered => {}
             Some(old) => {

@@ -19,7 +19,9 @@ pub(super) enum Error {
     Clash(String),
     #[error("a row for {subject} is too large for the target; fix: SET GLOBAL max_allowed_packet = {}", bytes.next_power_of_two())]
     TooLarge { subject: String, bytes: usize },
-    #[error("cannot create {table} on the target: {cause}; create it there yourself, or leave it out with --exclude-tables")]
+    #[error(
+        "cannot create {table} on the target: {cause}; create it there yourself, or leave it out with --exclude-tables"
+    )]
     Create { table: String, cause: server::Error },
     #[error("the target failed to run {sql:?}: {cause}; {remedy}")]
     Ddl { sql: String, cause: server::Error, remedy: String },
@@ -34,7 +36,7 @@ impl Error {
     pub fn writing(subject: &str, cause: server::Error) -> Self {
         match cause.server_code() {
             // The guard of an upsert.
-            Some(OUT_OF_RANGE) if cause.to_string().contains("(~(0) +") => Self::Clash(subject.into()),
+            Some(OUT_OF_RANGE) if cause.to_string().contains('~') => Self::Clash(subject.into()),
             _ => Self::Write { subject: subject.into(), cause },
         }
     }

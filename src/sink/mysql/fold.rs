@@ -86,12 +86,22 @@ impl Fold {
         let text = |range: &Option<Range<usize>>| Some(&self.text[range.clone()?]);
         let deletes: Vec<_> = self.slots.iter().filter_map(|slot| text(&slot.delete)).collect();
         match &shape.delete_in {
-            Some(head) => deletes.chunks(4096).try_for_each(|keys| session.queue_list(name, [head, ",", ")"], keys.iter().copied()))?,
+            Some(head) => deletes
+                .chunks(4096)
+                .try_for_each(|keys| session.queue_list(name, [head, ",", ")"], keys.iter().copied()))?,
             None => deletes.chunks(MOST_CONDITIONS).try_for_each(|conditions| {
-                session.queue_list(name, [&format!("DELETE FROM {name} WHERE "), " OR ", ""], conditions.iter().copied())
+                session.queue_list(
+                    name,
+                    [&format!("DELETE FROM {name} WHERE "), " OR ", ""],
+                    conditions.iter().copied(),
+                )
             })?,
         }
-        session.queue_list(name, [&shape.upsert[0], ",", &shape.upsert[1]], self.slots.iter().filter_map(|slot| text(&slot.row)))
+        session.queue_list(
+            name,
+            [&shape.upsert[0], ",", &shape.upsert[1]],
+            self.slots.iter().filter_map(|slot| text(&slot.row)),
+        )
     }
 }
 

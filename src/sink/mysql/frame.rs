@@ -4,11 +4,12 @@
 
 use std::sync::mpsc::Sender;
 
+use crate::binlog::ServerVersion;
 use crate::change::{self, Change, Entry, Row, Table};
 use crate::format::sql::literal::{Literals, Problem, SqlColumn, needs_lax_mode};
 use crate::format::{Format, PerTable};
 use crate::schema::KeyPart;
-use crate::value::Value;
+use crate::value::{Charset, Text, Value};
 
 const HAS_BEFORE: u8 = 1;
 const HAS_AFTER: u8 = 2;
@@ -21,19 +22,49 @@ pub struct Frames {
     /// The number of the last entry sent, and its table's id.
     last: (u64, Option<u64>),
     columns: PerTable<Vec<SqlColumn>>,
-    literals: Literals,
+    speller: Speller,
 }
 
 impl Frames {
-    pub(super) fn new(entries: Sender<(u64, Entry)>) -> Self {
-        Self { entries, last: (0, None), columns: PerTable::default(), literals: Literals::default() }
+    pub(super) fn new(entries: Sender<(u64, Entry)>, target: ServerVersion) -> Self {
+        let speller = Speller { json_is_text: target.is_mariadb(), ..Speller::default() };
+        Self { entries, last: (0, None), columns: PerTable::default(), speller }
+    }
+}
+
+#[derive(Default)]
+struct Speller {
+    literals: Literals,
+    /// MariaDB keeps a document's text, so it is given what the source prints.
+    json_is_text: bool,
+    printed: Vec<u8>,
+}
+
+impl Speller {
+    fn spell(
+        &mut self,
+        write: impl FnOnce(&mut Literals, &SqlColumn, &Value<'_>, &mut Vec<u8>) -> Result<(), Problem>,
+        column: &SqlColumn,
+        value: &Value<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Problem> {
+        let (Value::Json(document), true) = (value, self.json_is_text) else {
+            return write(&mut self.literals, column, value, out);
+        };
+        self.printed.clear();
+        document.write_to(&mut self.printed)?;
+        write(&mut self.literals, column, &Value::Text(Text { bytes: &self.printed, charset: Charset::UTF8MB4 }), out)
     }
 }
 
 /// The columns that tell rows apart. A key `WITHOUT OVERLAPS` does so only together with its period.
 pub(super) fn key_of(table: &Table) -> &[usize] {
     let key = table.definition.as_ref().and_then(|definition| definition.identifying_key());
-    if key.is_some_and(|key| key.parts.iter().any(|part| matches!(part, KeyPart::Period(_)))) { &[] } else { &table.key }
+    if key.is_some_and(|key| key.parts.iter().any(|part| matches!(part, KeyPart::Period(_)))) {
+        &[]
+    } else {
+        &table.key
+    }
 }
 
 /// Appends what `write` does, after its length.
@@ -60,20 +91,23 @@ impl Format for Frames {
         out.push(
             flag(HAS_BEFORE, before.is_some())
                 | flag(HAS_AFTER, after.is_some())
-                | flag(MAY_CASCADE, entry.may_have_cascaded())
+                | flag(MAY_CASCADE, entry.checked_foreign_keys() && !entry.logs_cascades())
                 | flag(NEEDS_LAX_MODE, after.is_some_and(|row| row.values.iter().any(needs_lax_mode))),
         );
         let Some(table) = entry.table() else { return Ok(()) };
-        let columns = self.columns.get(table, || table.columns.iter().map(|column| SqlColumn::new(table, column)).collect());
-        let literals = &mut self.literals;
+        let columns =
+            self.columns.get(table, || table.columns.iter().map(|column| SqlColumn::new(table, column)).collect());
+        let speller = &mut self.speller;
         let failure = |(index, problem): (usize, Problem)| entry.error(Some(&table.columns[index].name), problem);
         if let Some(before) = before {
-            counted(out, |out| push_condition(literals, columns, before, out)).map_err(failure)?;
+            counted(out, |out| push_condition(speller, columns, before, out)).map_err(failure)?;
         }
         for row in before.into_iter().chain(after) {
             for (index, (column, value)) in columns.iter().zip(row.values).enumerate() {
-                counted(out, |out| if let Value::Absent = value { Ok(()) } else { literals.value(column, value, out) })
-                    .map_err(|problem| failure((index, problem)))?;
+                counted(out, |out| {
+                    if let Value::Absent = value { Ok(()) } else { speller.spell(Literals::value, column, value, out) }
+                })
+                .map_err(|problem| failure((index, problem)))?;
             }
         }
         Ok(())
@@ -82,7 +116,7 @@ impl Format for Frames {
 
 /// Appends what finds the row: its key or, without one, every column that is not computed.
 fn push_condition(
-    literals: &mut Literals,
+    speller: &mut Speller,
     columns: &[SqlColumn],
     Row { table, values }: Row<'_>,
     out: &mut Vec<u8>,
@@ -94,7 +128,9 @@ fn push_condition(
         if count > 0 {
             out.extend_from_slice(b" AND ");
         }
-        literals.comparison(&columns[index], &values[index], out).map_err(|problem| (index, problem))?;
+        speller
+            .spell(Literals::comparison, &columns[index], &values[index], out)
+            .map_err(|problem| (index, problem))?;
     }
     Ok(())
 }

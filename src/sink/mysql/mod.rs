@@ -36,7 +36,7 @@ use error::Error;
 use frame::Frame;
 use resume::Applied;
 use rows::Rows;
-use session::Session;
+use session::{DDL_MODE, Session};
 use shape::Shape;
 use store::{Intent, Store};
 use tables::Tables;
@@ -101,13 +101,13 @@ impl MySql {
             last_heartbeat: Instant::now(),
         };
         sink.start()?;
+        sink.rows.session.connection.execute(STRICT_MODE).map_err(Error::from)?;
         let saved = sink.stored.as_deref().cloned();
-        Ok((Frames::new(sender), sink, saved))
+        Ok((Frames::new(sender, sink.rows.tables.dialects.target), sink, saved))
     }
 
     fn start(&mut self) -> Result<(), Error> {
         let Rows { session, tables, .. } = &mut self.rows;
-        session.connection.execute(STRICT_MODE)?;
         let Some(source) = &tables.options.source else { return Ok(()) };
         let mut source = Connection::open(source).map_err(Error::Source)?;
         tables.meet(&mut source)?;
@@ -186,7 +186,7 @@ impl MySql {
         // What is held may yet need the copies as they are now.
         self.rows.flush()?;
         self.shapes.clear();
-        let steps = Planner::plan(&mut self.rows.tables, &self.store, entry, statement)?;
+        let steps = Planner::plan(&mut self.rows.tables, self.latest.as_ref().map(|_| &self.store), entry, statement)?;
         if steps.is_empty() {
             return Ok(());
         }
@@ -210,27 +210,40 @@ impl MySql {
     /// Runs the steps after the first `done`, on the session that holds the lock.
     fn run_steps(&mut self, steps: &[Step], done: usize) -> Result<(), Error> {
         let connection = &mut self.rows.session.connection;
+        connection.execute(DDL_MODE)?;
         for (step, count) in steps.iter().zip(1..).skip(done) {
             let record = self.latest.as_ref().map(|_| self.store.steps_done_sql(count));
-            if step.evidence.as_ref().map(|query| connection.query(query)).transpose()?.is_none_or(|rows| rows.is_empty()) {
+            if step
+                .evidence
+                .as_ref()
+                .map(|query| connection.query(query))
+                .transpose()?
+                .is_none_or(|rows| rows.is_empty())
+            {
                 connection.execute(&step.sql).map_err(|cause| Error::Ddl {
                     sql: step.sql.clone(),
                     cause,
                     remedy: match &record {
-                        Some(record) => format!("remove the cause and start again or, to pass over it, first run: {record}"),
+                        Some(record) => {
+                            format!("remove the cause and start again or, to pass over it, first run: {record}")
+                        }
                         None => "the changes before it are committed".into(),
                     },
                 })?;
             }
-            connection.execute(format!("{STRICT_MODE}, timestamp = DEFAULT, time_zone = '+00:00'"))?;
+            connection.execute("SET timestamp = DEFAULT, time_zone = '+00:00'")?;
             record.map(|record| connection.execute(record)).transpose()?;
         }
+        connection.execute(STRICT_MODE)?;
         Ok(())
     }
 
     fn store_latest(&mut self) -> Result<(), Error> {
         if let Some(checkpoint) = self.latest.clone() {
             self.rows.tables.copy_all(&checkpoint.catalog)?;
+            if self.stored.is_none() && checkpoint.in_snapshot() {
+                self.rows.tables.check_empty(&checkpoint.catalog)?;
+            }
             if self.stored.as_ref().is_some_and(|stored| stored.in_snapshot()) && !checkpoint.in_snapshot() {
                 self.begin()?;
                 self.rows.flush()?;

@@ -30,7 +30,9 @@ impl FromStr for Rename {
             }
         }
         match <[Vec<String>; 2]>::try_from(sides) {
-            Ok([from, to]) if from.len() == to.len() && to.len() <= 2 && !from.iter().chain(&to).any(String::is_empty) => {
+            Ok([from, to])
+                if from.len() == to.len() && to.len() <= 2 && !from.iter().chain(&to).any(String::is_empty) =>
+            {
                 Ok(Self { from, to })
             }
             _ => Err("give DATABASE=DATABASE or DATABASE.TABLE=DATABASE.TABLE"),

@@ -4,63 +4,106 @@
 //! cascade and delivered after it. Either way, the copy is left with a row that refers to nothing.
 
 use super::Error;
-use super::cascade::{Cascade, Referrers, Selection, acts, any_of, columns, literal_of};
+use super::cascade::{Cascade, Referrers, Selection, acts, columns, literal_of};
 use super::rows::Rows;
-use crate::schema::{Catalog, Column, ForeignKey, ReferenceAction, quote_identifier, quote_text};
+use super::session::text_literal;
+use super::tables::{Copy, copy_afresh};
+use crate::schema::{Catalog, Column, ForeignKey, ReferenceAction, Table, quote_identifier};
 use crate::source::server::Connection;
 
-/// Looks for such rows once the snapshot is whole, and does to them what the source must have done.
+/// Looks for such rows once the snapshot is whole, and does to them what the source did.
 pub(super) fn settle(rows: &mut Rows, catalog: &Catalog) -> Result<(), Error> {
     let Rows { session, tables, .. } = rows;
-    let (referrers, Some(source)) = (Referrers::new(catalog.tables(), tables), tables.options.source.clone()) else {
+    let captured = catalog.tables().map(|table| table.name.clone()).filter(|name| tables.captures(name));
+    let referrers = Referrers::new(&catalog.references_below(captured.collect()), tables);
+    let Some(source) = tables.options.source.as_ref().filter(|_| referrers.all().next().is_some()) else {
         return Ok(());
     };
+    let mut source = Connection::open(source).map_err(Error::Source)?;
+    let mut cascade = Cascade { session, tables, referrers: &referrers };
     for (parent, child, key) in referrers.all() {
-        let Some(definition) = catalog.table(&parent.database, &parent.table).filter(|_| tables.captures(parent)) else {
-            continue;
-        };
-        let (parent_copy, copy) = (tables.copy_of(parent, Some(definition))?, tables.copy_of(&child.name, Some(child))?);
-        let (Ok(columns), Ok(_)) = (columns(&copy, &key.columns, key), columns(&parent_copy, &key.parent_columns, key)) else {
-            continue;
-        };
-        let equals = |column: &&Column| format!("{}, {}", quote_text(&(quote_identifier(&column.name) + " = ")), literal_of(column));
-        let condition = columns.iter().map(equals).collect::<Vec<_>>().join(", ' AND ', ");
-        let select = format!("SELECT DISTINCT CONCAT({condition}) {}", orphans(key, &copy.name, &parent_copy.name));
-        let found = session.query(&copy.name, select)?;
-        if found.is_empty() {
-            continue;
-        }
-        let (mut source, mut missed) = (Connection::open(&source).map_err(Error::Source)?, Vec::new());
-        let on_source = orphans(key, &child.name.quoted(), &parent.quoted());
-        for row in found.iter() {
-            // The source may have such rows itself, from a session with foreign keys off.
-            let condition: String = row.get(0)?;
-            if source.query(format!("SELECT 1 {on_source} AND {condition} LIMIT 1")).map_err(Error::Source)?.is_empty() {
-                missed.push(condition.into_bytes());
-            }
-        }
-        let nulls: Vec<_> = columns.iter().map(|column| (&*column.name, &b"NULL"[..])).collect();
-        let assigned = match (key.on_delete, key.on_update) {
-            _ if missed.is_empty() => continue,
-            (ReferenceAction::Cascade, update) if !acts(update) => None,
-            (ReferenceAction::Cascade, _) | (_, ReferenceAction::Cascade) => {
-                log::warn!("cascades changed {} while it was copied; copy it afresh", child.name);
-                continue;
-            }
-            _ => Some(&nulls[..]),
-        };
-        for condition in any_of(&missed, session.budget()) {
-            let selection = Selection { source: &child.name, copy: &copy, condition: &condition };
-            Cascade { session, tables, referrers: &referrers }.change(&selection, assigned, 0)?;
+        if cascade.tables.captures(parent) {
+            let (parent, copy) = (cascade.tables.copy_of(parent, None)?, cascade.tables.copy_of(&child.name, None)?);
+            settle_key(&mut cascade, &mut source, child, key, [&copy, &parent])?;
         }
     }
     Ok(())
 }
 
+fn settle_key(
+    cascade: &mut Cascade<'_>,
+    source: &mut Connection,
+    child: &Table,
+    key: &ForeignKey,
+    [copy, parent]: [&Copy; 2],
+) -> Result<(), Error> {
+    // A key whose columns are excluded is reported if it ever cascades.
+    let (Ok(referring), Ok(_)) = (columns(copy, &key.columns, key), columns(parent, &key.parent_columns, key)) else {
+        return Ok(());
+    };
+    // A key that no cascade can have changed finds the same row on the source.
+    let is_fixed = |name: &str| {
+        let mut moving = child.foreign_keys.iter().filter(|key| key.on_update == ReferenceAction::Cascade);
+        !moving.any(|key| key.columns.iter().any(|column| column == name))
+    };
+    let identity: Option<Vec<_>> = child.identifying_key().and_then(|key| {
+        key.parts.iter().map(|part| copy.definition.column(part.column().filter(|name| is_fixed(name))?)).collect()
+    });
+    let select = format!("SELECT DISTINCT {}", condition_of(identity.as_ref().unwrap_or(&referring)));
+    let found = cascade.session.query(&copy.name, format!("{select} {}", orphans(key, &copy.name, &parent.name)))?;
+    let literals = referring.iter().map(|column| literal_of(column)).collect::<Vec<_>>().join(",");
+    for row in found.iter() {
+        let condition: String = row.get(0)?;
+        let on_source = format!("SELECT {literals} FROM {} WHERE {condition} LIMIT 1", child.name.quoted());
+        let on_source = source.query(on_source).map_err(Error::Source)?;
+        let values: Option<Vec<&[u8]>> = match (on_source.first(), key.on_delete, key.on_update) {
+            (Some(row), ..) => Some(
+                (0..referring.len()).map(|at| Ok(row.bytes(at)?.unwrap_or(b"NULL"))).collect::<Result<_, Error>>()?,
+            ),
+            (None, _, update) if identity.is_some() || (key.on_delete == ReferenceAction::Cascade && !acts(update)) => {
+                None
+            }
+            (None, ReferenceAction::Cascade, _) | (None, _, ReferenceAction::Cascade) => {
+                return Err(Error::Refused(format!(
+                    "the foreign key `{}` changed {} during its snapshot, and the log does not show how; {}",
+                    key.name,
+                    child.name,
+                    copy_afresh(std::slice::from_ref(&child.name))
+                )));
+            }
+            (None, ..) => Some(vec![&b"NULL"[..]; referring.len()]),
+        };
+        let assigned: Option<Vec<_>> =
+            values.map(|values| referring.iter().map(|column| &*column.name).zip(values).collect());
+        cascade.change(
+            &Selection { source: &child.name, copy, condition: condition.as_bytes() },
+            assigned.as_deref(),
+            0,
+        )?;
+    }
+    Ok(())
+}
+
+/// An expression that gives a condition for the rows with the same values in these columns.
+fn condition_of(columns: &[&Column]) -> String {
+    let equals = |column: &&Column| {
+        format!("{}, {}", text_literal(&(quote_identifier(&column.name) + " = ")), literal_of(column))
+    };
+    format!("CONCAT({})", columns.iter().map(equals).collect::<Vec<_>>().join(", ' AND ', "))
+}
+
 /// The FROM and WHERE of the rows that refer to nothing.
 fn orphans(key: &ForeignKey, child: &str, parent: &str) -> String {
-    let pairs = key.columns.iter().zip(&key.parent_columns).map(|(ours, theirs)| [ours, theirs].map(|name| quote_identifier(name)));
+    let pairs = key
+        .columns
+        .iter()
+        .zip(&key.parent_columns)
+        .map(|(ours, theirs)| [ours, theirs].map(|name| quote_identifier(name)));
     let (set, equal): (Vec<_>, Vec<_>) =
         pairs.map(|[ours, theirs]| (format!("c.{ours} IS NOT NULL"), format!("p.{theirs} = c.{ours}"))).unzip();
-    format!("FROM {child} c WHERE {} AND NOT EXISTS (SELECT 1 FROM {parent} p WHERE {})", set.join(" AND "), equal.join(" AND "))
+    format!(
+        "FROM {child} c WHERE {} AND NOT EXISTS (SELECT 1 FROM {parent} p WHERE {})",
+        set.join(" AND "),
+        equal.join(" AND ")
+    )
 }

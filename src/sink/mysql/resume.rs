@@ -35,7 +35,8 @@ impl Applied {
     pub fn includes(&mut self, entry: &Entry) -> bool {
         let origin = &entry.origin;
         let included = !(self.is_over || self.same_log && origin.position > self.positions.end);
-        let is_there = if self.gtid.is_some() { origin.gtid == self.gtid } else { origin.position == self.positions.end };
+        let is_there =
+            if self.gtid.is_some() { origin.gtid == self.gtid } else { origin.position == self.positions.end };
         self.is_over = !included || (is_there && entry.statement().is_some());
         included
     }

@@ -33,7 +33,8 @@ impl Rows {
     }
 
     pub fn apply(&mut self, shape: &Arc<Shape>, frame: &Frame<'_>) -> Result<(), Error> {
-        let (has_before, has_after, has_key) = (!frame.before.is_empty(), !frame.after.is_empty(), !shape.key.is_empty());
+        let (has_before, has_after, has_key) =
+            (!frame.before.is_empty(), !frame.after.is_empty(), !shape.key.is_empty());
         let changes = |name: &str| shape.table.column_index(name).is_some_and(|index| frame.changes(index));
         let cascades = has_before
             && frame.may_cascade()

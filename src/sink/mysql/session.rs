@@ -3,13 +3,22 @@
 use std::sync::Arc;
 
 use super::Error;
-use crate::format::sql::literal::LAX_MODE;
+use crate::schema::quote_text;
 use crate::source::server::{ConnectOptions, Connection, Rows};
+
+/// The mode in which definitions are printed, and in which a session starts. Rows have modes of their own.
+pub(super) const DDL_MODE: &str = "SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
 
 /// Larger packets are no faster.
 const LARGEST_PACKET: usize = 1 << 20;
 /// Room for a packet's header and the words around a list of rows.
 const PACKET_MARGIN: usize = 256;
+
+/// A string that reads the same in every mode.
+pub(super) fn text_literal(text: &str) -> String {
+    let quoted = quote_text(text);
+    if quoted.contains('\\') { format!("_utf8mb4 x'{}'", const_hex::encode(text)) } else { quoted }
+}
 
 pub(super) struct Session {
     pub connection: Connection,
@@ -25,7 +34,7 @@ impl Session {
         // An ALTER TABLE can take days.
         connection.set_read_timeout(None)?;
         let max_allowed_packet = connection.query_value(format!(
-            "{LAX_MODE}, foreign_key_checks = 0, unique_checks = 1, completion_type = 0; SELECT @@max_allowed_packet"
+            "{DDL_MODE}, foreign_key_checks = 0, unique_checks = 1, completion_type = 0; SELECT @@max_allowed_packet"
         ))?;
         // Some servers lack these, and others need a privilege for them. Few have them set otherwise.
         for setting in ["explicit_defaults_for_timestamp = 1", "sql_generate_invisible_primary_key = 0"] {

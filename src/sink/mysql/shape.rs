@@ -44,7 +44,9 @@ impl Shape {
         let actual = &copy.definition;
         let find = |name: &str| {
             let remedy = "add it there, or leave it out with --exclude-columns";
-            actual.column(name).ok_or_else(|| Error::Refused(format!("{} on the target lacks the column `{name}`; {remedy}", copy.name)))
+            actual.column(name).ok_or_else(|| {
+                Error::Refused(format!("{} on the target lacks the column `{name}`; {remedy}", copy.name))
+            })
         };
         let columns = table.columns.iter().map(|column| find(&column.name)).collect::<Result<Vec<_>, _>>()?;
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
@@ -60,7 +62,10 @@ impl Shape {
             {
                 return Err(Error::Refused(format!(
                     "rows of {} on the target are found by `{}`, which is in {} there; change it to {}, as on the source",
-                    copy.name, names[index], theirs.name(), ours.name()
+                    copy.name,
+                    names[index],
+                    theirs.name(),
+                    ours.name()
                 )));
             }
         }
@@ -72,7 +77,8 @@ impl Shape {
             Some(column) if column.generated.is_none() => column.name == names[index],
             _ => true,
         };
-        let unique = all.filter(|&index| unique_keys.clone().flat_map(|key| &key.parts).any(|part| depends_on(part, index)));
+        let unique =
+            all.filter(|&index| unique_keys.clone().flat_map(|key| &key.parts).any(|part| depends_on(part, index)));
 
         let quoted = |index: &usize| quote_identifier(&names[*index]);
         let is_integer = |&index: &usize| matches!(table.columns[index].kind, ColumnType::Integer { .. });
@@ -86,9 +92,12 @@ impl Shape {
             ],
             delete_in: (key.len() == 1 && is_integer(&key[0]))
                 .then(|| format!("DELETE FROM {} WHERE {} IN (", copy.name, quoted(&key[0]))),
-            has_own_columns: actual.columns.iter().any(|column| column.generated.is_none() && !names.contains(&column.name)),
+            has_own_columns: actual
+                .columns
+                .iter()
+                .any(|column| column.generated.is_none() && !names.contains(&column.name)),
             unique: unique.collect(),
-            referrers: Referrers::new(table.dependents.iter(), tables),
+            referrers: Referrers::new(&table.references_below, tables),
             table: table.clone(),
             copy: copy.clone(),
             source,
@@ -107,6 +116,7 @@ fn on_duplicate(columns: &[String], guarded: &[String]) -> String {
         let differ = guarded.iter().map(differs).collect::<Vec<_>>().join(" OR ");
         format!("{first}=IF(~0 + ({differ}), {first}, {first})")
     });
-    let copied = columns.iter().filter(|name| guarded.first() != Some(name)).map(|name| format!("{name}=VALUES({name})"));
+    let copied =
+        columns.iter().filter(|name| guarded.first() != Some(name)).map(|name| format!("{name}=VALUES({name})"));
     format!(" ON DUPLICATE KEY UPDATE {}", guard.into_iter().chain(copied).collect::<Vec<_>>().join(","))
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::ddl::Step;
-use super::session::Session;
+use super::session::{Session, text_literal};
 use crate::change::{Checkpoint, Position};
-use crate::schema::{TableName, quote_identifier, quote_text};
+use crate::schema::{TableName, quote_identifier};
 
 const TABLE: &str = "rowtide_checkpoints";
 /// Matches the name of every table that a target keeps for itself.
@@ -45,7 +45,13 @@ pub(super) struct Store {
 impl Store {
     pub fn new(database: &str, name: &str) -> Self {
         let table = TableName::new(database, TABLE);
-        Self { subject: table.to_string().into(), table, name: quote_text(name), parts: Vec::new(), intent_parts: Vec::new() }
+        Self {
+            subject: table.to_string().into(),
+            table,
+            name: text_literal(name),
+            parts: Vec::new(),
+            intent_parts: Vec::new(),
+        }
     }
 
     /// Tells this stream's locks and marks from those of others.
@@ -55,13 +61,15 @@ impl Store {
 
     /// The two names of a table whose renaming shows whether a RENAME has happened.
     pub fn witnesses(&self) -> [TableName; 2] {
-        ["renaming", "renamed"].map(|word| TableName::new(&self.table.database, format!("rowtide_{word}_{}", self.tag())))
+        ["renaming", "renamed"]
+            .map(|word| TableName::new(&self.table.database, format!("rowtide_{word}_{}", self.tag())))
     }
 
     /// Locks the stream's name for as long as the session lasts, which includes any statement that it has begun.
     pub fn lock(&self, session: &mut Session) -> Result<(), Error> {
         let lock = format!("'rowtide {}'", self.tag());
-        let rows = session.query(&self.subject, format!("SELECT GET_LOCK({lock}, {LOCK_SECONDS}), IS_USED_LOCK({lock})"))?;
+        let rows =
+            session.query(&self.subject, format!("SELECT GET_LOCK({lock}, {LOCK_SECONDS}), IS_USED_LOCK({lock})"))?;
         match rows.one()?.optional::<u8>(0)? {
             Some(1) => Ok(()),
             _ => Err(Error::Refused(format!(
@@ -92,7 +100,8 @@ impl Store {
                 _ => steps_done = row.get(1)?,
             }
         }
-        let damaged = |error: &dyn std::error::Error| Error::Refused(format!("{} on the target: {error}", self.subject));
+        let damaged =
+            |error: &dyn std::error::Error| Error::Refused(format!("{} on the target: {error}", self.subject));
         let checkpoint = (!self.parts.is_empty()).then(|| Checkpoint::from_json(&self.parts.concat()));
         let intent = (!self.intent_parts.is_empty()).then(|| serde_json::from_slice(&self.intent_parts.concat()));
         Ok(Stored {
@@ -103,7 +112,12 @@ impl Store {
     }
 
     /// Adds the checkpoint, and the DDL that is about to begin if there is any, to the open transaction.
-    pub fn save(&mut self, session: &mut Session, checkpoint: &Checkpoint, intent: Option<&Intent>) -> Result<(), Error> {
+    pub fn save(
+        &mut self,
+        session: &mut Session,
+        checkpoint: &Checkpoint,
+        intent: Option<&Intent>,
+    ) -> Result<(), Error> {
         let (json, size) = (checkpoint.to_json(), LARGEST_PART.min(session.budget() / 3));
         // The position varies in length, and would shift the schema that follows it.
         let (head, tail) = json.as_bytes().split_at(json.find("\"catalog\":").unwrap_or(0));

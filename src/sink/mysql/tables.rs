@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use regex::Regex;
 
+use super::cascade::acts;
 use super::definition::Dialects;
 use super::names::renamed;
 use super::session::Session;
@@ -34,7 +35,8 @@ impl Copy {
         for column in self.definition.columns.iter().filter(|column| column.generated.is_none()) {
             let name = quote_identifier(&column.name).into_bytes();
             let value = assigned.iter().find(|(name, _)| *name == column.name).map(|(_, value)| *value);
-            clauses.extend(value.or(column.on_update_now.then_some(&name)).map(|value| [&name[..], b"=", value].concat()));
+            clauses
+                .extend(value.or(column.on_update_now.then_some(&name)).map(|value| [&name[..], b"=", value].concat()));
         }
         [b"UPDATE ", self.name.as_bytes(), b" SET ", &clauses.join(&b','), b" WHERE "].concat()
     }
@@ -83,7 +85,12 @@ impl Tables {
         let seen: u8 = source.query_value(format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL")).map_err(Error::Source)?;
         (self.same_server, self.dialects.source) = (seen == 1, source.version());
         // A wrong name is refused before anything is created.
-        for table in source.table_names().map_err(Error::Source)?.into_iter().map(|(database, table)| TableName::new(database, table)) {
+        for table in source
+            .table_names()
+            .map_err(Error::Source)?
+            .into_iter()
+            .map(|(database, table)| TableName::new(database, table))
+        {
             if self.captures(&table) {
                 self.sources.insert(self.name_of(&table)?, table);
             }
@@ -131,7 +138,10 @@ impl Tables {
     pub fn creation(&self, source: &Table, name: &TableName) -> Result<[String; 2], Error> {
         let copy = self.dialects.copy_of(source, &self.options.filter);
         if copy.columns.is_empty() {
-            return Err(Error::Refused(format!("no column of {} is captured; leave it out with --exclude-tables", source.name)));
+            return Err(Error::Refused(format!(
+                "no column of {} is captured; leave it out with --exclude-tables",
+                source.name
+            )));
         }
         let create = copy.create_sql(name).replacen("CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1);
         Ok([database_creation(name), create])
@@ -142,7 +152,8 @@ impl Tables {
         let subject = name.quoted();
         let listed = self.session.query(&subject, listing(name, "TABLE_TYPE, TABLE_COMMENT"))?;
         let Some(row) = listed.first() else { return Ok(None) };
-        let refuse = |why: &dyn std::fmt::Display| Error::Refused(format!("cannot write to {name} on the target: {why}"));
+        let refuse =
+            |why: &dyn std::fmt::Display| Error::Refused(format!("cannot write to {name} on the target: {why}"));
         if row.get::<String>(0)? == "VIEW" {
             return Err(refuse(&"it is a view; drop it, or use --rename"));
         }
@@ -158,10 +169,15 @@ impl Tables {
             return Ok(copy.clone());
         }
         let name = self.name_of(source)?;
-        let mut found = self.read(&name)?;
+        // One from a dump may lack its database, by which columns are filtered.
+        let named = definition.map(|definition| Table { name: source.clone(), ..definition.clone() });
+        let (definition, mut found) = (named.as_ref(), self.read(&name)?);
         if let (None, Some(definition)) = (&found, definition) {
             for sql in self.creation(definition, &name)? {
-                self.session.connection.execute(sql).map_err(|cause| Error::Create { table: name.to_string(), cause })?;
+                self.session
+                    .connection
+                    .execute(sql)
+                    .map_err(|cause| Error::Create { table: name.to_string(), cause })?;
             }
             found = self.read(&name)?;
         }
@@ -171,10 +187,16 @@ impl Tables {
             )));
         };
         let copy = Arc::new(Copy { name: name.quoted().into(), definition: actual });
-        if let Some(engine) = copy.definition.engine.as_deref().filter(|e| ["myisam", "aria", "memory", "csv", "archive"].contains(e)) {
+        if let Some(engine) =
+            copy.definition.engine.as_deref().filter(|e| ["myisam", "aria", "memory", "csv", "archive"].contains(e))
+        {
             return Err(unfit(&copy, &format!("is in {engine}, which has no transactions"), "ENGINE=InnoDB"));
         }
         if let Some(definition) = definition {
+            let cascading = definition.foreign_keys.iter().filter(|key| acts(key.on_delete) || acts(key.on_update));
+            for key in cascading.filter(|key| !self.captures(&key.parent)) {
+                log::warn!("cascades from {} do not reach the copy of {source}; capture both tables", key.parent);
+            }
             let wanted = self.dialects.copy_of(definition, &self.options.filter);
             if let Some(missing) = wanted.columns.iter().find(|column| copy.definition.column(&column.name).is_none()) {
                 let lacks = format!("lacks the column `{}`", missing.name);
@@ -189,12 +211,40 @@ impl Tables {
         Ok(copy)
     }
 
+    /// Before a first snapshot, looks for rows that it would not overwrite.
+    pub fn check_empty(&mut self, catalog: &Catalog) -> Result<(), Error> {
+        for (source, copy) in &self.copies {
+            let name = &copy.name;
+            if self.session.query(name, format!("SELECT 1 FROM {name} LIMIT 1"))?.is_empty() {
+                continue;
+            }
+            let wanted = catalog
+                .table(&source.database, &source.table)
+                .map(|table| self.dialects.copy_of(table, &self.options.filter));
+            if wanted.is_some_and(|table| table.identifying_key().is_none()) {
+                let problem = "has rows, and no key by which a snapshot could overwrite them";
+                return Err(Error::Refused(format!("{name} on the target {problem}; fix: TRUNCATE TABLE {name}")));
+            }
+            log::warn!("{name} on the target has rows already; any that the source lacks will stay");
+        }
+        Ok(())
+    }
+
     /// Makes sure that every captured table has a copy, so that empty ones get theirs too.
     pub fn copy_all(&mut self, catalog: &Catalog) -> Result<(), Error> {
         let is_new = |table: &&Arc<Table>| !self.copies.contains_key(&table.name) && self.captures(&table.name);
         let new: Vec<_> = catalog.tables().filter(is_new).filter(|table| !table.is_sequence).collect();
         new.iter().try_for_each(|table| self.copy_of(&table.name, Some(table)).map(drop))
     }
+}
+
+/// The remedy for copies that cannot be kept right. A table that returns to the capture gets a new snapshot.
+pub(super) fn copy_afresh(names: &[TableName]) -> String {
+    let pattern = names.iter().map(|name| regex::escape(&name.to_string())).collect::<Vec<_>>().join("|");
+    format!(
+        "to copy afresh, stream once with --until-caught-up --exclude-tables '{pattern}', drop the copy on the target, \
+         and then stream as before"
+    )
 }
 
 pub(super) fn database_creation(table: &TableName) -> String {
@@ -210,7 +260,9 @@ pub(super) fn check_key(copy: &Copy, columns: &[&str]) -> Result<(), Error> {
     };
     let wanted = sorted(columns.iter().filter_map(|name| table.column_index(name)).collect());
     let mut unique = table.keys.iter().filter(|key| matches!(key.kind, KeyKind::Primary | KeyKind::Unique));
-    if columns.is_empty() || unique.any(|key| key.parts.len() == wanted.len() && sorted(table.key_columns(key)) == wanted) {
+    if columns.is_empty()
+        || unique.any(|key| key.parts.len() == wanted.len() && sorted(table.key_columns(key)) == wanted)
+    {
         return Ok(());
     }
     let list = columns.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ");
