@@ -183,7 +183,7 @@ fn cascades(pair: &Pair) {
         pair.check(&database, FAMILY);
         if pair.source.version() == Version::MySql96 {
             // It refuses to take a new key down two levels.
-            pair.source.execute(&format!("DELETE FROM {database}.g WHERE p = 2"));
+            pair.source.execute(&format!("ALTER TABLE {database}.g DROP FOREIGN KEY g_ibfk_1"));
         }
         pair.check(
             &database,
@@ -242,6 +242,7 @@ fn column_changes(pair: &Pair) {
         ALTER TABLE t DROP a, ADD a INT DEFAULT 9, DROP PRIMARY KEY, ADD PRIMARY KEY (b), RENAME TO u;
         CREATE UNIQUE INDEX i ON u (id); ALTER TABLE u CONVERT TO CHARACTER SET utf16; UPDATE u SET b = 7 WHERE id = 1;
         CREATE TABLE v (id INT); INSERT INTO v VALUES (1); TRUNCATE v; INSERT INTO v VALUES (2); DROP TABLE nothing;
+        ALTER TABLE v ADD at TIME(3) DEFAULT '00:00:00.789'; ALTER TABLE v MODIFY at TIME(1);
         CREATE VIEW w AS SELECT 1",
     );
     assert!(
@@ -297,6 +298,30 @@ fn from_mariadb_to_mysql() {
     across(Version::MariaDb, Version::MySql80);
 }
 
+/// Neither leaves a trace in the definitions, and either undoes itself if it is repeated.
+const TABLE_SWAP: &str = "RENAME TABLE one TO spare, two TO one, spare TO two";
+const COLUMN_SWAP: &str = "ALTER TABLE one CHANGE a b INT DEFAULT 100 AFTER a, CHANGE b a INT AFTER id";
+
+/// Lets the DDL finish on the target, and kills the stream while it waits to record that.
+fn kill_before_ddl_is_recorded(pair: &Pair, ddl: &str, words: &str) {
+    let running_sql =
+        |what, words| format!("SELECT {what} FROM information_schema.PROCESSLIST WHERE INFO LIKE '{words}%'");
+    let (mut reader, mut locker) = (pair.target.connect(), pair.target.connect());
+    reader.query_drop("BEGIN; SELECT * FROM k.one").unwrap();
+    pair.source
+        .execute(&format!("USE k; INSERT INTO bag VALUES ('once', 1); REPLACE INTO one VALUES (99, 1, 2); {ddl}"));
+    let running = pair.spawn("k", &[]);
+    await_texts(&pair.target, &running_sql("1", words), &["1"]);
+    locker.query_drop("BEGIN; SELECT * FROM rowtide.rowtide_checkpoints FOR UPDATE").unwrap();
+    drop(reader);
+    await_texts(&pair.target, &running_sql("1", "REPLACE INTO"), &["1"]);
+    running.kill();
+    pair.target.execute(&format!("KILL {}", texts(&pair.target, &running_sql("ID", "REPLACE INTO"))[0]));
+    await_texts(&pair.target, &running_sql("1", "REPLACE INTO"), &[]);
+    drop(locker);
+    pair.check("k", "DO 0");
+}
+
 #[test]
 fn kills_lose_and_repeat_nothing() {
     let pair = Pair::start(Version::MySql57, Version::MySql84);
@@ -308,8 +333,8 @@ fn kills_lose_and_repeat_nothing() {
             session.query_drop("USE k").unwrap();
             for _ in (0..2500).take_while(|_| !done.load(Ordering::Relaxed)) {
                 let sql = match random.u8(..40) {
-                    0 => "RENAME TABLE one TO spare, two TO one, spare TO two".into(),
-                    1 => "ALTER TABLE one CHANGE a b INT DEFAULT 100 AFTER a, CHANGE b a INT AFTER id".into(),
+                    0 => TABLE_SWAP.into(),
+                    1 => COLUMN_SWAP.into(),
                     _ => random_change(&mut random),
                 };
                 session.query_drop(sql).unwrap();
@@ -324,6 +349,9 @@ fn kills_lose_and_repeat_nothing() {
         done.store(true, Ordering::Relaxed);
     });
     pair.check("k", "DO 0");
+    for (swap, words) in [(TABLE_SWAP, "RENAME TABLE"), (COLUMN_SWAP, "ALTER TABLE")] {
+        kill_before_ddl_is_recorded(&pair, swap, words);
+    }
     assert_eq!(texts(&pair.target, "SHOW TABLES FROM rowtide"), ["rowtide_checkpoints"]);
     assert_eq!(
         texts(&pair.target, "SELECT DISTINCT TABLE_COMMENT FROM information_schema.TABLES WHERE TABLE_SCHEMA = 'k'"),
@@ -439,7 +467,8 @@ fn on_the_source_s_own_server() {
         let run = rowtide(args(more));
         assert!(run.status == Some(1) && run.stderr.contains(words), "{run:?}");
     }
-    let running = Running(Some(command(args(&["--rename=a=b", "--exclude-databases=b"])).spawn().unwrap()));
+    let running =
+        Running(Some(command(args(&["--rename=a=b", "--exclude-databases=b", "--startup=latest"])).spawn().unwrap()));
     await_texts(&server, "SELECT COUNT(*) FROM b.u", &["0"]);
     server.execute("INSERT INTO a.t VALUES (1); RENAME TABLE a.t TO a.v; INSERT INTO a.v VALUES (2)");
     await_texts(&server, "SELECT id FROM b.v", &["1", "2"]);

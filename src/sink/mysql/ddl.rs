@@ -78,12 +78,20 @@ impl<'a> Planner<'a> {
         self.steps.push(Step { sql, evidence: None });
     }
 
-    /// Runs `sql` by the source's clock, which decides what a new column's default puts in the rows that are there.
-    fn at_source_time(&self, sql: &str) -> String {
-        let Statement { time_zone, microseconds, .. } = self.statement;
-        let zone = quote_text(time_zone.as_deref().unwrap_or("+00:00"));
-        let clock = format!("SET timestamp = {}.{microseconds:06}, time_zone = {zone}", self.entry.origin.timestamp);
-        format!("{clock}; {sql}")
+    /// Runs `sql` by the source's clock and rounding, which decide what new and shortened columns hold.
+    fn as_on_source(&self, sql: &str) -> String {
+        const MYSQL_TRUNCATES: u64 = 1 << 32;
+        const MARIADB_ROUNDS: u64 = 1 << 34;
+        let Statement { time_zone, microseconds, server, sql_mode, .. } = self.statement;
+        let rounds = if server.is_mariadb() { sql_mode & MARIADB_ROUNDS != 0 } else { sql_mode & MYSQL_TRUNCATES == 0 };
+        let mode = match self.tables.dialects.target {
+            target if rounds && target.is_mariadb_since(100401) => ",TIME_ROUND_FRACTIONAL",
+            target if !rounds && target.is_mysql_since(80001) => ",TIME_TRUNCATE_FRACTIONAL",
+            _ => "",
+        };
+        let (seconds, zone) = (self.entry.origin.timestamp, quote_text(time_zone.as_deref().unwrap_or("+00:00")));
+        let clock = format!("timestamp = {seconds}.{microseconds:06}, time_zone = {zone}");
+        format!("SET {clock}, sql_mode = CONCAT(@@sql_mode, '{mode}'); {sql}")
     }
 
     fn cannot_follow(&self, names: &[TableName], reason: &str) -> Error {
@@ -115,7 +123,7 @@ impl<'a> Planner<'a> {
             if let Some(definition) = table.after.as_deref().filter(|definition| !definition.is_sequence) {
                 let [database, table] = self.tables.creation(definition, &self.tables.name_of(&table.name)?)?;
                 self.push(database);
-                self.push(self.at_source_time(&table));
+                self.push(self.as_on_source(&table));
             }
         }
         Ok(())
@@ -181,7 +189,7 @@ impl<'a> Planner<'a> {
         let (table, list) = (name.quoted(), clauses.join(", "));
         match self.store.map(|store| format!("'rowtide {} is altering this table'", store.tag())) {
             _ if clauses.is_empty() => {}
-            None => self.push(self.at_source_time(&format!("ALTER TABLE {table} {list}"))),
+            None => self.push(self.as_on_source(&format!("ALTER TABLE {table} {list}"))),
             Some(mark) => {
                 // A mark that an abandoned run left would pass for evidence.
                 let is_stale = quote_text(comment) == mark;
@@ -190,7 +198,7 @@ impl<'a> Planner<'a> {
                 if is_stale {
                     self.push(restore.clone());
                 }
-                let sql = self.at_source_time(&format!("ALTER TABLE {table} {list}, COMMENT = {mark}"));
+                let sql = self.as_on_source(&format!("ALTER TABLE {table} {list}, COMMENT = {mark}"));
                 let evidence = Some(format!("{} AND TABLE_COMMENT = {mark}", listing(name, "1")));
                 self.steps.push(Step { sql, evidence });
                 self.push(restore);

@@ -27,7 +27,7 @@ pub use names::Rename;
 pub use options::MySqlOptions;
 
 use super::Sink;
-use crate::change::{Checkpoint, Entry, Op, Statement};
+use crate::change::{Checkpoint, Entry, Op, Statement, TableProgress};
 use crate::format::sql::literal::STRICT_MODE;
 use crate::schema::{Outline, TableName};
 use crate::source::server::Connection;
@@ -77,6 +77,8 @@ pub struct MySql {
     stored: Option<Arc<Checkpoint>>,
     /// Whether there have been changes since `latest`.
     is_ahead: bool,
+    /// Whether this run has been given a checkpoint.
+    has_started: bool,
     /// When the open transaction began, and the bytes that it has taken.
     transaction: Option<(Instant, usize)>,
     last_heartbeat: Instant,
@@ -97,6 +99,7 @@ impl MySql {
             latest: None,
             stored: None,
             is_ahead: false,
+            has_started: false,
             transaction: None,
             last_heartbeat: Instant::now(),
         };
@@ -231,7 +234,7 @@ impl MySql {
                     },
                 })?;
             }
-            connection.execute("SET timestamp = DEFAULT, time_zone = '+00:00'")?;
+            connection.execute(format!("{DDL_MODE}, timestamp = DEFAULT, time_zone = '+00:00'"))?;
             record.map(|record| connection.execute(record)).transpose()?;
         }
         connection.execute(STRICT_MODE)?;
@@ -241,9 +244,6 @@ impl MySql {
     fn store_latest(&mut self) -> Result<(), Error> {
         if let Some(checkpoint) = self.latest.clone() {
             self.rows.tables.copy_all(&checkpoint.catalog)?;
-            if self.stored.is_none() && checkpoint.in_snapshot() {
-                self.rows.tables.check_empty(&checkpoint.catalog)?;
-            }
             if self.stored.as_ref().is_some_and(|stored| stored.in_snapshot()) && !checkpoint.in_snapshot() {
                 self.begin()?;
                 self.rows.flush()?;
@@ -261,6 +261,15 @@ impl MySql {
             if !applied.is_over {
                 return Ok(());
             }
+        }
+        let tables = &mut self.rows.tables;
+        if !std::mem::replace(&mut self.has_started, true) && self.applied.is_none() {
+            let waiting = checkpoint.snapshot.iter().filter(|(_, progress)| **progress == TableProgress::Waiting);
+            tables.unread = waiting.map(|(name, _)| TableName::clone(name)).collect();
+        }
+        // As soon as the definitions are known, so that an unfit table is refused before any row is sent.
+        if !is_idle && tables.known().next().is_none() {
+            tables.copy_all(&checkpoint.catalog)?;
         }
         let beats = self.last_heartbeat.elapsed() >= HEARTBEAT;
         if beats {

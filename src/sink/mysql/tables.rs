@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::cascade::acts;
@@ -49,6 +49,8 @@ pub(super) struct Tables {
     pub dialects: Dialects,
     /// Whether the target is the source's own server.
     pub same_server: bool,
+    /// The source tables whose snapshots had not begun at the start.
+    pub unread: HashSet<TableName>,
     folds_names: bool,
     own_tables: Regex,
     /// By the source's names.
@@ -71,6 +73,7 @@ impl Tables {
             folds_names: session.connection.lower_case_table_names()? != 0,
             own_tables: Regex::new(&format!("^{OWN_TABLES}$")).expect("it is valid"),
             same_server: false,
+            unread: HashSet::default(),
             copies: HashMap::default(),
             sources: HashMap::default(),
             session,
@@ -205,28 +208,25 @@ impl Tables {
             if let Some(key) = wanted.identifying_key() {
                 check_key(&copy, &key.parts.iter().filter_map(|part| part.column()).collect::<Vec<_>>())?;
             }
+            if self.unread.remove(source) {
+                self.check_empty(&copy, wanted.identifying_key().is_some())?;
+            }
         }
         self.sources.insert(name, source.clone());
         self.copies.insert(source.clone(), copy.clone());
         Ok(copy)
     }
 
-    /// Before a first snapshot, looks for rows that it would not overwrite.
-    pub fn check_empty(&mut self, catalog: &Catalog) -> Result<(), Error> {
-        for (source, copy) in &self.copies {
-            let name = &copy.name;
-            if self.session.query(name, format!("SELECT 1 FROM {name} LIMIT 1"))?.is_empty() {
-                continue;
-            }
-            let wanted = catalog
-                .table(&source.database, &source.table)
-                .map(|table| self.dialects.copy_of(table, &self.options.filter));
-            if wanted.is_some_and(|table| table.identifying_key().is_none()) {
-                let problem = "has rows, and no key by which a snapshot could overwrite them";
-                return Err(Error::Refused(format!("{name} on the target {problem}; fix: TRUNCATE TABLE {name}")));
-            }
-            log::warn!("{name} on the target has rows already; any that the source lacks will stay");
+    /// Looks for rows that a snapshot would not overwrite.
+    fn check_empty(&mut self, Copy { name, .. }: &Copy, has_key: bool) -> Result<(), Error> {
+        if self.session.query(name, format!("SELECT 1 FROM {name} LIMIT 1"))?.is_empty() {
+            return Ok(());
         }
+        if !has_key {
+            let problem = "has rows, and no key by which a snapshot could overwrite them";
+            return Err(Error::Refused(format!("{name} on the target {problem}; fix: TRUNCATE TABLE {name}")));
+        }
+        log::warn!("{name} on the target has rows already; any that the source lacks will stay");
         Ok(())
     }
 
