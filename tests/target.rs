@@ -189,7 +189,8 @@ fn cascades(pair: &Pair) {
             &database,
             &format!(
                 "SET binlog_row_image = {image}; DELETE FROM p WHERE id IN (1, 7); UPDATE p SET id = 20 WHERE id = 2;
-                INSERT INTO p VALUES (2,'a',0); INSERT INTO c (p, id) VALUES (2,1); UPDATE p SET code = 'x' WHERE id = 3;
+                INSERT INTO p VALUES (2,'a',0); INSERT INTO c (p, id) VALUES (2,1);
+                UPDATE p SET code = 'x' WHERE id = 3;
                 UPDATE p SET code = 'D' WHERE id = 4; UPDATE p SET code = 'e', n = 1 WHERE id = 5;
                 DELETE FROM tree WHERE id IN (1, 6);
                 SET foreign_key_checks = 0; DELETE FROM p WHERE id = 6; UPDATE p SET id = 80 WHERE id = 8"
@@ -263,10 +264,14 @@ const DOCUMENTS: &str = r#"CREATE TABLE t (doc JSON);
 fn files_with_a_schema(pair: &Pair) {
     let (folder, dump) = (
         temp_dir(),
-        "CREATE TABLE a (id INT PRIMARY KEY, u INT UNIQUE); CREATE TABLE b (a INT, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE); CREATE TABLE c (id INT);",
+        "CREATE TABLE a (id INT PRIMARY KEY, u INT UNIQUE); CREATE TABLE b (a INT, FOREIGN KEY (a) REFERENCES a \
+         (id) ON DELETE CASCADE); CREATE TABLE c (id INT);",
     );
     pair.source.execute(&format!("CREATE DATABASE files; USE files; {dump} FLUSH BINARY LOGS"));
-    pair.source.execute("USE files; INSERT INTO a VALUES (1, 1), (2, 2); INSERT INTO b VALUES (1), (2); DELETE FROM a WHERE id = 1; INSERT INTO c VALUES (1); RENAME TABLE c TO d");
+    pair.source.execute(
+        "USE files; INSERT INTO a VALUES (1, 1), (2, 2); INSERT INTO b VALUES (1), (2); DELETE \
+     FROM a WHERE id = 1; INSERT INTO c VALUES (1); RENAME TABLE c TO d",
+    );
     let (schema, log) = (folder.path().join("dump.sql"), pair.source.binlogs().pop().unwrap());
     std::fs::write(&schema, dump).unwrap();
     let [schema, log] = [&schema, &log].map(|path| path.to_str().unwrap());
@@ -365,7 +370,8 @@ fn cascades_during_a_snapshot() {
     pair.source.execute(
         "CREATE DATABASE s; USE s; CREATE TABLE z (id INT PRIMARY KEY) SELECT seq AS id FROM seq_1_to_300;
         CREATE TABLE a (id INT PRIMARY KEY, z INT REFERENCES z (id) ON DELETE CASCADE ON UPDATE CASCADE);
-        CREATE TABLE b (z INT, n INT, PRIMARY KEY (z, n), FOREIGN KEY (z) REFERENCES z (id) ON DELETE CASCADE ON UPDATE CASCADE);
+        CREATE TABLE b (z INT, n INT, PRIMARY KEY (z, n),
+            FOREIGN KEY (z) REFERENCES z (id) ON DELETE CASCADE ON UPDATE CASCADE);
         CREATE TABLE c (id INT PRIMARY KEY, a INT REFERENCES a (id) ON DELETE SET NULL);
         INSERT INTO a SELECT id, id FROM z; INSERT INTO b SELECT id, 1 FROM z; INSERT INTO c SELECT id, id FROM z",
     );
@@ -389,7 +395,10 @@ fn guards() {
     };
     let (source, target) = (&pair.source, &pair.target);
 
-    source.execute("CREATE DATABASE a; CREATE TABLE a.t (id VARCHAR(5) COLLATE utf8mb4_bin PRIMARY KEY, v TEXT, secret INT, twice INT AS (secret * 2))");
+    source.execute(
+        "CREATE DATABASE a; CREATE TABLE a.t (id VARCHAR(5) COLLATE utf8mb4_bin PRIMARY KEY, v TEXT, \
+     secret INT, twice INT AS (secret * 2))",
+    );
     source.execute("INSERT INTO a.t (id, v, secret) SELECT seq, REPEAT('x', 999), seq FROM a.seq_1_to_500");
     target.execute(
         "CREATE DATABASE a; CREATE TABLE a.t (id VARCHAR(5) COLLATE utf8mb4_general_ci, v TEXT, twice INT, own INT)",
@@ -435,7 +444,10 @@ fn guards() {
     source.execute("USE c; CREATE TABLE ghost LIKE t; INSERT INTO ghost VALUES (5); RENAME TABLE t TO old, ghost TO t");
     pair.refuses("c", &["--tables=t"], "c.ghost, which is not captured");
 
-    target.execute("CREATE USER copier@localhost IDENTIFIED BY 'sesame'; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX ON *.* TO copier@localhost");
+    target.execute(
+        "CREATE USER copier@localhost IDENTIFIED BY 'sesame'; GRANT SELECT, INSERT, UPDATE, DELETE, \
+     CREATE, ALTER, DROP, INDEX ON *.* TO copier@localhost",
+    );
     source.execute("CREATE USER reader@localhost IDENTIFIED BY 'sesame'; GRANT ALL ON *.* TO reader@localhost");
     let (from, to) = (source.url().replace("root", "reader"), target.url().replace("root", "copier"));
     let run = |more: &[&str]| {

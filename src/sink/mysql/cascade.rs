@@ -78,7 +78,8 @@ impl Cascade<'_> {
         let Selection { source, copy, condition } = *rows;
         if level > MOST_LEVELS {
             return Err(Error::Refused(format!(
-                "a cascade into {} goes deeper than the source allows, so the copy differs from it; copy the table afresh",
+                "a cascade into {} goes deeper than the source allows, so the copy differs from it; copy the \
+                 table afresh",
                 copy.name
             )));
         }

@@ -83,8 +83,8 @@ impl Dialects {
         Column { data_type, encoding, ..column }
     }
 
-    /// Spells out the collation, since servers differ in their defaults. For one that the target lacks it takes a binary
-    /// one, under which no two keys become one.
+    /// Spells out the collation, since servers differ in their defaults. For one that the target lacks it takes a
+    /// binary one, under which no two keys become one.
     fn encoding(&self, source: &Encoding) -> Encoding {
         let Some(charset) = source.charset else { return Encoding::default() };
         let default = (charset == Charset::UTF8MB4).then(|| match self.source {

@@ -13,11 +13,13 @@ pub(super) enum Error {
     #[error("cannot write to {subject} on the target: {cause}")]
     Write { subject: String, cause: server::Error },
     #[error(
-        "a row for {0} on the target clashes with another that the source tells apart from it; give the copy's keys the \
+        "a row for {0} on the target clashes with another that the source tells apart from it; give the copy's \
+         keys the \
          source's collations, and drop any unique key that the source lacks"
     )]
     Clash(String),
-    #[error("a row for {subject} is too large for the target; fix: SET GLOBAL max_allowed_packet = {}", bytes.next_power_of_two())]
+    #[error("a row for {subject} is too large for the target; fix: SET GLOBAL max_allowed_packet = \
+     {}", bytes.next_power_of_two())]
     TooLarge { subject: String, bytes: usize },
     #[error(
         "cannot create {table} on the target: {cause}; create it there yourself, or leave it out with --exclude-tables"

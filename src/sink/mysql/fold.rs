@@ -1,8 +1,8 @@
 //! Many changes to one table, reduced to their net effect: rows to delete, and then rows to write.
 //!
-//! A row whose key or unique values change is deleted and written anew. So once the deletes are done, the table holds no
-//! value that another row is about to take, and the rows can be written in any order. Keys are told apart by their bytes,
-//! which is finer than any collation.
+//! A row whose key or unique values change is deleted and written anew. So once the deletes are done, the table holds
+//! no value that another row is about to take, and the rows can be written in any order. Keys are told apart by their
+//! bytes, which is finer than any collation.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -61,7 +61,8 @@ impl Shape {
                 && !(ours.is_utf8() && theirs.is_utf8())
             {
                 return Err(Error::Refused(format!(
-                    "rows of {} on the target are found by `{}`, which is in {} there; change it to {}, as on the source",
+                    "rows of {} on the target are found by `{}`, which is in {} there; change it to {}, as on \
+                     the source",
                     copy.name,
                     names[index],
                     theirs.name(),
@@ -108,8 +109,8 @@ impl Shape {
     }
 }
 
-/// Overwrites the row that has the same key. If the clash is with another row, whose `guarded` key columns differ, a sum
-/// overflows: SQL has no other way to fail there, and overwriting would lose that row.
+/// Overwrites the row that has the same key. If the clash is with another row, whose `guarded` key columns differ, a
+/// sum overflows: SQL has no other way to fail there, and overwriting would lose that row.
 fn on_duplicate(columns: &[String], guarded: &[String]) -> String {
     let differs = |name| format!("CAST({name} AS BINARY) <> CAST(VALUES({name}) AS BINARY)");
     let guard = guarded.first().map(|first| {

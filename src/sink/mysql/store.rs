@@ -73,7 +73,8 @@ impl Store {
         match rows.one()?.optional::<u8>(0)? {
             Some(1) => Ok(()),
             _ => Err(Error::Refused(format!(
-                "the stream named {} is in use by connection {} of the target; stop the other process, wait for the DDL \
+                "the stream named {} is in use by connection {} of the target; stop the other process, wait for \
+                 the DDL \
                  that it left running, or give this stream a name of its own with --to-name",
                 self.name,
                 rows.one()?.optional::<u64>(1)?.unwrap_or(0),
