@@ -25,7 +25,7 @@ pub struct Query<'a> {
 /// The settings that decide what a statement's text means. One that was not logged is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Session {
+pub struct Session<'a> {
     /// The bits of `sql_mode`.
     pub sql_mode: Option<u64>,
     /// A collation id of `character_set_client`.
@@ -38,6 +38,10 @@ pub struct Session {
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// Whether the statement has a DDL transaction id, as one that changed the server's dictionary does.
     pub has_ddl_xid: bool,
+    /// `time_zone`, which is logged if the statement used it.
+    pub time_zone: Option<&'a [u8]>,
+    /// The fraction of the time at which the statement began, if it used that.
+    pub microseconds: u32,
 }
 
 impl<'a> Query<'a> {
@@ -69,15 +73,15 @@ impl<'a> Query<'a> {
     }
 
     /// The settings. They have no lengths, so reading stops at an unknown one, as the server's own does.
-    pub fn session(&self, server: ServerVersion) -> Session {
+    pub fn session(&self, server: ServerVersion) -> Session<'a> {
         let (mut session, mut status) = (Session::default(), Body(self.status));
         while session.read_setting(&mut status, server).is_ok() {}
         session
     }
 }
 
-impl Session {
-    fn read_setting(&mut self, status: &mut Body<'_>, server: ServerVersion) -> Result<(), Error> {
+impl<'a> Session<'a> {
+    fn read_setting(&mut self, status: &mut Body<'a>, server: ServerVersion) -> Result<(), Error> {
         /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
         const EXPLICIT_DEFAULTS: u32 = 1 << 24;
         const TOO_MANY_DATABASES: u8 = 254;
@@ -95,7 +99,8 @@ impl Session {
                 self.connection_collation = Some(status.u16()?);
                 self.server_collation = Some(status.u16()?);
             }
-            5 | 6 => _ = status.counted(1)?,
+            5 => self.time_zone = Some(status.counted(1)?),
+            6 => _ = status.counted(1)?,
             7 | 8 | 18 => _ = status.take(2)?,
             9 => _ = status.take(8)?,
             17 | 129 => self.has_ddl_xid = status.u64().is_ok(),
@@ -104,7 +109,7 @@ impl Session {
                 TOO_MANY_DATABASES => {}
                 count => (0..count).try_for_each(|_| status.terminated().map(drop))?,
             },
-            13 | 128 => _ = status.take(3)?,
+            13 | 128 => self.microseconds = status.take(3)?.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)),
             16 => self.explicit_defaults_for_timestamp = Some(status.u8()? != 0),
             19 | 20 => _ = status.take(1)?,
             _ => return Err(Error::Malformed("status variable")),

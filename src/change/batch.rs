@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Cause, Checkpoint, Error, OpSet, Position, Table};
-use crate::binlog::{Encoding, Gtid, Rows, RowsKind};
+use crate::binlog::{Encoding, Gtid, Rows, RowsKind, ServerVersion};
 use crate::schema::{self, TableName};
 
 /// The weight at which a batch ends with its transaction. At twice this, it ends in the middle of one.
@@ -145,6 +145,13 @@ pub struct Statement {
     pub unlogged_rows: bool,
     /// The tables that it touches, captured or not. A rename lists the old name, then the new one.
     pub tables: Vec<Redefinition>,
+    pub(crate) outline: schema::Outline,
+    /// The server that logged it.
+    pub(crate) server: ServerVersion,
+    /// The session's `time_zone`, if the statement used it.
+    pub(crate) time_zone: Option<String>,
+    /// The fraction of the time at which it began.
+    pub(crate) microseconds: u32,
 }
 
 /// What a statement did to one table. A definition is `None` where the table does not exist or is unknown.
@@ -259,6 +266,8 @@ impl Entry {
         if let Body::Rows(stored) = &mut copy.body {
             (stored.kind, stored.encoding, stored.bytes) =
                 (rows.kind, rows.encoding, [rows.present, rows.data].concat().into());
+            // Half of an update is no delete, and did not cascade as one.
+            stored.foreign_keys.checked &= op == self.op;
         }
         copy
     }

@@ -31,6 +31,8 @@ pub struct Table {
     pub referrers: Vec<Referrer>,
     /// Whether the filter leaves out any of its columns.
     pub has_filtered_columns: bool,
+    /// The foreign keys through which a change to it can cascade, at every level.
+    pub(crate) references_below: Vec<schema::Reference>,
     pub(crate) plan: RowPlan,
     /// Every logged column, with its index in the definition.
     logged: Vec<(binlog::Column, Option<usize>)>,
@@ -160,6 +162,7 @@ impl Table {
             key: key.unwrap_or_default(),
             columns,
             definition,
+            references_below: Vec::new(),
             server,
             referrers: Vec::new(),
             has_filtered_columns,

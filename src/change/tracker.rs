@@ -170,11 +170,13 @@ impl Tracker {
             _ => None,
         };
         let referrers = super::Referrer::all(&self.catalog, &TableName::new(database, table), &options.filter);
+        let references_below = self.catalog.references_below(vec![TableName::new(database, table)]);
         let mut table = match Table::new(map, known, server, &options.filter) {
             Ok(table) => table,
             Err(error) => return undecodable(format!("{error}; give it with --schema")),
         };
         table.referrers = referrers;
+        table.references_below = references_below;
         let unknowns = table.unknowns().join(", ");
         if !unknowns.is_empty() && self.reported.insert(name.clone()) {
             let remedy = match table.definition {
@@ -243,11 +245,16 @@ impl Tracker {
             Some(Redefinition { captured: filter.has_table(&name.database, &name.table), name, before, after })
         };
         let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
+        let session = query.session(logged.server);
         let statement = Statement {
             database: first.database,
             table: first.table,
             default_database: database.to_string(),
             sql_mode: logged.sql_mode,
+            server: logged.server,
+            time_zone: session.time_zone.map(|zone| String::from_utf8_lossy(zone).into()),
+            microseconds: session.microseconds,
+            outline: before.outline(&logged),
             tables: targets.into_iter().filter_map(redefinition).collect(),
             sql,
             understood,

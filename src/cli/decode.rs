@@ -94,7 +94,13 @@ impl Decode {
     }
 
     /// Returns how many changes the source gave, and what `--where` made of them.
-    fn print(&self, (pipeline, (mut format, mut sink)): (Pipeline, Output), source: &mut dyn Source, total: Option<u64>, read: &AtomicU64) -> Result<Printed, Failure> {
+    fn print(
+        &self,
+        (pipeline, (mut format, mut sink)): (Pipeline, Output),
+        source: &mut dyn Source,
+        total: Option<u64>,
+        read: &AtomicU64,
+    ) -> Result<Printed, Failure> {
         let mut run = |format: &mut dyn Format| {
             let run = || pipeline.run(source, format, &mut *sink);
             terminal::with_byte_progress(total, read, self.output.is_stdout(), run)

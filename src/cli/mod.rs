@@ -13,6 +13,7 @@ mod schema;
 mod selection;
 mod stats;
 mod stream;
+mod target;
 mod terminal;
 mod window;
 

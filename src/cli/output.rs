@@ -14,7 +14,7 @@ use super::{Failure, usage};
 pub const STDOUT: &str = "standard output";
 
 pub type Output = (Box<dyn Format>, Box<dyn Sink>);
-type Opened = (Box<dyn Format>, Box<dyn Sink>, Option<Checkpoint>);
+pub type Opened = (Box<dyn Format>, Box<dyn Sink>, Option<Checkpoint>);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FormatName {
@@ -34,7 +34,7 @@ pub struct OutputArgs {
     /// How to write changes
     #[arg(long, default_value = "json", ignore_case = true)]
     pub format: FormatName,
-    /// Where to write them: `-` or a file
+    /// Where to write them: `-`, a file, or mysql://user[:password]@host[:port]
     #[arg(long, value_name = "DESTINATION", default_value = "-")]
     pub to: String,
     /// With `--format undo`, warn of what cannot be reversed and print the rest
@@ -49,6 +49,8 @@ pub struct OutputArgs {
     /// How to spell BIGINT UNSIGNED
     #[arg(long, value_name = "MODE", default_value = "exact", ignore_case = true)]
     pub bigint_unsigned: BigintUnsignedMode,
+    #[command(flatten)]
+    pub target: super::target::TargetArgs,
 }
 
 impl OutputArgs {
@@ -62,7 +64,10 @@ impl OutputArgs {
     }
 
     /// The format and the sink, and the checkpoint that the sink has stored, if any.
-    pub fn open_for_stream(&self, state: Option<&Path>, _source: &StreamOptions) -> Result<Opened, Failure> {
+    pub fn open_for_stream(&self, state: Option<&Path>, source: &mut StreamOptions) -> Result<Opened, Failure> {
+        if let Some(opened) = self.target.open(&self.to, Some(&source.connect), &mut source.changes.filter)? {
+            return Ok(opened);
+        }
         let formatter = self.format()?;
         let Some(state) = state.map(StateDir::open).transpose()? else {
             return Ok((formatter, self.sink()?, None));
@@ -77,6 +82,9 @@ impl OutputArgs {
 
     /// The format and the sink for a run with `options`, which an undo makes stricter.
     pub fn open_for_decode(&self, options: &mut Options, rows_filtered: bool) -> Result<Output, Failure> {
+        if let Some((format, sink, _)) = self.target.open(&self.to, None, &mut options.filter)? {
+            return Ok((format, sink));
+        }
         if self.format != FormatName::Undo {
             return Ok((self.format()?, self.sink()?));
         }

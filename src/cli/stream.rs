@@ -58,11 +58,11 @@ pub struct StreamCommand {
 
 impl StreamCommand {
     pub fn run(self) -> Result<(), Failure> {
-        let options = self.options()?;
+        let mut options = self.options()?;
         let pipeline = Pipeline { on_bad_event: options.changes.on_bad_event, ..Pipeline::default() };
         let metrics = self.metrics.as_deref().map(monitor::listen).transpose()?;
         check::at_start(&options)?;
-        let (mut format, mut sink, saved) = self.output.open_for_stream(self.state.as_deref(), &options)?;
+        let (mut format, mut sink, saved) = self.output.open_for_stream(self.state.as_deref(), &mut options)?;
         let stop = options.stop.clone();
         let mut stream = Stream::open(options, saved)?;
         stop_on_signals(stop)?;

@@ -3,14 +3,14 @@
 mod json;
 mod matching;
 mod modes;
-mod text;
 pub(crate) mod sql;
+mod text;
 
 pub use json::Json;
 pub use matching::{Condition, Matching, ParseConditionError, Searched};
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
-pub use text::{Text, local_time, printable};
 pub use sql::{Sql, Undo};
+pub use text::{Text, local_time, printable};
 
 use crate::change::{Change, Entry, Error};
 

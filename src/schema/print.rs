@@ -109,7 +109,7 @@ fn word(name: &str) -> String {
 }
 
 impl Encoding {
-    fn sql(&self) -> String {
+    pub(crate) fn sql(&self) -> String {
         let Some(charset) = self.charset else { return mark(true, "UNKNOWN CHARSET") };
         let collation = self.collation.as_ref().map(|name| format!(" COLLATE {}", word(name)));
         format!(" CHARACTER SET {}{}", charset.name(), collation.unwrap_or_default())
@@ -219,7 +219,7 @@ impl fmt::Display for DataType {
 }
 
 impl Key {
-    fn sql(&self) -> String {
+    pub(crate) fn sql(&self) -> String {
         let kind = match self.kind {
             KeyKind::Primary => "PRIMARY ",
             KeyKind::Unique => "UNIQUE ",

@@ -1,6 +1,7 @@
 //! Where formatted changes go.
 
 mod checkpointed;
+mod mysql;
 mod reversed;
 mod state;
 mod writer;
@@ -9,6 +10,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use checkpointed::Checkpointed;
+pub use mysql::{Frames, MySql, MySqlOptions, Rename};
 pub use reversed::Reversed;
 pub use state::StateDir;
 pub use writer::Writer;

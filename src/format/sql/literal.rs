@@ -147,7 +147,7 @@ impl Literals {
             Value::Json(document) => {
                 self.bytes.clear();
                 match document.write_for_parsing(&mut self.bytes)? {
-                    None => push_utf8(out, &self.bytes),
+                    None => super::printed::push_printed(out, &self.bytes),
                     Some(root) => push_document(out, root, &mut self.bytes)?,
                 }
             }

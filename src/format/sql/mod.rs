@@ -4,6 +4,7 @@ mod cascade;
 mod ddl;
 mod document;
 pub(crate) mod literal;
+mod printed;
 mod redo;
 mod script;
 mod statement;

@@ -46,16 +46,20 @@ impl Connection {
             .collect())
     }
 
-    /// The tables that the account can see and for which `wanted(database, table)` holds, in order of name. Views,
-    /// sequences and tables dropped meanwhile are left out.
-    pub fn table_definitions(&mut self, wanted: impl Fn(&str, &str) -> bool) -> Result<Vec<TableDefinition>, Error> {
+    /// Each table that the account can see, with its database. Views and sequences are left out.
+    pub(crate) fn table_names(&mut self) -> Result<Vec<(String, String)>, Error> {
         let listed = self.query(
             "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES \
              WHERE TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema') \
              AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')",
         )?;
-        let mut names: Vec<(String, String)> =
-            listed.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_, Error>>()?;
+        listed.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
+    }
+
+    /// The tables that the account can see and for which `wanted(database, table)` holds, in order of name. Views,
+    /// sequences and tables dropped meanwhile are left out.
+    pub fn table_definitions(&mut self, wanted: impl Fn(&str, &str) -> bool) -> Result<Vec<TableDefinition>, Error> {
+        let mut names = self.table_names()?;
         names.retain(|(database, table)| wanted(database, table));
         names.sort();
         let show = |(database, table): &(String, String)| {
