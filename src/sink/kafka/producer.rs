@@ -1,0 +1,182 @@
+//! Sending records in transactions, to topics that are created as needed.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+
+use super::client::Context;
+use crate::format::Record;
+use crate::sink::Error;
+
+const DEFAULTS: [(&str, &str); 6] = [
+    // The most that a default broker allows. One source transaction must fit in it.
+    ("transaction.timeout.ms", "900000"),
+    // Puts a key where Java's producer does, and all records without one in a single partition, in order.
+    ("partitioner", "murmur2"),
+    ("compression.type", "lz4"),
+    // The most that a default broker reads at once. What a topic takes, after compression, is the broker's to say.
+    ("message.max.bytes", "104857600"),
+    ("queue.buffering.max.kbytes", "131072"),
+    ("linger.ms", "10"),
+];
+/// As a number of partitions or replicas.
+const BROKER_DEFAULT: i32 = -1;
+const POLL: Duration = Duration::from_millis(1);
+
+pub(super) struct Producer {
+    context: Context,
+    client: BaseProducer<Context>,
+    admin: AdminClient<Context>,
+    topics: HashSet<String>,
+    in_transaction: bool,
+}
+
+impl Producer {
+    /// Connects, without disturbing whoever has the transactional `id`.
+    pub fn connect(context: &Context, id: &str) -> Result<Self, Error> {
+        let fixed = [("transactional.id", id), ("delivery.report.only.error", "true")];
+        let client: BaseProducer<_> = context.client(&DEFAULTS, &fixed)?;
+        let metadata = client.client().fetch_metadata(None, context.patience());
+        client.poll(POLL);
+        let metadata = metadata.map_err(|error| context.explain("cannot reach a broker", error))?;
+        let topics = metadata.topics().iter().map(|topic| topic.name().into()).collect();
+        Ok(Self { context: context.clone(), client, admin: context.client(&[], &[])?, topics, in_transaction: false })
+    }
+
+    /// Settles what the id's last owner left open, and shuts that owner out.
+    pub fn fence(&self) -> Result<(), Error> {
+        // A broker makes its topic for transactions on first use.
+        self.client.init_transactions(2 * self.context.patience()).map_err(|error| {
+            let what =
+                "cannot start transactions, which need as many brokers as transaction.state.log.replication.factor";
+            let is_timeout = matches!(&error, KafkaError::Transaction(error) if error.is_retriable());
+            self.context.explain(if is_timeout { what } else { "cannot start transactions" }, error)
+        })
+    }
+
+    pub fn has_topic(&self, name: &str) -> bool {
+        self.topics.contains(name)
+    }
+
+    pub fn create(&mut self, topics: &[NewTopic<'_>]) -> Result<(), Error> {
+        let options = AdminOptions::new().operation_timeout(Some(self.context.patience()));
+        let outcomes = loop {
+            match futures_executor::block_on(self.admin.create_topics(topics, &options)) {
+                Err(KafkaError::AdminOp(code @ (Code::OperationTimedOut | Code::BrokerTransportFailure))) => {
+                    log::warn!("{}", self.context.failure(format!("cannot create topics: {code}; trying again")));
+                    self.client.poll(Duration::from_secs(1));
+                }
+                outcomes => break outcomes.map_err(|error| self.context.explain("cannot create topics", error))?,
+            }
+        };
+        for outcome in outcomes {
+            match outcome {
+                // An account that may not create topics hears so even of one that someone has made for it since.
+                Ok(topic) | Err((topic, Code::TopicAlreadyExists | Code::TopicAuthorizationFailed)) => {
+                    self.topics.insert(topic);
+                }
+                Err((topic, code)) => {
+                    return Err(self.context.explain(format!("cannot create {topic}"), KafkaError::AdminOp(code)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what a format wrote in [`Layout::Frames`](crate::format::Layout::Frames).
+    pub fn send_frames(&mut self, frames: &[u8]) -> Result<(), Error> {
+        let mut last_topic = "";
+        for record in Record::all(frames) {
+            let record =
+                record.ok_or_else(|| self.context.failure("the format must write records as Layout::Frames"))?;
+            if record.topic != last_topic && !self.has_topic(record.topic) {
+                self.create_missing(frames)?;
+            }
+            last_topic = record.topic;
+            self.send(record, None)?;
+        }
+        self.poll(Duration::ZERO)
+    }
+
+    fn create_missing(&mut self, frames: &[u8]) -> Result<(), Error> {
+        let names = Record::all(frames).flatten().map(|record| record.topic);
+        let missing: HashSet<_> = names.filter(|name| !self.has_topic(name)).collect();
+        let ddl_topic = self.context.options().prefix.as_str();
+        // DDL only makes sense in order.
+        let topics =
+            missing.into_iter().map(|name| new_topic(name, if name == ddl_topic { 1 } else { BROKER_DEFAULT }));
+        self.create(&topics.collect::<Vec<_>>())
+    }
+
+    /// Adds a record to the open transaction, or to a new one.
+    pub fn send(&mut self, record: Record<'_>, partition: Option<i32>) -> Result<(), Error> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            self.client
+                .begin_transaction()
+                .map_err(|error| self.context.explain("cannot begin a transaction", error))?;
+        }
+        let Record { topic, key, header, value } = record;
+        let headers = header.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
+        let mut message = BaseRecord { partition, key, payload: value, headers, ..BaseRecord::to(topic) };
+        let mut was_drained = false;
+        loop {
+            match self.client.send(message) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) if !was_drained => {
+                    self.poll(POLL)?;
+                    (message, was_drained) = (unsent, self.client.in_flight_count() == 0);
+                }
+                Err((error, _)) => {
+                    self.poll(POLL)?;
+                    // Only the calls on transactions tell why one has failed.
+                    let error = match error.rdkafka_error_code() {
+                        Some(Code::State | Code::Fatal) => self.client.begin_transaction().err().unwrap_or(error),
+                        _ => error,
+                    };
+                    return Err(self.context.refusal(topic, value.map_or(0, <[u8]>::len), error));
+                }
+            }
+        }
+    }
+
+    pub fn poll(&self, duration: Duration) -> Result<(), Error> {
+        self.client.poll(duration);
+        self.context.check_deliveries()
+    }
+
+    /// Waits for as long as the brokers are away, up to the transaction's timeout.
+    pub fn commit(&mut self) -> Result<(), Error> {
+        // The client's own wait for this takes at least a tenth of a second.
+        while self.client.flush(Duration::ZERO).is_err() {
+            self.poll(POLL)?;
+        }
+        while self.in_transaction {
+            self.poll(Duration::ZERO)?;
+            match self.client.commit_transaction(Duration::from_secs(5)) {
+                Ok(()) => self.in_transaction = false,
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => {}
+                Err(error) => return Err(self.context.explain("cannot commit", error)),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn new_topic(name: &str, partitions: i32) -> NewTopic<'_> {
+    NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT))
+}
+
+impl Drop for Producer {
+    /// An open transaction holds consumers up until it times out. If this fails, the next run aborts it.
+    fn drop(&mut self) {
+        if self.in_transaction {
+            self.client.purge(PurgeConfig::default().queue());
+            _ = self.client.flush(Duration::from_secs(5));
+            _ = self.client.abort_transaction(Duration::from_secs(5));
+        }
+    }
+}
