@@ -1,0 +1,110 @@
+//! A real Kafka broker, and a consumer that sees only what was committed.
+
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::Headers;
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::{Value, json};
+
+use super::live::wait_until;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka");
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A broker on loopback that is deleted on drop.
+pub struct Broker {
+    port: u16,
+}
+
+impl Broker {
+    /// Starts a broker with these `KEY=VALUE` properties, installing it on first use.
+    pub fn start(properties: &[&str]) -> Self {
+        let address = script(&[&["start", "any"], properties].concat());
+        Self { port: address.rsplit(':').next().unwrap().parse().unwrap() }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn url(&self) -> String {
+        format!("kafka://{}", self.address())
+    }
+
+    /// Kills the broker with SIGKILL, and starts it again on the same data.
+    pub fn crash_and_restart(&self) {
+        script(&["restart", &self.port.to_string()]);
+    }
+
+    fn consumer(&self, isolation: &str) -> BaseConsumer {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.address()).set("group.id", "test").set("enable.auto.commit", "false");
+        config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").set("isolation.level", isolation);
+        config.create().unwrap()
+    }
+
+    /// The topics whose names start with `prefix`, sorted.
+    pub fn topics(&self, prefix: &str) -> Vec<String> {
+        let metadata = self.consumer("read_committed").fetch_metadata(None, PATIENCE).unwrap();
+        let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
+        names.retain(|name| name.starts_with(prefix));
+        names.sort();
+        names
+    }
+
+    /// How many offsets a topic has used, whether or not they were committed.
+    pub fn sent(&self, topic: &str) -> i64 {
+        let consumer = self.consumer("read_uncommitted");
+        let ends = partitions(&consumer, topic).map(|number| consumer.fetch_watermarks(topic, number, PATIENCE));
+        ends.map(|offsets| offsets.map_or(0, |(_, end)| end)).sum()
+    }
+
+    /// Each partition's committed records, as `--records` prints them. It waits for open transactions to end.
+    pub fn read(&self, topic: &str) -> Vec<Vec<Value>> {
+        let parse = |bytes: Option<&[u8]>| bytes.map_or(Value::Null, |bytes| serde_json::from_slice(bytes).unwrap());
+        let (consumer, dirty) = (self.consumer("read_committed"), self.consumer("read_uncommitted"));
+        let read_partition = |number| {
+            let (mut assignment, mut records) = (TopicPartitionList::new(), Vec::new());
+            assignment.add_partition_offset(topic, number, Offset::Beginning).unwrap();
+            let end = |consumer: &BaseConsumer| consumer.fetch_watermarks(topic, number, PATIENCE).unwrap().1;
+            wait_until(|| format!("the open transaction on {topic}"), || end(&consumer) == end(&dirty));
+            consumer.assign(&assignment).unwrap();
+            loop {
+                let message = match consumer.poll(PATIENCE).expect("the broker answers") {
+                    Err(KafkaError::PartitionEOF(_)) => return records,
+                    message => message.unwrap(),
+                };
+                let mut record =
+                    json!({"topic": topic, "key": parse(message.key()), "value": parse(message.payload())});
+                for header in message.headers().iter().flat_map(|headers| headers.iter()) {
+                    record["headers"][header.key] = parse(header.value);
+                }
+                records.push(record);
+            }
+        };
+        partitions(&consumer, topic).map(read_partition).collect()
+    }
+}
+
+fn partitions(consumer: &BaseConsumer, topic: &str) -> std::ops::Range<i32> {
+    0..consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len() as i32
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        _ = Command::new(SCRIPT).args(["stop", &self.port.to_string()]).status();
+    }
+}
+
+fn script(args: &[&str]) -> String {
+    let output = Command::new(SCRIPT).args(args).output().expect("scripts/kafka runs");
+    assert!(output.status.success(), "scripts/kafka {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+}
