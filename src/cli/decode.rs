@@ -44,7 +44,7 @@ impl Decode {
             decoder.set_history(FileHistory::new(&server, &decoder.options().filter, &inputs)?);
         }
         let mut files = Files::new(inputs, decoder);
-        let (mut format, mut sink, read) = (self.output.format(), self.output.sink()?, files.bytes_read());
+        let (mut format, mut sink, read) = (self.output.format()?, self.output.sink()?, files.bytes_read());
         let run = || pipeline.run(&mut files, &mut *format, &mut *sink);
         Ok(terminal::with_byte_progress(total, &read, self.output.is_stdout(), run)?)
     }

@@ -2,7 +2,9 @@
 
 mod check;
 mod connect;
+mod debezium;
 mod decode;
+mod kafka;
 mod monitor;
 mod option_file;
 mod output;

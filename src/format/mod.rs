@@ -1,10 +1,14 @@
 //! Changes to bytes.
 
+mod debezium;
 mod json;
 mod modes;
+mod record;
 
+pub use debezium::{Debezium, TimePrecision};
 pub use json::Json;
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+pub use record::{Layout, Record, Records, TopicPrefix, TopicPrefixError};
 
 use crate::change::{Change, Entry, Error};
 

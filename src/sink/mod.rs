@@ -1,6 +1,8 @@
 //! Where formatted changes go.
 
 mod checkpointed;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod state;
 mod writer;
 
@@ -8,6 +10,8 @@ use std::io;
 use std::sync::Arc;
 
 pub use checkpointed::Checkpointed;
+#[cfg(feature = "kafka")]
+pub use kafka::{Kafka, KafkaOptions};
 pub use state::StateDir;
 pub use writer::Writer;
 

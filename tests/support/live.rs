@@ -57,11 +57,7 @@ impl Job {
     }
 
     pub fn start(&self, url: &str, flags: &[&str]) -> Running {
-        let stderr = tempfile::NamedTempFile::new().unwrap();
-        Running {
-            child: self.command(url, flags).stderr(File::create(stderr.path()).unwrap()).spawn().unwrap(),
-            stderr,
-        }
+        Running::start(&mut self.command(url, flags))
     }
 
     /// The whole lines written so far.
@@ -92,6 +88,11 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let stderr = tempfile::NamedTempFile::new().unwrap();
+        Self { child: command.stderr(File::create(stderr.path()).unwrap()).spawn().unwrap(), stderr }
+    }
+
     pub fn stderr(&self) -> String {
         fs::read_to_string(self.stderr.path()).unwrap()
     }

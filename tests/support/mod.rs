@@ -7,6 +7,8 @@
 pub mod case;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(all(feature = "cli", feature = "kafka"))]
+pub mod kafka;
 #[cfg(feature = "cli")]
 pub mod live;
 #[cfg(feature = "cli")]

@@ -9,7 +9,7 @@ use crate::change::{Change, Entry, Error, Op, Origin, Position};
 use crate::value::digits::push_unsigned;
 use crate::value::push_string;
 use crate::value::word::Append;
-use row::RowWriter;
+use row::{RowChange, RowWriter};
 use value::ValueWriter;
 
 /// Writes each change as a line of JSON with exact, readable values.
@@ -35,13 +35,24 @@ impl Default for Json {
 
 impl Format for Json {
     fn write(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
-        let entry = change.entry();
+        self.write_row(RowChange::of(change), out)
+    }
+
+    fn fork(&self) -> Option<Box<dyn Format>> {
+        Some(Box::new(Self::new(self.values.modes)))
+    }
+}
+
+impl Json {
+    #[inline(always)]
+    pub(crate) fn write_row(&mut self, change: RowChange<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
+        let entry = change.entry;
         let Some(table) = entry.table() else {
             self.write_statement(entry, out);
             return Ok(());
         };
         let (rows, names) = self.tables.get(table, || (RowWriter::new(table), names(entry)));
-        let written = match (change.before(), change.after()) {
+        let written = match (change.before, change.after) {
             (Some(before), Some(after)) => {
                 out.extend_from_slice(br#"{"op":"u","before":"#);
                 rows.write_update(&mut self.values, [before, after], br#","after":"#, out)
@@ -52,21 +63,15 @@ impl Format for Json {
             }
             (None, after) => {
                 let (read, create) = (br#"{"op":"r","before":null,"after":"#, br#"{"op":"c","before":null,"after":"#);
-                out.extend_from_slice(if change.op() == Op::Read { read } else { create });
+                out.extend_from_slice(if change.op == Op::Read { read } else { create });
                 after.map_or(Ok(()), |after| rows.write(&mut self.values, after, out))
             }
         };
         written.map_err(|(column, problem)| entry.error(Some(&table.columns[column].name), problem))?;
-        self.source.write(Some(table.id), names, &entry.origin, change.row(), out);
+        self.source.write(Some(table.id), names, &entry.origin, change.row, out);
         Ok(())
     }
 
-    fn fork(&self) -> Option<Box<dyn Format>> {
-        Some(Box::new(Self::new(self.values.modes)))
-    }
-}
-
-impl Json {
     fn write_statement(&mut self, entry: &Entry, out: &mut Vec<u8>) {
         out.extend_from_slice(br#"{"op":"#);
         push_string(out, entry.op.code());

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::binlog::ColumnType;
-use crate::change::{Row, Table};
+use crate::change::{Change, Entry, Op, Row, Table};
 use crate::value::word::{Append, WINDOW_LEN, Window};
 use crate::value::{Value, push_string};
 
@@ -20,6 +20,29 @@ pub trait Spelling {
     fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool;
 
     fn long(&mut self, key: &Key, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Self::Problem>;
+}
+
+/// A change to a row, or half of one.
+#[derive(Clone, Copy)]
+pub struct RowChange<'a> {
+    pub entry: &'a Entry,
+    pub op: Op,
+    pub row: u64,
+    pub before: Option<Row<'a>>,
+    pub after: Option<Row<'a>>,
+}
+
+impl<'a> RowChange<'a> {
+    #[inline(always)]
+    pub fn of(change: &'a Change<'_>) -> Self {
+        Self {
+            entry: change.entry(),
+            op: change.op(),
+            row: change.row(),
+            before: change.before(),
+            after: change.after(),
+        }
+    }
 }
 
 /// Writes one table's rows.
@@ -61,6 +84,22 @@ impl RowWriter {
     ) -> Result<(), (usize, S::Problem)> {
         let start = out.len();
         self.write_columns(spelling, row, 0..self.keys.len(), out)?;
+        close_object(out, start);
+        Ok(())
+    }
+
+    /// Appends the key's columns in the key's order, each from the first of `images` that has it.
+    pub fn write_key<S: Spelling>(
+        &mut self,
+        spelling: &mut S,
+        [first, second]: [Row<'_>; 2],
+        out: &mut Vec<u8>,
+    ) -> Result<(), (usize, S::Problem)> {
+        let start = out.len();
+        for &column in &first.table.key {
+            let row = if matches!(first.values[column], Value::Absent) { second } else { first };
+            self.write_columns(spelling, row, column..column + 1, out)?;
+        }
         close_object(out, start);
         Ok(())
     }
@@ -169,7 +208,7 @@ fn close_object(out: &mut Vec<u8>, start: usize) {
 
 /// Equality, except that zero and minus zero differ.
 #[inline(always)]
-fn is_same(old: &Value<'_>, new: &Value<'_>) -> bool {
+pub fn is_same(old: &Value<'_>, new: &Value<'_>) -> bool {
     match (old, new) {
         (Value::Int(old), Value::Int(new)) => old == new,
         (Value::UInt(old), Value::UInt(new)) => old == new,
