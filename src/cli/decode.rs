@@ -8,6 +8,8 @@ use rowtide::change::Options;
 use rowtide::format::{Condition, Format, Matching, Searched};
 use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
 
+use rowtide::source::server::ConnectOptions;
+
 use super::connect::ConnectArgs;
 use super::output::{FormatName, Output, OutputArgs};
 use super::range::RangeArgs;
@@ -53,7 +55,7 @@ impl Decode {
         window::check_positions(&options.range, &names)?;
         window::announce(&options.range);
         let (schema, mut history) = (self.selection.catalog()?, None);
-        let output = self.open_output(&mut options)?;
+        let output = self.open_output(&mut options, None)?;
         if let Some(url) = &self.schema_from {
             let server = self.connect.options(url).map_err(connect_failure)?;
             let mut filter = options.filter.clone();
@@ -81,15 +83,15 @@ impl Decode {
         let mut options = self.selection.options(self.range.range(file, file)?)?;
         window::announce(&options.range);
         let server = self.connect.options(url).map_err(connect_failure)?;
-        let output = self.open_output(&mut options)?;
+        let output = self.open_output(&mut options, Some(&server))?;
         let mut stream = window::open_server(server, options, self.selection.catalog()?)?;
         let (changes, searched) = self.print(output, &mut stream, None, &AtomicU64::default())?;
         Outcome { decoder: stream.decoder(), changes, searched, skipped_from: None }.explain();
         Ok(())
     }
 
-    fn open_output(&self, options: &mut Options) -> Result<(Pipeline, Output), Failure> {
-        let output = self.output.open_for_decode(options, !self.conditions.is_empty())?;
+    fn open_output(&self, options: &mut Options, source: Option<&ConnectOptions>) -> Result<(Pipeline, Output), Failure> {
+        let output = self.output.open_for_decode(options, !self.conditions.is_empty(), source)?;
         Ok((Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() }, output))
     }
 

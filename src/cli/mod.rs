@@ -3,8 +3,10 @@
 mod check;
 mod completions;
 mod connect;
+mod debezium;
 mod decode;
 mod events;
+mod kafka;
 mod monitor;
 mod option_file;
 mod output;

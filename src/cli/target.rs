@@ -31,7 +31,7 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
     (1..=64).contains(&text.chars().count()).then(|| text.into()).ok_or("give 1 to 64 characters")
 }
 
-fn is_url(destination: &str) -> bool {
+pub fn is_url(destination: &str) -> bool {
     let scheme = destination.trim().split_once(':').map_or("", |(scheme, _)| scheme);
     ["mysql", "mariadb"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
 }

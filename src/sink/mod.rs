@@ -3,6 +3,8 @@
 mod checkpointed;
 mod mysql;
 mod reversed;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod state;
 mod writer;
 
@@ -12,6 +14,8 @@ use std::sync::Arc;
 pub use checkpointed::Checkpointed;
 pub use mysql::{Frames, MySql, MySqlOptions, Rename};
 pub use reversed::Reversed;
+#[cfg(feature = "kafka")]
+pub use kafka::{Kafka, KafkaOptions};
 pub use state::StateDir;
 pub use writer::Writer;
 
