@@ -1,0 +1,152 @@
+//! `--config` and `--set`: Flink CDC's and Debezium's options, translated into our own flags.
+
+mod command_line;
+mod file;
+mod options;
+mod patterns;
+mod setting;
+mod sql;
+mod translate;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::FromArgMatches;
+use rowtide::change::{Filter, Patterns};
+use rowtide::source::server::{ConnectOptions, Password};
+
+use self::command_line::CommandLine;
+use self::setting::Setting;
+use self::translate::{Flags, Report, translate};
+use super::{Failure, connect_failure, usage};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Flink CDC and Debezium options")]
+pub struct ConfigArgs {
+    /// Take options from a Flink SQL script or pipeline, or from Debezium's properties or JSON. Flags outrank them
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Set one such option. An empty value removes it
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+/// Parses the command line together with the options that it points to. The server comes apart, if the options had a
+/// say in it, so that the password never passes through an argument.
+pub fn parse<P: clap::Parser>() -> Result<(P, Option<ConnectOptions>), Failure> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let mut program = P::command();
+    let matches = program.try_get_matches_from_mut(&arguments).unwrap_or_else(|error| error.exit());
+    let mut server = None;
+    if let Some((name, matches)) = matches.subcommand()
+        && let Some(command) = program.find_subcommand(name)
+        && let line = (CommandLine { command, matches })
+        && (line.has("config") || line.has("set"))
+    {
+        let mut flags = ConfigArgs::from_arg_matches(matches)?.flags(&line)?;
+        server = line.takes("url").then(|| take_server(&mut flags, line.value("url"))).transpose()?;
+        let values = flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)));
+        arguments.splice(2..2, values.filter_map(|(flag, value)| Some(line.argument(flag, value)?.into())));
+    }
+    Ok((P::parse_from(arguments), server))
+}
+
+impl ConfigArgs {
+    fn flags(&self, line: &CommandLine<'_>) -> Result<Flags, Failure> {
+        let setting = |text: &String| text.split_once('=').map(|(key, value)| Setting::new(key, value, None));
+        let set: Option<Vec<_>> = self.set.iter().map(setting).collect();
+        let set = set.ok_or_else(|| usage("--set takes KEY=VALUE, as in --set hostname=db.example"))?;
+        let sources = self.config.as_deref().map_or(Ok(vec![Vec::new()]), file::read).map_err(usage)?;
+
+        let (mut report, mut merged) = (Report::default(), None::<Flags>);
+        for source in &sources {
+            let flags = translate(&[&source[..], &set].concat(), line, &mut report);
+            match &mut merged {
+                None => merged = Some(flags),
+                Some(merged) => report.problems.extend(merge(merged, flags).err().map(|flag| {
+                    let place = source[0].place();
+                    format!("{place}: this table and the first differ in their {flag}; give each a stream of its own")
+                })),
+            }
+        }
+        if sources.iter().flatten().any(|setting| setting.name == "connector") && !line.has("columns") {
+            log::info!(
+                "a Flink table's column list is not read: rows have every column, unless --columns narrows them"
+            );
+        }
+        report.tell()?;
+        let mut flags = merged.unwrap_or_default();
+        leave_out_system_databases(&mut flags)?;
+        Ok(flags)
+    }
+}
+
+impl Report {
+    /// Fails if there are problems, after printing all of them so that one edit can mend the file.
+    fn tell(mut self) -> Result<(), Failure> {
+        let mut seen = BTreeSet::new();
+        self.problems.retain(|problem| seen.insert(problem.clone()));
+        if let Some((last, others)) = self.problems.split_last() {
+            others.iter().take(20).for_each(|problem| log::error!("{problem}"));
+            return Err(usage(last));
+        }
+        for (reason, keys) in self.unused {
+            log::info!("no effect here, as {reason}: {}", Vec::from_iter(keys).join(", "));
+        }
+        Ok(())
+    }
+}
+
+/// Makes one stream serve another of a script's tables, or names the flag that stands in the way.
+fn merge(merged: &mut Flags, other: Flags) -> Result<(), &'static str> {
+    for flag in BTreeSet::from_iter(merged.keys().chain(other.keys()).copied()) {
+        match (flag, merged.get_mut(flag), other.get(flag)) {
+            ("server-id", ..) => {}
+            ("databases" | "tables", Some(ours), Some(theirs)) => ours.extend_from_slice(theirs),
+            (_, Some(ours), Some(theirs)) if ours == theirs => {}
+            _ => return Err(flag),
+        }
+    }
+    Ok(())
+}
+
+/// Debezium leaves them out even where a pattern such as `.*` matches them, which for `--databases` asks for them.
+fn leave_out_system_databases(flags: &mut Flags) -> Result<(), Failure> {
+    let filter =
+        Filter { databases: Patterns::new(flags.get("databases").into_iter().flatten())?, ..Filter::default() };
+    for database in Filter::SYSTEM_DATABASES.into_iter().filter(|database| filter.has_database(database)) {
+        flags.entry("exclude-databases").or_default().push(database.into());
+    }
+    Ok(())
+}
+
+/// The server that the URL names, or else the options. As with an option file, what they say about one server or
+/// account is not used for another.
+fn take_server(flags: &mut Flags, url: Option<&str>) -> Result<ConnectOptions, Failure> {
+    let [host, port, user, password, ssl_mode] =
+        ["host", "port", "user", "password", "ssl-mode"].map(|part| flags.remove(part)?.pop());
+    let host = host.as_deref().map(|host| host.trim_matches(['[', ']']));
+    let mut server = match (url, host) {
+        (Some(url), _) => url.parse().map_err(connect_failure)?,
+        (None, Some(host)) => ConnectOptions::new(host, ""),
+        (None, None) => return Err(usage("no server is named: give a URL, or --set hostname=HOST")),
+    };
+    let is_same = |host: &str| {
+        host.eq_ignore_ascii_case(&server.host) || server.is_local() && ConnectOptions::new(host, "").is_local()
+    };
+    if !host.is_none_or(is_same) {
+        log::info!("the URL names another host than the options do, so their account and TLS settings are not used");
+        flags.retain(|flag, _| !flag.contains("public-key"));
+        return Ok(server);
+    }
+    server.port = server.port.or(port.map(|port| port.parse()).transpose()?);
+    server.ssl_mode = server.ssl_mode.or(ssl_mode.map(|mode| mode.parse()).transpose()?);
+    if server.user.is_empty() {
+        server.user = user.clone().unwrap_or_default();
+    }
+    if user.is_none_or(|user| user == server.user) {
+        server.password = server.password.or(password.map(Password::new));
+    }
+    Ok(server)
+}
