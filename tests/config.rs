@@ -57,6 +57,29 @@ fn each_option_does_what_its_flag_does() {
 }
 
 #[test]
+fn record_options_apply_to_debeziums_format_alone() {
+    let debezium = |flags: &str| {
+        let clock = regex::Regex::new(r#""ts_.s":\d+"#).unwrap();
+        let line = format!("decode testdata/types-8.4.binlog --format debezium --records --on-bad-event skip {flags}");
+        clock.replace_all(&rowtide(line.split_whitespace()).success().stdout, "").into_owned()
+    };
+    let plain = debezium("");
+    let converter = "value.converter=org.apache.kafka.connect.json.JsonConverter";
+    for (option, flags) in [
+        ("time.precision.mode=isostring", "--time-precision isostring"),
+        ("database.server.name=live", "--topic-prefix live"),
+        ("tombstones.on.delete=false", "--no-tombstones"),
+        ("provide.transaction.metadata=TRUE", "--transaction-records"),
+        (converter, "--schemas"),
+    ] {
+        let expected = debezium(flags);
+        assert!(expected != plain && debezium(&format!("--set {option}")) == expected, "{option}");
+        assert_eq!(decode(&format!("--set {option}")), decode(""), "{option}");
+    }
+    assert!(debezium(&format!("--set {converter} --set value.converter.schemas.enable=false")) == plain);
+}
+
+#[test]
 fn failure_handling_is_mapped() {
     let file = "testdata/statements-5.7.binlog";
     for (mode, action) in [("fail", "fail"), ("warn", "warn"), ("ignore", "skip")] {
@@ -72,7 +95,7 @@ fn every_kind_of_file_is_read_however_it_was_saved() {
     let files = [
         "# C:\\users\\me\n! create table\n\nTable.Include.List : shop\\\\.a,\\\n   shop\\\\.ord\\u0065rs\n\
          binary.handling.mode=base64\nbinary.handling.mode hex  \nmessage.key.columns=",
-        "{\n\t\"name\": \"shop\",\n\t\"config\": {\"table.include.list\": \"shop\\\\.orders\", \"database.port\": 3306,\n\
+        "{\n\t\"name\": \"\\ud83d\\ude00\", \"type\": \"source\",\n\t\"config\": {\"table.include.list\": \"shop\\\\.orders\", \"database.port\": 3306,\n\
          \t\t\"binary.handling.mode\":\"hex\", \"transforms\": null},\n\t\"tasks\": []\n}\n",
         "source:\n  type: mysql # ours\n  tables: shop.ord\\.*\n  debezium.binary.handling.mode: 'hex'\n\n\
          sink:\n  type: doris\n  password: \"\"\npipeline:\n  parallelism: 2\n",
@@ -142,6 +165,9 @@ fn mistakes_name_their_line_and_never_the_password() {
             "disagrees with `scan.startup.mode`",
         ),
         (table("'password' = 's3cret'").replace("mysql-cdc", "jdbc"), "has no table with 'connector' = 'mysql-cdc'"),
+        ("column.exclude.list=\"a.b.c\"".into(), "has quotes"),
+        ("{\"column.exclude.list\": [\"a\", \"b\"]}".into(), "takes one value"),
+        ("{\"our.own.thing\": 1}".into(), "`our.own.thing` is not"),
         ("snapshot.mode=recovery".into(), "takes one of: initial, initial_only"),
         ("database.user=me".into(), "no server is named"),
     ] {
@@ -169,7 +195,8 @@ fn what_would_change_the_data_or_weaken_security_is_refused() {
     for (option, line) in options.iter().zip(1..) {
         assert_refused(&run, &format!(":{line}: `{}` is ", option.split('=').next().unwrap()));
     }
-    let pipeline = "source:\n  type: mysql\ntransform:\n  - source-table: shop.orders\n    filter: id > 7\n";
+    let pipeline =
+        "source:\n  type: mysql\ntransform:\n  - source-table: shop.orders\n    filter: id > 7\n    description: ''\n";
     assert_refused(&with_file(&format!("decode {SHOP}"), pipeline), "add --set 'transform='");
     with_file(&format!("decode {SHOP} --set transform="), pipeline).success();
 }

@@ -41,7 +41,7 @@ impl CommandLine<'_> {
         let is_kafka = self.value("to").is_none_or(|to| to.to_lowercase().starts_with("kafka://"));
         match flag {
             "time-precision" | "schemas" | "transaction-records" if !is_debezium => {
-                Some("only --format debezium uses them")
+                Some("the format is not --format debezium")
             }
             "topic-prefix" | "no-tombstones" if !is_debezium && !is_kafka => {
                 Some("there are no topics without --to kafka://")

@@ -5,14 +5,16 @@ use std::io::Read;
 use std::path::Path;
 
 use java_properties::{LineContent, PropertiesIter};
-use regex::Regex;
+use regex::{Captures, Regex};
 use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::TScalarStyle;
 
 use super::setting::Setting;
 use super::sql;
 
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 32;
+const NOT_A_TREE: &str = "this is not valid JSON or YAML; check the quotes, commas and indentation";
 
 /// A key, its value and its line.
 pub type Pair = (String, String, usize);
@@ -36,7 +38,9 @@ pub fn read(path: &Path) -> Result<Vec<Vec<Setting>>, String> {
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let has = |pattern| Regex::new(pattern).expect("the patterns are fixed").is_match(&text);
-    let sources = if has(r"\A\s*\{|(?im)^source:\s*(#.*)?$") {
+    let sources = if has(r"\A\s*\{") {
+        tree(&without_surrogates(&text)).map(|pairs| vec![pairs])
+    } else if has(r"(?im)^\s*source:\s*(#.*)?$") {
         tree(&text).map(|pairs| vec![pairs])
     } else if has(r"(?im)^\s*create\s|^[^#!\n]*'connector'\s*=") {
         sql::sources(&text)
@@ -70,17 +74,17 @@ fn properties(text: &str) -> Result<Vec<Pair>, Malformed> {
     Ok(pairs)
 }
 
+enum Level {
+    List,
+    /// With the key whose value comes next.
+    Map(Option<String>),
+}
+
 /// A Flink CDC pipeline, or Kafka Connect's JSON, which is YAML too. Scalars stay text, so that `007` keeps its zeros.
 fn tree(text: &str) -> Result<Vec<Pair>, Malformed> {
-    enum Level {
-        List,
-        /// With the key whose value comes next.
-        Map(Option<String>),
-    }
     let (mut parser, mut levels, mut pairs) = (Parser::new_from_str(text), Vec::new(), Vec::new());
     loop {
-        let malformed = "this is not valid JSON or YAML; check the quotes, commas and indentation";
-        let (event, at) = parser.next_token().map_err(|error| (error.marker().line(), malformed))?;
+        let (event, at) = parser.next_token().map_err(|error| (error.marker().line(), NOT_A_TREE))?;
         let ends_value = matches!(event, Event::Scalar(..) | Event::MappingEnd | Event::SequenceEnd);
         match (event, levels.last_mut()) {
             (Event::StreamEnd, _) => return Ok(pairs),
@@ -93,22 +97,10 @@ fn tree(text: &str) -> Result<Vec<Pair>, Malformed> {
                 continue;
             }
             (Event::Scalar(value, style, ..), _) => {
-                let keys =
-                    levels.iter().filter_map(|level| if let Level::Map(key) = level { key.as_deref() } else { None });
-                let keys: Vec<_> = keys.collect();
-                let is_null = style == yaml_rust2::scanner::TScalarStyle::Plain && ["null", "~"].contains(&&*value);
-                let key = match keys.as_slice() {
-                    [section, rest @ ..] if ["source", "config"].contains(&&*section.to_lowercase()) => {
-                        if levels.iter().any(|level| matches!(level, Level::List)) {
-                            return Err((at.line(), "an option takes one value; separate names with commas"));
-                        }
-                        rest.join(".")
-                    }
-                    // The other sections are each refused or passed over as a whole.
-                    [section, ..] => section.to_string(),
-                    [] => return Err((at.line(), malformed)),
-                };
-                pairs.push((key, if is_null { String::new() } else { value }, at.line()));
+                let is_null = style == TScalarStyle::Plain && ["null", "~"].contains(&&*value);
+                let value = if is_null { String::new() } else { value };
+                let (key, value) = option(&levels, value).map_err(|problem| (at.line(), problem))?;
+                pairs.push((key, value, at.line()));
             }
             (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
             (Event::SequenceStart(..), _) => levels.push(Level::List),
@@ -122,4 +114,30 @@ fn tree(text: &str) -> Result<Vec<Pair>, Malformed> {
             *key = None;
         }
     }
+}
+
+/// The key and value for a scalar at this place in the tree.
+fn option(levels: &[Level], value: String) -> Result<(String, String), &'static str> {
+    let keys = levels.iter().filter_map(|level| if let Level::Map(key) = level { key.as_deref() } else { None });
+    let keys: Vec<_> = keys.collect();
+    let key = match keys.as_slice() {
+        [] => return Err(NOT_A_TREE),
+        [key] => key.to_string(),
+        [section, rest @ ..] if ["source", "config"].contains(&&*section.to_lowercase()) => rest.join("."),
+        // Each other section is refused or passed over as a whole.
+        [section, ..] => return Ok((section.to_string(), "section".into())),
+    };
+    match levels.iter().any(|level| matches!(level, Level::List)) {
+        true => Err("an option takes one value; separate names with commas"),
+        false => Ok((key, value)),
+    }
+}
+
+/// JSON escapes an emoji as two halves, which YAML does not read.
+fn without_surrogates(json: &str) -> String {
+    let strings = Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is fixed");
+    let respell = |found: &Captures<'_>| {
+        found[0].parse::<serde_json::Value>().map_or_else(|_| found[0].into(), |string| string.to_string())
+    };
+    strings.replace_all(json, respell).into()
 }

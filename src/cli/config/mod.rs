@@ -92,7 +92,8 @@ impl Report {
             return Err(usage(last));
         }
         for (reason, keys) in self.unused {
-            log::info!("no effect here, as {reason}: {}", Vec::from_iter(keys).join(", "));
+            let verb = if keys.len() == 1 { "has" } else { "have" };
+            log::info!("{} {verb} no effect here: {reason}", Vec::from_iter(keys).join(", "));
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ const SNAPSHOT_MODES: &str =
 
 /// Names are as in [`Setting::name`](super::setting::Setting::name). A final `*` stands for any ending.
 const OPTIONS: &[(&str, Rule)] = &[
-    ("connector type", Only("mysql-cdc mysql", "rowtide reads MySQL and MariaDB only")),
+    ("connector type", Only("mysql-cdc mysql source", "rowtide reads MySQL and MariaDB only")),
     (
         "connector.class",
         Only(
@@ -242,7 +242,7 @@ const OPTIONS: &[(&str, Rule)] = &[
         "name tasks tasks.max pipeline plugin.path config.providers* config.action.reload header.converter* quarkus.* \
          transforms.* predicates predicates.* value.converter.* key.converter.* signal.* notification.* \
          openlineage.* custom.metric.tags custom.sanitize.pattern statistics.metrics.enabled",
-        Unused("they are for the runtime around the connector"),
+        Unused("rowtide runs by itself, outside Kafka Connect and Flink"),
     ),
     (
         "metadata.list include-comments.enabled include.schema.comments extended.headers.enabled",

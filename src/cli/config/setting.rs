@@ -45,6 +45,10 @@ impl Setting {
         words.split_whitespace().any(|word| plain(word) == plain(&self.value))
     }
 
+    pub fn is_quoted(&self) -> bool {
+        ['"', '\''].iter().any(|&quote| self.value.starts_with(quote) && self.value.ends_with(quote))
+    }
+
     /// Whether a file leaves the value for its tool to fill in, as in `${file:/secrets:password}`.
     pub fn is_placeholder(&self) -> bool {
         self.place.is_some() && self.value.starts_with("${") && self.value.trim_end().ends_with('}')

@@ -91,7 +91,7 @@ fn in_force<'a>(settings: &'a [Setting], line: &CommandLine<'_>, report: &mut Re
                 continue;
             }
         }
-        if !setting.value.is_empty() || rule.flag() == Some("password") {
+        if !setting.value.is_empty() {
             kept.push((setting, rule));
         }
     }
@@ -101,7 +101,9 @@ fn in_force<'a>(settings: &'a [Setting], line: &CommandLine<'_>, report: &mut Re
 fn unknown(setting: &Setting) -> String {
     match nearest(&setting.name) {
         Some(known) => setting.problem(format!("is not a Flink CDC or Debezium option; did you mean `{known}`?")),
-        None if setting.place.is_none() => setting.problem("is not a Flink CDC or Debezium option"),
+        None if setting.place.is_none() || setting.name.contains('.') && !setting.value.is_empty() => {
+            setting.problem("is not a Flink CDC or Debezium option")
+        }
         // It could be a piece of a password that has slipped onto its own line.
         None => format!("{}: this is not a Flink CDC or Debezium option; remove it", setting.place()),
     }
@@ -114,6 +116,9 @@ fn values(setting: &Setting, rule: Rule, all: &[(&Setting, Rule)], report: &mut 
     let value = &setting.value;
     if setting.is_placeholder() && rule.flag().is_some() {
         return Err("is a placeholder, which rowtide does not fill in; use --set, or --password-file".into());
+    }
+    if setting.is_quoted() && !matches!(rule, Rule::Same("password") | Rule::Unused(_) | Rule::Refused(_)) {
+        return Err("has quotes, which would be part of its value; remove them".into());
     }
     Ok(match rule {
         Rule::Same(_) => vec![value.clone()],
