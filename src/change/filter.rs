@@ -5,8 +5,6 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
-
 /// Regular expressions, each of which must match a whole name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
@@ -31,8 +29,11 @@ impl Patterns {
 
     /// Whether any matches the last of `parts`, alone or qualified by those before it.
     fn match_name(&self, parts: &[&str]) -> bool {
-        let matches = |name: String| self.0.iter().any(|(_, pattern)| pattern.is_match(&name));
-        !self.is_empty() && (0..parts.len()).any(|first| matches(parts[first..].join(".")))
+        let matches = |first: usize| {
+            let name = parts[first..].join(".");
+            self.0.iter().any(|(text, pattern)| (first == 0 || !text.starts_with(r"\A")) && pattern.is_match(&name))
+        };
+        !self.is_empty() && (0..parts.len()).any(matches)
     }
 }
 
@@ -58,7 +59,8 @@ impl PartialEq for Patterns {
 
 /// Names to include and to exclude. An empty include list includes all, except the system databases.
 ///
-/// A table matches as `table` or `db.table`, and a column as `column`, `table.column` or `db.table.column`.
+/// A table matches as `table` or `db.table`, and a column as `column`, `table.column` or `db.table.column`. A pattern
+/// that starts with `\A` matches only the longest of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Filter {
@@ -75,9 +77,12 @@ fn passes(include: &Patterns, exclude: &Patterns, name: &[&str]) -> bool {
 }
 
 impl Filter {
+    /// The databases that are left out unless `databases` matches them.
+    pub const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
+
     /// Whether the database's tables may be captured.
     pub fn has_database(&self, database: &str) -> bool {
-        let is_system = || SYSTEM_DATABASES.iter().any(|system| system.eq_ignore_ascii_case(database));
+        let is_system = || Self::SYSTEM_DATABASES.iter().any(|system| system.eq_ignore_ascii_case(database));
         passes(&self.databases, &self.exclude_databases, &[database]) && !(self.databases.is_empty() && is_system())
     }
 

@@ -8,6 +8,7 @@ use rowtide::source::StreamOptions;
 use rowtide::source::server::check::{Finding, Severity, check};
 use rowtide::source::server::{ConnectOptions, Connection};
 
+use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
 use super::selection::FilterArgs;
 use super::stream::parse_server_ids;
@@ -17,7 +18,8 @@ use super::{Failure, connect_failure};
 #[derive(clap::Args)]
 pub struct Check {
     /// mysql://user[:password]@host[:port]
-    url: String,
+    #[arg(required_unless_present_any = ["config", "set"])]
+    url: Option<String>,
     /// The id that the stream will use
     #[arg(long, value_name = "N|N-M", value_parser = parse_server_ids)]
     server_id: Option<RangeInclusive<u32>>,
@@ -25,6 +27,8 @@ pub struct Check {
     filter: FilterArgs,
     #[command(flatten)]
     connect: ConnectArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 fn findings(server: &ConnectOptions, filter: &Filter, server_id: Option<u32>) -> Result<Vec<Finding>, Failure> {
@@ -32,8 +36,8 @@ fn findings(server: &ConnectOptions, filter: &Filter, server_id: Option<u32>) ->
 }
 
 impl Check {
-    pub fn run(self) -> Result<(), Failure> {
-        let server = self.connect.options(&self.url).map_err(connect_failure)?;
+    pub fn run(self, server: Option<ConnectOptions>) -> Result<(), Failure> {
+        let server = self.connect.source(self.url.as_deref(), server).map_err(connect_failure)?;
         let server_id = self.server_id.filter(|ids| ids.start() == ids.end()).map(|ids| *ids.start());
         let findings = findings(&server, &self.filter.filter()?, server_id)?;
         let mut out = io::stdout().lock();

@@ -58,7 +58,15 @@ fn parse_timeout(text: &str) -> Result<Duration, Error> {
 impl ConnectArgs {
     /// The options for `url`. This may ask for the password, so call it once.
     pub fn options(&self, url: &str) -> Result<ConnectOptions, Error> {
-        let options = url.parse()?;
+        self.complete(url.parse()?)
+    }
+
+    /// The same for the server to read from, which `--config` and `--set` may have worked out from the URL already.
+    pub fn source(&self, url: Option<&str>, configured: Option<ConnectOptions>) -> Result<ConnectOptions, Error> {
+        self.complete(configured.map_or_else(|| url.unwrap_or_default().parse(), Ok)?)
+    }
+
+    fn complete(&self, options: ConnectOptions) -> Result<ConnectOptions, Error> {
         let file = match &self.defaults_file {
             Some(path) => OptionFile::read(path)?,
             None if self.no_defaults => OptionFile::default(),

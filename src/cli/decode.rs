@@ -6,6 +6,7 @@ use rowtide::Pipeline;
 use rowtide::change::Decoder;
 use rowtide::source::{FileHistory, Files, Input};
 
+use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
 use super::output::OutputArgs;
 use super::range::RangeArgs;
@@ -29,6 +30,8 @@ pub struct Decode {
     output: OutputArgs,
     #[command(flatten)]
     connect: ConnectArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 impl Decode {

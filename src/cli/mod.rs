@@ -1,6 +1,7 @@
 //! Arguments, progress and exit codes.
 
 mod check;
+mod config;
 mod connect;
 mod decode;
 mod monitor;
@@ -43,14 +44,13 @@ fn connect_failure(error: server::Error) -> Failure {
 }
 
 pub fn run() -> ExitCode {
-    let command = Command::parse();
     terminal::start_logging();
-    let outcome = match command {
+    let outcome = config::parse().and_then(|(command, server)| match command {
         Command::Decode(decode) => decode.run(),
-        Command::Stream(stream) => stream.run(),
-        Command::Check(check) => check.run(),
-        Command::Schema(schema) => schema.run(),
-    };
+        Command::Stream(stream) => stream.run(server),
+        Command::Check(check) => check.run(server),
+        Command::Schema(schema) => schema.run(server),
+    });
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     match failure.downcast::<clap::Error>() {
         Ok(usage) => usage.with_cmd(&Command::command()).exit(),

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::thread;
 
 use rowtide::Pipeline;
+use rowtide::source::server::ConnectOptions;
 use rowtide::source::{Startup, Stop, Stream, StreamOptions};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
 use super::output::OutputArgs;
 use super::range::{RangeArgs, parse_position, parse_time};
@@ -20,7 +22,8 @@ use super::{Failure, check, monitor};
 #[derive(clap::Args)]
 pub struct StreamCommand {
     /// mysql://user[:password]@host[:port]
-    pub url: String,
+    #[arg(required_unless_present_any = ["config", "set"])]
+    pub url: Option<String>,
     /// Where to start without a checkpoint: initial (snapshot, then the log), snapshot (then exit), when-needed,
     /// earliest, latest, FILE:POS, gtid:SET or time:WHEN
     #[arg(long, value_name = "MODE", default_value = "initial", value_parser = parse_startup)]
@@ -54,11 +57,13 @@ pub struct StreamCommand {
     pub output: OutputArgs,
     #[command(flatten)]
     pub connect: ConnectArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 impl StreamCommand {
-    pub fn run(self) -> Result<(), Failure> {
-        let options = self.options()?;
+    pub fn run(self, server: Option<ConnectOptions>) -> Result<(), Failure> {
+        let options = self.options(server)?;
         let pipeline = Pipeline { on_bad_event: options.changes.on_bad_event, ..Pipeline::default() };
         let metrics = self.metrics.as_deref().map(monitor::listen).transpose()?;
         check::at_start(&options)?;
@@ -71,8 +76,9 @@ impl StreamCommand {
         Ok(gauges.with_status_line(self.output.is_stdout(), || pipeline.run(&mut stream, &mut *format, &mut *sink))?)
     }
 
-    fn options(&self) -> Result<StreamOptions, Failure> {
-        let mut options = StreamOptions::new(self.connect.options(&self.url).map_err(super::connect_failure)?);
+    fn options(&self, server: Option<ConnectOptions>) -> Result<StreamOptions, Failure> {
+        let server = self.connect.source(self.url.as_deref(), server).map_err(super::connect_failure)?;
+        let mut options = StreamOptions::new(server);
         let file = if let Startup::Position(position) = &self.startup { &*position.file } else { "" };
         options.changes = self.selection.options(self.range.range(file, file)?)?;
         options.schema = self.selection.catalog()?;

@@ -1,8 +1,10 @@
 //! Changes to bytes.
 
+mod flink;
 mod json;
 mod modes;
 
+pub use flink::FlinkTables;
 pub use json::Json;
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
 
