@@ -10,6 +10,7 @@ use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
 
 use rowtide::source::server::ConnectOptions;
 
+use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
 use super::output::{FormatName, Output, OutputArgs};
 use super::range::RangeArgs;
@@ -38,6 +39,8 @@ pub struct Decode {
     output: OutputArgs,
     #[command(flatten)]
     connect: ConnectArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 impl Decode {

@@ -2,6 +2,7 @@
 
 mod check;
 mod completions;
+mod config;
 mod connect;
 mod debezium;
 mod decode;
@@ -53,17 +54,16 @@ fn connect_failure(error: server::Error) -> Failure {
 }
 
 pub fn run() -> ExitCode {
-    let command = Command::try_parse().unwrap_or_else(|error| exit_without_passwords(&error));
     terminal::start_logging();
-    let outcome = match command {
+    let outcome = config::parse().and_then(|(command, server)| match command {
         Command::Decode(decode) => decode.run(),
-        Command::Stream(stream) => stream.run(),
-        Command::Check(check) => check.run(),
-        Command::Schema(schema) => schema.run(),
         Command::Stats(stats) => stats.run(),
         Command::Events(events) => events.run(),
         Command::Completions(completions) => completions.run(),
-    };
+        Command::Stream(stream) => stream.run(server),
+        Command::Check(check) => check.run(server),
+        Command::Schema(schema) => schema.run(server),
+    });
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     match failure.downcast::<clap::Error>() {
         Ok(usage) => exit_without_passwords(&usage.with_cmd(&Command::command())),

@@ -1,6 +1,7 @@
 //! Changes to bytes.
 
 mod debezium;
+mod flink;
 mod json;
 mod matching;
 mod modes;
@@ -9,6 +10,7 @@ mod text;
 mod record;
 
 pub use debezium::{Debezium, TimePrecision};
+pub use flink::FlinkTables;
 pub use json::Json;
 pub use matching::{Condition, Matching, ParseConditionError, Searched};
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
