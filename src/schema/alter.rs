@@ -5,6 +5,7 @@ use std::mem::take;
 
 use super::column::{fold, same_name};
 use super::command::{Changes, ColumnEdit, Conditional, Place};
+use super::layout::GENERATED_KEY;
 use super::sql::with_renamed_columns;
 use super::{Column, DataType, DefaultValue, Encoding, Generated, KeyPart, Table};
 use crate::binlog::ServerVersion;
@@ -12,7 +13,7 @@ use crate::binlog::ServerVersion;
 /// The servers' own limit is 4,096 columns and, on some builds, 255 keys. A statement may drop all and add as many.
 const MAX_CLAUSES: usize = 10_000;
 const MAX_COLUMNS: usize = 4_096;
-const MAX_KEYS: usize = 1_000;
+pub(super) const MAX_KEYS: usize = 1_000;
 
 /// Pairs of a column's old and new name.
 pub(super) type Renames = Vec<(String, String)>;
@@ -38,7 +39,7 @@ impl Table {
         if column_clauses + key_clauses.map(Vec::len).iter().sum::<usize>() + changes.renamed_keys.len() > MAX_CLAUSES {
             return Err(format!("it has more than {MAX_CLAUSES} clauses"));
         }
-        if self.keys.len() + self.foreign_keys.len() + changes.keys.len() > MAX_KEYS {
+        if self.keys.len() + self.foreign_keys.len() + changes.keys.len() + changes.foreign_keys.len() > MAX_KEYS {
             return Err(format!("it makes more than {MAX_KEYS} keys"));
         }
 
@@ -54,7 +55,13 @@ impl Table {
         self.is_sequence = changes.is_sequence.unwrap_or(self.is_sequence);
 
         self.discard_needless(&mut changes);
+        let has_generated_key = server.is_mysql_since(80030) && self.has_generated_key();
         let mut slots = self.arrange(&mut changes, converted.as_ref())?;
+        // MySQL keeps the key that it generated in first place, whatever FIRST says.
+        let generated = slots.iter().position(|slot| slot.origin.as_deref() == Some(GENERATED_KEY));
+        if let Some(index) = generated.filter(|_| has_generated_key) {
+            slots[..=index].rotate_right(1);
+        }
         if slots.is_empty() || slots.len() > MAX_COLUMNS {
             return Err(format!("it leaves {} columns, where a table has 1 to {MAX_COLUMNS}", slots.len()));
         }
@@ -63,6 +70,14 @@ impl Table {
         let renames = self.adopt(slots, &mut changes)?;
         self.add_keys(changes, last_number, server)?;
         Ok(renames)
+    }
+
+    fn has_generated_key(&self) -> bool {
+        let is_key = self.primary_key().is_some_and(|key| self.key_columns(key) == [0]);
+        self.columns.first().is_some_and(|first| {
+            let is_bigint = matches!(first.data_type, DataType::Integer { bytes: 8, .. });
+            first.name == GENERATED_KEY && is_key && is_bigint && first.unsigned && first.auto_increment
+        })
     }
 
     /// Drops the clauses whose IF EXISTS or IF NOT EXISTS is not met by the table as it was.
@@ -192,6 +207,7 @@ impl Column {
     fn edit(&mut self, edit: ColumnEdit) {
         match edit {
             ColumnEdit::Rename(name) => self.name = name,
+            ColumnEdit::Default(_) if self.auto_increment || self.generated.is_some() => {}
             ColumnEdit::Default(default) => self.default = default,
             ColumnEdit::Invisible(invisible) => self.invisible = invisible,
         }

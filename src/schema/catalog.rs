@@ -58,7 +58,7 @@ impl Catalog {
 
     /// Every table, by database and name.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.databases.sorted().into_iter().flat_map(|(_, database)| database.tables.sorted()).map(|(_, table)| table)
+        self.databases.sorted().flat_map(|(_, database)| database.tables.sorted()).map(|(_, table)| table)
     }
 
     /// A database's default charset and collation, as far as they are known.

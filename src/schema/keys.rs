@@ -157,7 +157,7 @@ impl Table {
         if key.kind == KeyKind::Primary || !key.name.is_empty() || free(base) {
             return base.to_owned();
         }
-        (2..).map(|number| format!("{base}_{number}")).find(|name| free(name)).unwrap_or_default()
+        (2..100).map(|number| format!("{base}_{number}")).find(|name| free(name)).unwrap_or_default()
     }
 
     /// The server's order, which decides the key that stands in for a missing primary key.

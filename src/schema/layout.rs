@@ -7,7 +7,7 @@ use crate::binlog::{self, ColumnHint, ColumnType, ServerVersion, Spelling};
 use crate::value::Charset;
 
 const BIGINT: ColumnType = ColumnType::Integer { bytes: 8 };
-const GENERATED_KEY: &str = "my_row_id";
+pub(super) const GENERATED_KEY: &str = "my_row_id";
 const ALIYUN_ROW_ID: &str = "__#alibaba_rds_row_id#__";
 
 /// MyISAM's longest key, the shortest of any engine. MariaDB hashes a unique key that its engine cannot hold.
@@ -37,7 +37,11 @@ pub struct Mismatch {
 impl Table {
     /// Checks this definition against a table map's columns, and supplies what the map leaves out.
     pub fn layout(&self, logged: &[binlog::Column], server: ServerVersion) -> Result<Layout, Mismatch> {
-        let layout = self.layout_from(0, logged, server);
+        let in_place = server.is_mysql_since(80013) && !server.is_mysql_since(80018);
+        let layout = match in_place.then(|| self.interleaved_layout(logged, server)).flatten() {
+            Some(layout) => Ok(layout),
+            None => self.layout_from(0, logged, server),
+        };
         let layout = match layout {
             Err(difference) if self.may_hide_generated_key(logged, server) => {
                 self.layout_from(1, logged, server).or(Err(difference))
@@ -45,6 +49,38 @@ impl Table {
             _ => layout,
         };
         layout.map_err(|difference| Mismatch { table: self.name.clone(), difference })
+    }
+
+    /// MySQL 8.0.13 to 8.0.17 leave a functional index's hidden column where it was added, so it can stand anywhere.
+    ///
+    /// Each defined column lies between its earliest and its latest possible place, and is named only if those agree.
+    fn interleaved_layout(&self, logged: &[binlog::Column], server: ServerVersion) -> Option<Layout> {
+        if logged.len() != self.columns.len() + self.expression_count() {
+            return None;
+        }
+        let fits = |column: &Column, at: usize| column.difference(&logged[at], server).is_none();
+        let (mut forward, mut backward) = (0..logged.len(), (0..logged.len()).rev());
+        let earliest = self.columns.iter().map(|column| forward.find(|at| fits(column, *at)));
+        let earliest: Vec<_> = earliest.collect::<Option<_>>()?;
+        let latest = self.columns.iter().rev().map(|column| backward.find(|at| fits(column, *at)));
+        let latest: Vec<_> = latest.collect::<Option<_>>()?;
+
+        let hidden = |column: &binlog::Column| ColumnHint { internal: true, ..column.hint.clone() };
+        let hints = logged.iter().map(hidden).collect();
+        let mut layout = Layout { hints, columns: vec![None; logged.len()], row_end: None };
+        for (index, (first, last)) in earliest.into_iter().zip(latest.into_iter().rev()).enumerate() {
+            let column = &self.columns[index];
+            (first..=last).filter(|at| fits(column, *at)).for_each(|at| layout.hints[at].internal = false);
+            if first == last {
+                column.complete(&mut layout.hints[first], logged[first].kind);
+                layout.columns[first] = Some(index);
+            }
+        }
+        Some(layout)
+    }
+
+    fn expression_count(&self) -> usize {
+        self.keys.iter().flat_map(|key| &key.parts).filter(|part| matches!(part, KeyPart::Expression(_))).count()
     }
 
     /// With `show_gipk_in_create_table_and_information_schema` off, definitions lack the key that MySQL generates.
@@ -103,13 +139,11 @@ impl Table {
             return (extra.len() <= hashes && extra.iter().all(|c| c.kind == BIGINT && named(c, "DB_ROW_HASH_")))
                 .then_some(true);
         }
-        let expressions =
-            self.keys.iter().flat_map(|key| &key.parts).filter(|part| matches!(part, KeyPart::Expression(_)));
         let is_functional = |column: &binlog::Column| {
             // The earliest releases name these columns by an MD5 alone.
             named(column, "!hidden!") || column.hint.name.as_ref().is_some_and(|name| name.len() == 32)
         };
-        if extra.len() == expressions.count() && extra.iter().all(is_functional) {
+        if extra.len() == self.expression_count() && extra.iter().all(is_functional) {
             return Some(true);
         }
         // Without its name, Aliyun's row id could as well be a column of the user's, so its values are kept.

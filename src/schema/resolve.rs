@@ -16,7 +16,7 @@ impl EncodingClause {
         let mut encoding = match self.stated.charset {
             Some(charset) => charset.into(),
             None if self.unknown => Encoding::default(),
-            None if self.outer_charset => outer.clone(),
+            None if self.outer_charset => Encoding { collation: None, ..*outer },
             None => inherited.clone(),
         };
         let of_charset = |suffix: &str| encoding.charset.map(|charset| format!("{}_{suffix}", charset.name()));
@@ -46,7 +46,8 @@ impl ColumnClause {
         if let Some(length) = self.text_length {
             column.data_type = DataType::Text { size: size_holding(length, charset) };
         }
-        column.labels = self.labels.into_iter().map(|label| stored_label(label, charset)).collect();
+        column.labels =
+            self.labels.into_iter().map(|label| stored_label(label, charset, column.labels_in_doubt)).collect();
         column.labels_in_doubt &=
             charset.is_none_or(holds_all_unicode) && column.labels.iter().any(|l| l.contains('?'));
         column.settle_type();
@@ -100,11 +101,12 @@ fn size_holding(characters: u64, charset: Option<Charset>) -> Option<BlobSize> {
 }
 
 /// A label as the server keeps it: in the column's charset, with no trailing spaces.
-fn stored_label(label: Label, charset: Option<Charset>) -> String {
+fn stored_label(label: Label, charset: Option<Charset>, is_printed: bool) -> String {
     let text = match (label, charset) {
         (Label::Text(text), Some(Charset::BINARY)) => return text,
         (Label::Bytes(bytes), Some(Charset::BINARY)) => return String::from_utf8_lossy(&bytes).into_owned(),
         (Label::Bytes(bytes), _) => charset.unwrap_or(Charset::UTF8MB4).decode(&bytes).into_owned(),
+        (Label::Text(text), _) if is_printed && text.contains(char::REPLACEMENT_CHARACTER) => text,
         (Label::Text(text), Some(charset)) => text.chars().map(|c| if holds(charset, c) { c } else { '?' }).collect(),
         (Label::Text(text), None) => text,
     };

@@ -1,5 +1,7 @@
 //! A logged statement, and what it means for a reader of row changes.
 
+use memchr::memmem;
+
 use super::TableName;
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
@@ -25,6 +27,8 @@ pub struct Statement<'a> {
     pub thread_id: Option<u32>,
     /// Whether the event carries a DDL transaction id, which shows that `CREATE ... IF NOT EXISTS` did create.
     pub has_ddl_xid: bool,
+    /// Whether it stands between BEGIN and COMMIT, where a CREATE TABLE is the server's rewrite of `CREATE ... SELECT`.
+    pub in_transaction: bool,
 }
 
 impl<'a> Statement<'a> {
@@ -40,7 +44,34 @@ impl<'a> Statement<'a> {
             explicit_defaults_for_timestamp: None,
             thread_id: None,
             has_ddl_xid: false,
+            in_transaction: false,
         }
+    }
+
+    /// Whether this is a CREATE TABLE that the server printed in place of the client's, as it does for
+    /// `CREATE ... SELECT` and to add a generated key. It logs the session's settings all the same.
+    pub(super) fn is_rewritten(&self) -> bool {
+        let has_generated_key = |first: &str| first.get(1..10) == Some("my_row_id") && first.ends_with("INVISIBLE */,");
+        (self.in_transaction && self.sql.starts_with(b"CREATE "))
+            || self.printed_column().is_some_and(has_generated_key)
+    }
+
+    /// The charset that the text is in: UTF-8 if the server printed it.
+    ///
+    /// MySQL before 8.0.21, and later for MyISAM, logs such a statement outside a transaction, where only its looks
+    /// tell. One with `CHARSET=` from a one-byte client is more likely a dump that is being loaded.
+    pub(super) fn charset(&self) -> Charset {
+        let may_be_loaded =
+            || self.client_charset.max_char_len() == 1 && memmem::find(self.sql, b" CHARSET=").is_some();
+        let looks_printed = || !self.server.is_mariadb() && self.printed_column().is_some() && !may_be_loaded();
+        if self.is_rewritten() || looks_printed() { Charset::UTF8MB4 } else { self.client_charset }
+    }
+
+    /// The first column's line, if the text is UTF-8 and laid out as `SHOW CREATE TABLE` does it.
+    fn printed_column(&self) -> Option<&str> {
+        let (name, rest) = str::from_utf8(self.sql.strip_prefix(b"CREATE TABLE ")?).ok()?.split_once(" (\n  ")?;
+        let is_printed = name.ends_with(['`', '"']) && rest.starts_with(['`', '"']) && rest.contains("\n)");
+        rest.lines().next().filter(|_| is_printed)
     }
 }
 

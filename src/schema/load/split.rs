@@ -1,17 +1,21 @@
 //! Cuts a dump, or text pasted from a client, into statements. It holds one at a time, and never an INSERT.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
+
+use crate::schema::sql::Dialect;
 
 /// A table with 4,096 commented columns takes a few megabytes.
 pub const MAX_STATEMENT_LEN: usize = 32 << 20;
 /// Longer lines are read in pieces.
-const PIECE_LEN: u64 = 1 << 20;
+const PIECE_LEN: usize = 1 << 20;
 
 pub enum Item {
     Statement(Vec<u8>),
     /// A `--` line between statements, which may be a header or a directive.
     Comment(Vec<u8>),
     TooLong,
+    /// The text ends inside a quote or a comment.
+    Unclosed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +30,8 @@ enum Inside {
 
 pub struct Splitter<R> {
     reader: R,
+    /// Says which bytes open a two-byte character.
+    pub dialect: Dialect,
     delimiter: Vec<u8>,
     piece: Vec<u8>,
     /// How much of `piece` has been scanned.
@@ -44,7 +50,7 @@ fn starts_with(text: &[u8], words: &str) -> bool {
     text.get(..words.len()).is_some_and(|start| start.eq_ignore_ascii_case(words.as_bytes()))
 }
 
-/// Whether a line is a client's own: a prompt, a box, a heading or a row count.
+/// Whether a line is a client's own: a prompt, a box, a heading, a row count or MariaDB's sandbox command.
 fn is_decoration(line: &[u8]) -> bool {
     let labels = [
         "+-",
@@ -61,6 +67,8 @@ fn is_decoration(line: &[u8]) -> bool {
         "Create Database:",
         "Database changed",
         "```",
+        "/*M!999999\\-",
+        "/*!999999\\-",
     ];
     let is_count = line.first().is_some_and(u8::is_ascii_digit) && memchr::memmem::find(line, b" in set").is_some();
     is_count || labels.iter().any(|label| starts_with(line, label)) || pasted_definition(line).is_some()
@@ -101,6 +109,7 @@ impl<R: BufRead> Splitter<R> {
         let (delimiter, piece, statement) = (b";".to_vec(), Vec::new(), Vec::new());
         Self {
             reader,
+            dialect: Dialect::plain(),
             delimiter,
             piece,
             at: 0,
@@ -118,11 +127,12 @@ impl<R: BufRead> Splitter<R> {
     pub fn next(&mut self) -> io::Result<Option<(u64, Item)>> {
         loop {
             if self.at == self.piece.len() {
-                self.starts_line = self.piece.last().is_none_or(|&byte| byte == b'\n');
-                self.piece.clear();
-                self.at = 0;
-                if self.reader.by_ref().take(PIECE_LEN).read_until(b'\n', &mut self.piece)? == 0 {
-                    return Ok(self.end_statement());
+                self.starts_line = self.piece.last().is_none_or(|byte| matches!(byte, b'\n' | b'\r'));
+                self.read_piece()?;
+                if self.piece.is_empty() {
+                    let is_open = !matches!(self.inside, Inside::Code | Inside::LineComment);
+                    let unclosed = is_open.then(|| (self.began.unwrap_or(self.line), Item::Unclosed));
+                    return Ok(unclosed.or_else(|| self.end_statement()));
                 }
                 self.line += u64::from(self.starts_line);
             }
@@ -133,6 +143,32 @@ impl<R: BufRead> Splitter<R> {
                 return Ok(Some((self.began.unwrap_or(self.line), Item::TooLong)));
             }
         }
+    }
+
+    /// Reads up to a line's end, which is LF, CRLF or CR.
+    fn read_piece(&mut self) -> io::Result<()> {
+        self.piece.clear();
+        self.at = 0;
+        // A piece never ends inside a character, or between the two bytes that open or close a comment.
+        let goes_on = |piece: &[u8]| match piece.last() {
+            Some(b'\n' | b'\r') => false,
+            Some(0x80.. | b'/' | b'*') => piece.len() < MAX_STATEMENT_LEN,
+            _ => piece.len() < PIECE_LEN,
+        };
+        while goes_on(&self.piece) {
+            let buffer = self.reader.fill_buf()?;
+            let length = memchr::memchr2(b'\n', b'\r', buffer).map_or(buffer.len(), |at| at + 1);
+            if length == 0 {
+                break;
+            }
+            self.piece.extend_from_slice(&buffer[..length]);
+            self.reader.consume(length);
+        }
+        if self.piece.ends_with(b"\r") && self.reader.fill_buf()?.starts_with(b"\n") {
+            self.piece.push(b'\n');
+            self.reader.consume(1);
+        }
+        Ok(())
     }
 
     /// Deals with what only the start of a line can be. Pasted definitions end without a semicolon.
@@ -151,7 +187,7 @@ impl<R: BufRead> Splitter<R> {
         let prompted =
             memchr::memmem::find(line, b"> ").map(|at| &line[at + 2..]).filter(|typed| starts_with(typed, "USE "));
         if let Some(at) = pasted_definition(line) {
-            self.piece = if line[at - 1] == b'\t' && !line.ends_with(b"(\n") && !line.ends_with(b"(\r\n") {
+            self.piece = if line[at - 1] == b'\t' && !line.trim_ascii_end().ends_with(b"(") {
                 unescape(&line[at..])
             } else {
                 line[at..].to_vec()
@@ -174,10 +210,13 @@ impl<R: BufRead> Splitter<R> {
 
     /// Scans to the end of the piece or of a statement.
     fn scan(&mut self) -> Option<(u64, Item)> {
-        let mut kept_from = self.at;
+        let (mut kept_from, has_lead_bytes) = (self.at, self.dialect.is_lead_byte(0xE0));
         while let rest @ [byte, ..] = &self.piece[self.at..] {
             let step = match (self.inside, rest) {
                 (Inside::Escape(quote), _) => (Inside::Quote(quote), 1),
+                (Inside::Quote(quote), _) if has_lead_bytes && ![quote, b'\\'].contains(byte) => {
+                    (self.inside, self.dialect.step(rest))
+                }
                 (Inside::Quote(quote), _) => match memchr::memchr2(quote, b'\\', rest) {
                     Some(at) if rest[at] == quote => (Inside::Code, at + 1),
                     Some(at) if quote != b'`' => (Inside::Escape(quote), at + 1),
@@ -205,6 +244,12 @@ impl<R: BufRead> Splitter<R> {
                 }
             };
             (self.inside, self.at) = (step.0, self.at + step.1);
+        }
+        // The reader of statements, like a server, ends a comment only at LF.
+        if self.inside == Inside::Code
+            && let Some(end @ b'\r') = self.piece.last_mut()
+        {
+            *end = b'\n';
         }
         self.keep(kept_from);
         None

@@ -162,7 +162,7 @@ impl Reader<'_> {
             blob(self.length()?.filter(|length| *length > 0).map_or(plain, BlobSize::holding))
         } else if let Some(data_type) = self.choose(&[("ENUM", DataType::Enum), ("SET", DataType::Set)]) {
             clause.labels = self.parenthesized_list(Self::label)?;
-            clause.column.labels_in_doubt = self.dialect().dump;
+            clause.column.labels_in_doubt = self.dialect().dump || self.statement.is_rewritten();
             data_type
         } else if self.eat("JSON") {
             if !self.statement.server.is_mariadb() {

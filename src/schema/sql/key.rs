@@ -1,6 +1,7 @@
 //! Reads keys and constraints.
 
 use super::reader::{Reader, Result};
+use crate::schema::alter::MAX_KEYS;
 use crate::schema::command::{Changes, Conditional};
 use crate::schema::{ForeignKey, Key, KeyKind, KeyPart, ReferenceAction};
 
@@ -106,7 +107,17 @@ impl Reader<'_> {
         // Only MariaDB names the constraint after its index.
         let name = if self.statement.server.is_mariadb() { index_name.clone() } else { constraint };
         let columns = self.reference_columns()?;
-        changes.add_foreign_key(self.reference(name, columns)?, index_name, optional);
+        let foreign_key = self.reference(name, columns)?;
+        let serves = |key: &Conditional<Key>| {
+            let mut parts = key.clause.parts.iter().map(KeyPart::column);
+            foreign_key.columns.iter().all(|column| parts.next() == Some(Some(column)))
+        };
+        // A printed table lists the index that was made, under the name that it got then.
+        if self.dialect().dump && changes.keys.iter().take(MAX_KEYS).any(serves) {
+            changes.foreign_keys.push(Conditional { clause: foreign_key, optional });
+        } else {
+            changes.add_foreign_key(foreign_key, index_name, optional);
+        }
         Ok(())
     }
 

@@ -16,6 +16,8 @@ pub(in crate::schema) mod mode {
     pub const ORACLE: u64 = 1 << 9;
     pub const MSSQL: u64 = 1 << 10;
     pub const MAXDB: u64 = 1 << 12;
+    /// POSTGRESQL to MAXDB, NO_TABLE_OPTIONS and ANSI, under which the server prints a table without its options.
+    pub const HIDES_TABLE_OPTIONS: u64 = 0b11111 << 8 | 1 << 14 | 1 << 18;
     pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 }
 
@@ -61,6 +63,10 @@ impl Dialect {
     }
 
     pub fn decode(self, bytes: &[u8]) -> String {
+        // A server turns a bad byte into `?`. In a dump it must stay recognizable, to be reported.
+        if self.dump && self.charset.is_utf8() {
+            return String::from_utf8_lossy(bytes).into_owned();
+        }
         // A binary client's names are taken as UTF-8.
         let charset = if self.charset == Charset::BINARY { Charset::UTF8MB4 } else { self.charset };
         charset.decode(bytes).into_owned()

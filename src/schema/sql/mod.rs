@@ -9,7 +9,7 @@ mod reader;
 mod table;
 mod text;
 
-pub(super) use lexer::MARK;
+pub(super) use lexer::{Dialect, MARK};
 pub(super) use reader::{Reader, SyntaxError};
 pub(super) use text::{first_words, with_renamed_columns, without_passwords};
 

@@ -4,7 +4,7 @@
 
 use std::str::FromStr;
 
-use super::lexer::{Dialect, Kind, Lexer, Token};
+use super::lexer::{Dialect, Kind, Lexer, Token, mode};
 use crate::schema::{Statement, TableName, quote_identifier, quote_text};
 
 /// Why a statement could not be read.
@@ -26,7 +26,11 @@ pub(in crate::schema) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(statement: &Statement<'a>, dump: bool) -> Self {
-        let Statement { server, sql_mode, client_charset: charset, .. } = *statement;
+        let Statement { server, mut sql_mode, .. } = *statement;
+        if statement.is_rewritten() {
+            sql_mode &= !mode::NO_BACKSLASH_ESCAPES;
+        }
+        let charset = if dump { statement.client_charset } else { statement.charset() };
         let mut lexer = Lexer::new(statement.sql, Dialect { server, sql_mode, charset, dump });
         Self { statement: *statement, next: lexer.token(), lexer, subjects: Vec::new() }
     }
@@ -229,7 +233,7 @@ impl<'a> Reader<'a> {
     fn walk(&mut self, mut visit: impl FnMut(Token<'a>)) -> Result<()> {
         let mut depth = 0_usize;
         loop {
-            if matches!(self.next.kind, Kind::End | Kind::Unclosed) {
+            if self.at_end() || self.next.kind == Kind::Unclosed {
                 return self.expected(if depth > 0 { "`)`" } else { "more" });
             }
             let token = self.advance();

@@ -1,6 +1,6 @@
 //! Reads CREATE TABLE, ALTER TABLE and CREATE INDEX.
 
-use super::lexer::Kind;
+use super::lexer::{Kind, mode};
 use super::reader::{Reader, Result};
 use crate::schema::command::{Changes, ColumnEdit, Command, Conditional, EncodingClause, Partner, TableBody};
 use crate::schema::{Key, KeyKind};
@@ -83,6 +83,12 @@ impl Reader<'_> {
             return Ok(TableBody::Like(self.table_name()?));
         }
         let mut changes = Changes::default();
+        // Printed in such a mode, a table says nothing of its charset, which need not be its database's.
+        let hides_options = match self.dialect() {
+            dialect if dialect.dump => self.second().raw.starts_with(b"\""),
+            dialect => dialect.has(mode::HIDES_TABLE_OPTIONS) && self.statement.is_rewritten(),
+        };
+        changes.encoding = hides_options.then(|| EncodingClause { unknown: true, ..Default::default() });
         if self.at("(") && !self.at_any(&["( SELECT", "( WITH", "( (", "( TABLE", "( VALUES"]) {
             self.parenthesized_list(|reader| reader.definition(&mut changes, false))?;
         }
@@ -231,6 +237,7 @@ impl Reader<'_> {
             changes.new_name = Some(self.subject()?);
         } else if self.eat("CONVERT TO") {
             while self.optional_encoding(&mut changes.convert_to)? {}
+            changes.encoding.take_if(|_| !self.statement.server.is_mariadb());
         } else if self.eat("ORDER BY") {
             self.order_by()?;
         } else {

@@ -1,0 +1,210 @@
+//! Runs random DDL on a server, follows its log, and compares the two after every statement.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rowtide::change::{Batch, Decoder, Progress, Segment};
+use rowtide::schema::{Catalog, TableName, quote_identifier};
+use rowtide::source::server::Connection;
+
+use crate::facts::{self, Facts, TableFacts};
+use crate::generate::{DATABASES, Generator};
+use crate::support::{Server, Version, rowtide, test_each_version};
+
+const STEPS: usize = 30;
+
+/// A row's table, and its columns with the values that were read back.
+type Inserted = (TableName, BTreeMap<String, Option<String>>);
+
+struct Sequence {
+    version: Version,
+    /// Runs the DDL, under ever-changing settings.
+    author: Connection,
+    generates_keys: bool,
+    observer: Connection,
+    log: PathBuf,
+    read: usize,
+    decoder: Decoder,
+    facts: Facts,
+    inserted: Vec<Inserted>,
+    /// The last statement, after the definition that it met.
+    context: String,
+}
+
+/// An empty catalog that need not work out whether `t1` and `T1` are one table.
+fn case_sensitive() -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.set_lower_case_table_names(false);
+    catalog
+}
+
+impl Sequence {
+    fn new(server: &Server, explicit_defaults: bool) -> Self {
+        server.execute("SET foreign_key_checks = 0; DROP DATABASE IF EXISTS d1; DROP DATABASE IF EXISTS d2");
+        server.execute("FLUSH LOGS; CREATE DATABASE d1; CREATE DATABASE d2 CHARACTER SET cp1251");
+        let (mut author, mut observer) = (crate::connect(server), crate::connect(server));
+        author.execute(format!("USE d1; SET explicit_defaults_for_timestamp = {explicit_defaults}")).unwrap();
+        observer.execute("SET foreign_key_checks = 0").unwrap();
+        Self {
+            version: server.version(),
+            author,
+            generates_keys: false,
+            observer,
+            log: server.binlogs().pop().unwrap(),
+            read: 4,
+            decoder: Decoder::new(Default::default(), case_sensitive()),
+            facts: Facts::new(),
+            inserted: Vec::new(),
+            context: String::new(),
+        }
+    }
+
+    fn show(&mut self, name: &TableName) -> Vec<u8> {
+        let rows = self.observer.query(format!("SHOW CREATE TABLE {}", name.quoted())).unwrap();
+        rows[0].bytes(1).unwrap().unwrap().to_vec()
+    }
+
+    /// Tries statements until the server takes one.
+    fn run_ddl(&mut self, rng: &mut fastrand::Rng) {
+        let facts = self.facts.clone();
+        let mut generator = Generator::new(rng, self.version, &facts);
+        let [charset, mode, setting] = ["<client charset>", "<sql mode>", "<setting>"].map(|t| generator.expand(t));
+        let settings = format!("SET NAMES {charset}, sql_mode = '{mode}', {setting}");
+        self.author.execute(&settings).unwrap();
+        if setting.starts_with("sql_generate") {
+            self.generates_keys = setting.ends_with('1');
+        }
+        let before = generator.subject.map(|(name, _)| self.show(name)).unwrap_or_default();
+        loop {
+            let mut sql = generator.expand("<statement>");
+            // Older InnoDB parses foreign keys itself, and stumbles over version comments and two-byte characters.
+            let loses_key = (sql.contains("/*!") || ["gbk", "sjis"].contains(&&*charset)) && sql.contains("REFERENCES");
+            // In these modes, the server leaves a table's options out of the statement that it logs for it.
+            let is_rewritten =
+                sql.contains("SELECT ") || (self.generates_keys && sql.to_uppercase().starts_with("CREATE T"));
+            if loses_key || (is_rewritten && ["ANSI", "ORACLE"].contains(&&*mode)) {
+                continue;
+            }
+            if mode.starts_with("ANSI") && !sql.contains("``") {
+                sql = sql.replace('`', "\"");
+            }
+            let convert = format!("SELECT BINARY CONVERT(_utf8mb4 x'{}' USING {charset})", const_hex::encode(&sql));
+            let encoded = self.observer.query(convert).unwrap()[0].bytes(0).unwrap().unwrap().to_vec();
+            if !encoded.contains(&b'?') && self.author.execute(encoded).is_ok() {
+                self.context = format!("{}\n{settings};\n{sql}", String::from_utf8_lossy(&before));
+                return;
+            }
+        }
+    }
+
+    /// Writes a row in which each integer holds its own position and each ENUM its last label, and deletes it.
+    fn write_row(&mut self, name: &TableName, table: &TableFacts) {
+        let mut set = Vec::new();
+        for (position, column) in table.columns.iter().enumerate() {
+            let is_written = !column.traits.contains("VIRTUAL") && !column.traits.contains("STORED");
+            if is_written && column.sql_type.split(' ').next().unwrap().ends_with("int") && column.sql_type != "point" {
+                set.push((&column.name, position + 1));
+            } else if is_written && column.sql_type.starts_with("enum") && !column.charset.is_empty() {
+                set.push((&column.name, 2));
+            }
+        }
+        let names = set.iter().map(|(name, _)| quote_identifier(name)).collect::<Vec<_>>();
+        let values = set.iter().map(|(_, value)| value.to_string()).collect::<Vec<_>>().join(",");
+        let insert = format!("INSERT INTO {} ({}) VALUES ({values})", name.quoted(), names.join(","));
+        if table.traits.contains("sequence") || self.observer.execute(insert).is_err() {
+            return;
+        }
+        let list: String = names.iter().map(|name| format!("{name},")).collect();
+        let rows = self.observer.query(format!("SELECT {list} 0 FROM {}", name.quoted())).unwrap();
+        let mut row: BTreeMap<_, _> = table.columns.iter().map(|column| (column.name.clone(), None)).collect();
+        for (index, (column, _)) in set.iter().enumerate() {
+            let text: String = rows[0].get(index).unwrap();
+            row.insert((*column).clone(), Some(text.parse::<u8>().map_or(text, |number| number.to_string())));
+        }
+        self.inserted.push((name.clone(), row));
+        self.observer.execute(format!("DELETE FROM {}", name.quoted())).unwrap();
+    }
+
+    fn follow_log(&mut self) -> Result<(), String> {
+        let bytes = std::fs::read(&self.log).unwrap().split_off(self.read);
+        let offset = self.read as u64;
+        self.read += bytes.len();
+        self.decoder.push(Segment { file: "binlog".into(), offset, bytes: bytes.into(), stored_in: None });
+        while self.decoder.fill(&mut Batch::default()).map_err(|error| error.to_string())? != Progress::NeedsInput {}
+        Ok(())
+    }
+
+    fn step(&mut self, rng: &mut fastrand::Rng) -> Result<(), String> {
+        self.run_ddl(rng);
+        let facts = facts::of_server(&mut self.observer, &DATABASES);
+        let earlier = std::mem::replace(&mut self.facts, facts.clone());
+        let mut changed = facts.clone();
+        changed.retain(|name, table| earlier.get(name) != Some(table));
+        // CREATE TABLE ... SELECT leaves rows.
+        for (name, table) in &changed {
+            _ = self.observer.execute(format!("DELETE FROM {}", name.quoted()));
+            self.write_row(name, table);
+        }
+        self.follow_log()?;
+        let catalog = self.decoder.catalog().clone();
+        facts::compare(&catalog, &facts)?;
+
+        let printed = catalog.to_sql();
+        let reloaded = Catalog::load(printed.as_bytes()).map_err(|error| format!("{error} in\n{printed}"))?;
+        if reloaded != catalog {
+            let pair = catalog.tables().zip(reloaded.tables()).find(|(a, b)| a != b);
+            let pair = pair.map(|(a, b)| [a, b].map(|table| table.create_sql(&table.name)).join("\n"));
+            return Err(format!("the printed catalog reads back otherwise:\n{}", pair.unwrap_or(printed)));
+        }
+        let version: String = self.observer.query_value("SELECT VERSION()").unwrap();
+        let mut shown = format!("-- Server version {version}\nCREATE DATABASE d1;\n").into_bytes();
+        for name in changed.keys() {
+            shown.extend([format!("USE {};\n", name.database).as_bytes(), &self.show(name), b";\n"].concat());
+        }
+        let loaded = Catalog::load(&shown[..]).map_err(|error| error.to_string());
+        let compared = loaded.and_then(|loaded| facts::compare(&loaded, &changed));
+        compared.map_err(|problem| format!("{problem}\nafter loading\n{}", String::from_utf8_lossy(&shown)))
+    }
+
+    /// Checks that the command gives every row the names and values that it had.
+    fn check_rows(&self) -> Result<(), String> {
+        let schema = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&schema, case_sensitive().to_sql()).unwrap();
+        let run = rowtide(["decode".as_ref(), self.log.as_path(), "--schema".as_ref(), schema.path()]).success();
+        let mut lines = run.lines().into_iter().filter(|line| line["op"] == "c");
+        for (name, row) in &self.inserted {
+            let holds = |after: &serde_json::Value, (column, value): (&String, &Option<String>)| {
+                after.get(column).is_some_and(|found| {
+                    let text = found.as_str().map_or(found.to_string(), String::from);
+                    value.as_ref().is_none_or(|value| *value == text)
+                })
+            };
+            let is_it = |line: serde_json::Value| {
+                let after = &line["after"];
+                after.as_object().unwrap().len() == row.len() && row.iter().all(|column| holds(after, column))
+            };
+            if !lines.any(is_it) {
+                return Err(format!("no row of {name} is {row:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn follows_random_ddl(version: Version) {
+    let server = Server::start(version, &[]);
+    let (mut failures, mut rows) = (0, 0);
+    for seed in crate::seeds(0..4) {
+        let (mut sequence, mut rng) = (Sequence::new(&server, seed % 2 == 0), fastrand::Rng::with_seed(seed));
+        if let Err(problem) = (0..STEPS).try_for_each(|_| sequence.step(&mut rng)).and_then(|()| sequence.check_rows())
+        {
+            eprintln!("--- seed {seed} on {version}\n{}\n=> {problem}", sequence.context);
+            failures += 1;
+        }
+        rows += sequence.inserted.len();
+    }
+    assert_eq!(failures, 0);
+    assert!(rows > 0);
+}
+
+test_each_version!(follows_random_ddl);
