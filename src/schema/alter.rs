@@ -43,6 +43,7 @@ impl Table {
             return Err(format!("it makes more than {MAX_KEYS} keys"));
         }
 
+        let has_generated_key = server.is_mysql_since(80030) && self.has_generated_key();
         let converted = changes.convert_to.as_ref().map(|clause| clause.resolve(&self.encoding, database));
         match (&changes.encoding, &converted) {
             (Some(clause), _) => self.encoding = clause.resolve(&self.encoding, database),
@@ -55,7 +56,6 @@ impl Table {
         self.is_sequence = changes.is_sequence.unwrap_or(self.is_sequence);
 
         self.discard_needless(&mut changes);
-        let has_generated_key = server.is_mysql_since(80030) && self.has_generated_key();
         let mut slots = self.arrange(&mut changes, converted.as_ref())?;
         // MySQL keeps the key that it generated in first place, whatever FIRST says.
         let generated = slots.iter().position(|slot| slot.origin.as_deref() == Some(GENERATED_KEY));
@@ -74,7 +74,8 @@ impl Table {
 
     fn has_generated_key(&self) -> bool {
         let is_key = self.primary_key().is_some_and(|key| self.key_columns(key) == [0]);
-        self.columns.first().is_some_and(|first| {
+        let is_innodb = self.engine.as_deref().is_none_or(|engine| engine == "innodb");
+        self.columns.first().filter(|_| is_innodb).is_some_and(|first| {
             let is_bigint = matches!(first.data_type, DataType::Integer { bytes: 8, .. });
             first.name == GENERATED_KEY && is_key && is_bigint && first.unsigned && first.auto_increment
         })

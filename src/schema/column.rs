@@ -17,7 +17,8 @@ pub struct Column {
     pub encoding: Encoding,
     /// The members of an ENUM or SET, in order.
     pub labels: Vec<String>,
-    /// Whether a `?` in the labels may stand for a character that `SHOW CREATE TABLE` could not print.
+    /// Whether the labels may not be the server's: a `?` may stand for a character that `SHOW CREATE TABLE` could not
+    /// print, or `CONVERT TO` has garbled them.
     pub labels_in_doubt: bool,
     /// Whether it may hold NULL.
     pub nullable: bool,

@@ -126,6 +126,8 @@ pub(super) struct ColumnClause {
     /// The `n` of `TEXT(n)`.
     pub text_length: Option<u64>,
     pub labels: Vec<Label>,
+    /// A printed catalog's mark for labels that are in doubt, whatever they hold.
+    pub unknown_labels: bool,
     /// Whether this TIMESTAMP is subject to the rules of `explicit_defaults_for_timestamp=OFF`.
     pub implicit_defaults: bool,
 }

@@ -155,6 +155,7 @@ impl Column {
                 "UNKNOWN SIZE",
             ),
             &mark(!self.labels_in_doubt && self.labels.iter().any(|label| label.contains('?')), "EXACT LABELS"),
+            &mark(self.labels_in_doubt, "UNKNOWN LABELS"),
             when(self.compressed, " /*M!100301 COMPRESSED */"),
             when(self.data_type.is_text(), &self.encoding.sql()),
             when(self.auto_increment, " AUTO_INCREMENT"),

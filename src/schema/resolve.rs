@@ -1,6 +1,6 @@
 //! Settles what a column's definition leaves to its table's charset.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::command::{ColumnClause, EncodingClause, Label};
@@ -40,16 +40,22 @@ impl ColumnClause {
             column.encoding = Charset::BINARY.into();
         } else if column.data_type.is_text() {
             let stated = self.encoding.resolve(table, table);
-            column.encoding = converted.filter(|_| stated.charset != Some(Charset::BINARY)).cloned().unwrap_or(stated);
+            let attribute = EncodingClause { binary_collation: self.encoding.binary_collation, ..Default::default() };
+            let converted = converted.filter(|_| stated.charset != Some(Charset::BINARY));
+            column.encoding = converted.map_or(stated, |converted| attribute.resolve(converted, converted));
         }
         let charset = column.encoding.charset;
         if let Some(length) = self.text_length {
             column.data_type = DataType::Text { size: size_holding(length, charset) };
         }
-        column.labels =
-            self.labels.into_iter().map(|label| stored_label(label, charset, column.labels_in_doubt)).collect();
+        column.labels = self
+            .labels
+            .into_iter()
+            .map(|label| stored_label(label, charset.filter(|_| !self.unknown_labels), column.labels_in_doubt))
+            .collect();
         column.labels_in_doubt &=
             charset.is_none_or(holds_all_unicode) && column.labels.iter().any(|l| l.contains('?'));
+        column.labels_in_doubt |= self.unknown_labels;
         column.settle_type();
         column
     }
@@ -67,6 +73,11 @@ impl Column {
         {
             let characters = size.zip(old).map(|(size, old)| size.max_bytes() / u64::from(old.max_char_len()));
             *size = characters.and_then(|characters| size_holding(characters, encoding.charset));
+        }
+        // The server keeps the labels' bytes as they are.
+        match self.labels.iter().map(|label| reread(label, old, encoding.charset)).collect() {
+            Some(labels) => self.labels = labels,
+            None => self.labels_in_doubt = true,
         }
         self.encoding = encoding.clone();
         self.settle_type();
@@ -119,26 +130,44 @@ fn holds_all_unicode(charset: Charset) -> bool {
 
 /// Whether `charset` has a code for `character`.
 fn holds(charset: Charset, character: char) -> bool {
-    static REPERTOIRES: LazyLock<Mutex<HashMap<Charset, HashSet<char>>>> = LazyLock::new(Mutex::default);
-    if character.is_ascii() || holds_all_unicode(charset) {
-        return true;
-    }
-    if charset.is_utf8() {
-        return character.len_utf8() < 4;
-    }
-    let mut repertoires = REPERTOIRES.lock().unwrap_or_else(PoisonError::into_inner);
-    repertoires.entry(charset).or_insert_with(|| repertoire(charset)).contains(&character)
+    holds_all_unicode(charset) || code(charset, character).is_some()
 }
 
-/// Every character of a charset whose codes have at most three bytes. The EUC charsets start those with 0x8F.
-fn repertoire(charset: Charset) -> HashSet<char> {
-    let mut text = String::new();
-    let longest = usize::from(charset.max_char_len());
+/// The bytes of a character, where `charset` has them and is UTF-8 or has no codes over three bytes.
+fn code(charset: Charset, character: char) -> Option<Vec<u8>> {
+    type Codes = HashMap<char, Vec<u8>>;
+    static REPERTOIRES: LazyLock<Mutex<HashMap<Charset, Codes>>> = LazyLock::new(Mutex::default);
+    if character.is_ascii() || charset.is_utf8() {
+        return (character.len_utf8() <= charset.max_char_len().into()).then(|| character.to_string().into());
+    }
+    let mut repertoires = REPERTOIRES.lock().unwrap_or_else(PoisonError::into_inner);
+    repertoires.entry(charset).or_insert_with(|| repertoire(charset)).get(&character).cloned()
+}
+
+/// The characters whose codes have at most three bytes. The EUC charsets start the longest with 0x8F.
+fn repertoire(charset: Charset) -> HashMap<char, Vec<u8>> {
+    let mut codes = HashMap::new();
+    let longest = usize::from(charset.max_char_len()).min(3);
     for code in 0..=if longest == 1 { 0xFF } else { u16::MAX } {
         let [high, low] = code.to_be_bytes();
         for length in 1..=longest {
-            charset.decode_into(&[0x8F, high, low][3 - length..], &mut text);
+            let bytes = &[0x8F, high, low][3 - length..];
+            let text = charset.decode(bytes);
+            if let Some(character) = text.chars().next().filter(|first| first.len_utf8() == text.len()) {
+                codes.entry(character).or_insert_with(|| bytes.to_vec());
+            }
         }
     }
-    text.chars().collect()
+    codes
+}
+
+/// A label whose bytes in one charset are read in another, if that leaves a label for certain.
+fn reread(label: &str, old: Option<Charset>, new: Option<Charset>) -> Option<String> {
+    let keeps_ascii = [old, new].into_iter().flatten().all(Charset::is_ascii_superset);
+    if old == new || (keeps_ascii && label.is_ascii()) {
+        return Some(label.to_owned());
+    }
+    let (old, new) = old.zip(new).filter(|(_, new)| keeps_ascii && *new != Charset::BINARY)?;
+    let bytes = label.chars().map(|character| code(old, character)).collect::<Option<Vec<_>>>()?.concat();
+    Some(new.decode(&bytes).into_owned()).filter(|text| text.matches('?').count() == label.matches('?').count())
 }

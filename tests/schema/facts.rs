@@ -212,12 +212,12 @@ pub fn compare(catalog: &Catalog, server: &Facts) -> Result<(), String> {
         let mut ours = of_table(table);
         let names = |table: &TableFacts| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         same(name, &names(&ours), &names(server))?;
-        for (ours, server) in ours.columns.iter_mut().zip(&server.columns) {
+        for ((ours, server), column) in ours.columns.iter_mut().zip(&server.columns).zip(&table.columns) {
             if ours.collation.is_empty() {
                 ours.collation.clone_from(&server.collation);
             }
             // Servers print a binary column's labels each in their own way.
-            if ours.charset.is_empty() && ["enum", "set"].iter().any(|kind| ours.sql_type.starts_with(kind)) {
+            if column.labels_in_doubt || (ours.charset.is_empty() && !column.labels.is_empty()) {
                 ours.sql_type.replace_range(3.., server.sql_type.get(3..).unwrap());
             }
             same(name, &*ours, server)?;

@@ -16,7 +16,7 @@ const RULES: &[(&str, &str)] = &[
     ("create", "CREATE TABLE <any> (<new> INT PRIMARY KEY, <column>, <column>) <options>\
         |create table <any> (<column>, <column>, <column>, <column>) <options>\
         |CREATE TABLE <any> (a INT NOT NULL, b INT, c VARCHAR(20), <column>, <abc key>, <abc key>) <options>\
-        |CREATE TABLE IF NOT EXISTS <any> (a INT KEY, b INT, <column>) <options>\
+        |CREATE TABLE IF NOT EXISTS <any> (a INT KEY, b INT, e <labelled>, <column>) <options>\
         |CREATE TABLE <any> LIKE <table>|CREATE TABLE <any> (LIKE <table>)\
         |CREATE TABLE <any> <options> AS SELECT * FROM <table>\
         |CREATE TABLE <any> (<column>) SELECT 1 AS one, 'x' AS two\
@@ -46,7 +46,7 @@ const RULES: &[(&str, &str)] = &[
     ("other", "RENAME TABLE <table> TO <any>|RENAME TABLE <table> TO d1.swap, <parent> TO <table>, d1.swap TO <any>\
         |DROP TABLE <table>|DROP TABLE IF EXISTS <any>, <any>|TRUNCATE <table>|CREATE INDEX <index> ON <table> (<old>)\
         |CREATE UNIQUE INDEX <index> USING BTREE ON <table> (<old>, <old>)|DROP INDEX <old key> ON <table>\
-        |ALTER DATABASE <database> <encoding>|ALTER SCHEMA DEFAULT <encoding>|OPTIMIZE TABLE <table>\
+        |ALTER DATABASE <database> <encoding>|ALTER SCHEMA DEFAULT <encoding>|ALTER TABLE <table> CONVERT TO <encoding>|OPTIMIZE TABLE <table>\
         |ALTER TABLE <table> PARTITION BY KEY (<old>) PARTITIONS 2|ALTER TABLE <table> REMOVE PARTITIONING\
         |CREATE OR REPLACE VIEW v AS SELECT 1 AS one|M:CREATE OR REPLACE INDEX <index> ON <table> (<old>)"),
     ("key", "INDEX (<old>)|KEY <index> (<old>, <old>)|UNIQUE (<old>)|UNIQUE KEY <index> (<old>(3))|PRIMARY KEY (<old>)\

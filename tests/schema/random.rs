@@ -27,8 +27,8 @@ struct Sequence {
     decoder: Decoder,
     facts: Facts,
     inserted: Vec<Inserted>,
-    /// The last statement, after the definition that it met.
-    context: String,
+    /// The DDL so far, to show with a failure.
+    script: String,
 }
 
 /// An empty catalog that need not work out whether `t1` and `T1` are one table.
@@ -55,7 +55,7 @@ impl Sequence {
             decoder: Decoder::new(Default::default(), case_sensitive()),
             facts: Facts::new(),
             inserted: Vec::new(),
-            context: String::new(),
+            script: String::new(),
         }
     }
 
@@ -74,7 +74,6 @@ impl Sequence {
         if setting.starts_with("sql_generate") {
             self.generates_keys = setting.ends_with('1');
         }
-        let before = generator.subject.map(|(name, _)| self.show(name)).unwrap_or_default();
         loop {
             let mut sql = generator.expand("<statement>");
             // Older InnoDB parses foreign keys itself, and stumbles over version comments and two-byte characters.
@@ -82,7 +81,10 @@ impl Sequence {
             // In these modes, the server leaves a table's options out of the statement that it logs for it.
             let is_rewritten =
                 sql.contains("SELECT ") || (self.generates_keys && sql.to_uppercase().starts_with("CREATE T"));
-            if loses_key || (is_rewritten && ["ANSI", "ORACLE"].contains(&&*mode)) {
+            // MariaDB 10.11.19 goes on listing the old name too, if it has characters that a file's name cannot.
+            let is_encoded = generator.subject.is_some_and(|(name, _)| !name.table.ends_with(['1', '2', '3']));
+            let stays_listed = self.version == Version::MariaDb && is_encoded && sql.contains(" RENAME ");
+            if loses_key || stays_listed || (is_rewritten && ["ANSI", "ORACLE"].contains(&&*mode)) {
                 continue;
             }
             if mode.starts_with("ANSI") && !sql.contains("``") {
@@ -91,7 +93,7 @@ impl Sequence {
             let convert = format!("SELECT BINARY CONVERT(_utf8mb4 x'{}' USING {charset})", const_hex::encode(&sql));
             let encoded = self.observer.query(convert).unwrap()[0].bytes(0).unwrap().unwrap().to_vec();
             if !encoded.contains(&b'?') && self.author.execute(encoded).is_ok() {
-                self.context = format!("{}\n{settings};\n{sql}", String::from_utf8_lossy(&before));
+                self.script += &format!("{settings}; {sql}\n");
                 return;
             }
         }
@@ -104,7 +106,11 @@ impl Sequence {
             let is_written = !column.traits.contains("VIRTUAL") && !column.traits.contains("STORED");
             if is_written && column.sql_type.split(' ').next().unwrap().ends_with("int") && column.sql_type != "point" {
                 set.push((&column.name, position + 1));
-            } else if is_written && column.sql_type.starts_with("enum") && !column.charset.is_empty() {
+            } else if is_written
+                && column.sql_type.starts_with("enum('")
+                && !column.charset.is_empty()
+                && self.knows_labels(name, position)
+            {
                 set.push((&column.name, 2));
             }
         }
@@ -125,6 +131,10 @@ impl Sequence {
         self.observer.execute(format!("DELETE FROM {}", name.quoted())).unwrap();
     }
 
+    fn knows_labels(&self, name: &TableName, position: usize) -> bool {
+        !self.decoder.catalog().table(&name.database, &name.table).unwrap().columns[position].labels_in_doubt
+    }
+
     fn follow_log(&mut self) -> Result<(), String> {
         let bytes = std::fs::read(&self.log).unwrap().split_off(self.read);
         let offset = self.read as u64;
@@ -140,6 +150,8 @@ impl Sequence {
         let earlier = std::mem::replace(&mut self.facts, facts.clone());
         let mut changed = facts.clone();
         changed.retain(|name, table| earlier.get(name) != Some(table));
+        self.follow_log()?;
+        facts::compare(self.decoder.catalog(), &facts)?;
         // CREATE TABLE ... SELECT leaves rows.
         for (name, table) in &changed {
             _ = self.observer.execute(format!("DELETE FROM {}", name.quoted()));
@@ -147,7 +159,6 @@ impl Sequence {
         }
         self.follow_log()?;
         let catalog = self.decoder.catalog().clone();
-        facts::compare(&catalog, &facts)?;
 
         let printed = catalog.to_sql();
         let reloaded = Catalog::load(printed.as_bytes()).map_err(|error| format!("{error} in\n{printed}"))?;
@@ -198,7 +209,7 @@ fn follows_random_ddl(version: Version) {
         let (mut sequence, mut rng) = (Sequence::new(&server, seed % 2 == 0), fastrand::Rng::with_seed(seed));
         if let Err(problem) = (0..STEPS).try_for_each(|_| sequence.step(&mut rng)).and_then(|()| sequence.check_rows())
         {
-            eprintln!("--- seed {seed} on {version}\n{}\n=> {problem}", sequence.context);
+            eprintln!("--- seed {seed} on {version}\n{}\n=> {problem}", sequence.script);
             failures += 1;
         }
         rows += sequence.inserted.len();

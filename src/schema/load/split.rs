@@ -79,8 +79,9 @@ fn pasted_definition(line: &[u8]) -> Option<usize> {
     let line_start = &line[..line.len().min(400)];
     let at = memchr::memmem::find(line_start, b"CREATE ")?;
     let before = &line[..at];
+    let is_repeated = |name: &[u8]| !name.contains(&b' ') || memchr::memmem::find(&line[at..], name).is_some();
     let is_cell = (before.starts_with(b"|") && before.trim_ascii_end().ends_with(b"|"))
-        || (before.ends_with(b"\t") && !before.contains(&b' '));
+        || before.strip_suffix(b"\t").is_some_and(is_repeated);
     (is_cell || before.ends_with(b"Create Table: ") || before.ends_with(b"Create Database: ")).then_some(at)
 }
 

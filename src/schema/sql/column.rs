@@ -131,6 +131,8 @@ impl Reader<'_> {
             clause.place = Some(Place::After(self.name()?));
         } else if self.eat("EXACT LABELS") {
             column.labels_in_doubt = false;
+        } else if self.eat("UNKNOWN LABELS") {
+            clause.unknown_labels = true;
         } else if self.eat("UNKNOWN SIZE") {
             let is_text = column.data_type.is_text();
             column.data_type = if is_text { DataType::Text { size: None } } else { DataType::Blob { size: None } };
