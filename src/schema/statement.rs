@@ -56,15 +56,14 @@ impl<'a> Statement<'a> {
             || self.printed_column().is_some_and(has_generated_key)
     }
 
-    /// The charset that the text is in: UTF-8 if the server printed it.
+    /// Whether the text is best read as the server prints: in UTF-8, and with backslash escapes.
     ///
-    /// MySQL before 8.0.21, and later for MyISAM, logs such a statement outside a transaction, where only its looks
-    /// tell. One with `CHARSET=` from a one-byte client is more likely a dump that is being loaded.
-    pub(super) fn charset(&self) -> Charset {
-        let may_be_loaded =
-            || self.client_charset.max_char_len() == 1 && memmem::find(self.sql, b" CHARSET=").is_some();
-        let looks_printed = || !self.server.is_mariadb() && self.printed_column().is_some() && !may_be_loaded();
-        if self.is_rewritten() || looks_printed() { Charset::UTF8MB4 } else { self.client_charset }
+    /// MySQL before 8.0.21, and later for MyISAM, logs a rewritten statement outside a transaction, where only its looks
+    /// tell. One with `CHARSET=` is more likely from a dump, unless it is UTF-8 from a client such as GBK.
+    pub(super) fn seems_rewritten(&self) -> bool {
+        let is_wide = self.client_charset.max_char_len() > 1 && !self.client_charset.is_utf8();
+        let is_from_dump = || memmem::find(self.sql, b" CHARSET=").is_some() && (!is_wide || self.sql.is_ascii());
+        self.is_rewritten() || (!self.server.is_mariadb() && self.printed_column().is_some() && !is_from_dump())
     }
 
     /// The first column's line, if the text is UTF-8 and laid out as `SHOW CREATE TABLE` does it.

@@ -94,6 +94,8 @@ fn a_doubtful_dump_gets_a_message() {
     ] {
         assert!(load_error(text).contains(words), "{}", load_error(text));
     }
+    let pasted = Catalog::load("CREATE TABLE t (\n\u{A0}\u{A0}a\u{A0}INT)".as_bytes()).unwrap();
+    assert_eq!(pasted.table("d", "t").unwrap().columns[0].name, "a");
     let stated = Catalog::load(&b"set names latin1; create table t (th\xE9 int) -- caf\xE9\r;"[..]).unwrap();
     assert_eq!(stated.table("d", "t").unwrap().columns[0].name, "thé");
 }

@@ -90,13 +90,21 @@ impl Sequence {
             if mode.starts_with("ANSI") && !sql.contains("``") {
                 sql = sql.replace('`', "\"");
             }
-            let convert = format!("SELECT BINARY CONVERT(_utf8mb4 x'{}' USING {charset})", const_hex::encode(&sql));
-            let encoded = self.observer.query(convert).unwrap()[0].bytes(0).unwrap().unwrap().to_vec();
-            if !encoded.contains(&b'?') && self.author.execute(encoded).is_ok() {
-                self.script += &format!("{settings}; {sql}\n");
+            if self.try_ddl(&settings, &charset, &sql) {
                 return;
             }
         }
+    }
+
+    /// Sends a statement in the client's charset, and returns whether the server took it.
+    fn try_ddl(&mut self, settings: &str, charset: &str, sql: &str) -> bool {
+        let convert = format!("SELECT BINARY CONVERT(_utf8mb4 x'{}' USING {charset})", const_hex::encode(sql));
+        let encoded = self.observer.query(convert).unwrap()[0].bytes(0).unwrap().unwrap().to_vec();
+        let taken = !encoded.contains(&b'?') && self.author.execute(encoded).is_ok();
+        if taken {
+            self.script += &format!("{settings}; {sql}\n");
+        }
+        taken
     }
 
     /// Writes a row in which each integer holds its own position and each ENUM its last label, and deletes it.
@@ -146,6 +154,10 @@ impl Sequence {
 
     fn step(&mut self, rng: &mut fastrand::Rng) -> Result<(), String> {
         self.run_ddl(rng);
+        self.check()
+    }
+
+    fn check(&mut self) -> Result<(), String> {
         let facts = facts::of_server(&mut self.observer, &DATABASES);
         let earlier = std::mem::replace(&mut self.facts, facts.clone());
         let mut changed = facts.clone();
@@ -202,8 +214,45 @@ impl Sequence {
     }
 }
 
+/// Rules of the servers that a few random sequences seldom meet.
+fn check_rare_rules(server: &Server) {
+    let mut script = vec![
+        "CREATE TABLE `表` (`乗` ENUM('a\\b', '表'), `é` INT) SELECT 1 AS one",
+        // MySQL 9.6 has GTIDs on, which rule this out.
+        if server.version() == Version::MySql96 {
+            "DO 0"
+        } else {
+            "CREATE TABLE copy ENGINE=MyISAM SELECT * FROM `表`"
+        },
+        "DROP TABLE `表`",
+        "CREATE TABLE d2.labels (e ENUM('x', 'é') CHARSET utf8, t TEXT, n INT AUTO_INCREMENT KEY)",
+        "ALTER TABLE d2.labels CONVERT TO CHARACTER SET latin1, ADD b CHAR BINARY",
+        "ALTER TABLE d2.labels CONVERT TO CHARACTER SET utf8mb4, ALTER n SET DEFAULT 1",
+        "ALTER TABLE d2.labels CONVERT TO CHARACTER SET DEFAULT",
+        "CREATE TABLE child (a INT, FOREIGN KEY (a) REFERENCES d2.labels (n))",
+    ];
+    if ![Version::MySql57, Version::MariaDb].contains(&server.version()) {
+        script.extend([
+            "SET sql_generate_invisible_primary_key = ON",
+            "CREATE TABLE keyless (`乗` INT, b INT)",
+            "ALTER TABLE keyless MODIFY b INT FIRST",
+            "SET sql_generate_invisible_primary_key = OFF",
+            "ALTER TABLE keyless ENGINE=MyISAM",
+            "ALTER TABLE keyless ADD c INT FIRST",
+        ]);
+    }
+    let (mut sequence, settings) = (Sequence::new(server, true), "SET NAMES gbk, sql_mode = 'NO_BACKSLASH_ESCAPES'");
+    sequence.author.execute(settings).unwrap();
+    for sql in script {
+        assert!(sequence.try_ddl(settings, "gbk", sql), "the server refuses {sql}");
+        sequence.check().unwrap_or_else(|problem| panic!("{sql}: {problem}"));
+    }
+    sequence.check_rows().unwrap();
+}
+
 fn follows_random_ddl(version: Version) {
     let server = Server::start(version, &[]);
+    check_rare_rules(&server);
     let (mut failures, mut rows) = (0, 0);
     for seed in crate::seeds(0..4) {
         let (mut sequence, mut rng) = (Sequence::new(&server, seed % 2 == 0), fastrand::Rng::with_seed(seed));

@@ -62,6 +62,15 @@ impl Dialect {
         if self.is_lead_byte(text[0]) && matches!(text.get(1), Some(0x40..=0x7E | 0x80..=0xFE)) { 2 } else { 1 }
     }
 
+    /// A no-break space is a blank to a latin1 client's server, and in text that was pasted from a web page.
+    fn past_no_break_space(self, text: &[u8]) -> Option<&[u8]> {
+        match text {
+            [0xA0, rest @ ..] if self.charset == Charset::LATIN1 => Some(rest),
+            [0xC2, 0xA0, rest @ ..] if self.dump && self.charset.is_utf8() => Some(rest),
+            _ => None,
+        }
+    }
+
     pub fn decode(self, bytes: &[u8]) -> String {
         // A server turns a bad byte into `?`. In a dump it must stay recognizable, to be reported.
         if self.dump && self.charset.is_utf8() {
@@ -174,7 +183,7 @@ impl<'a> Lexer<'a> {
         loop {
             self.rest = match self.rest {
                 [b' ' | b'\t'..=b'\r' | 0, rest @ ..] => rest,
-                [0xA0, rest @ ..] if self.dialect.charset == Charset::LATIN1 => rest,
+                rest if let Some(rest) = self.dialect.past_no_break_space(rest) => rest,
                 [b'*', b'/', rest @ ..] if self.in_running_comment => {
                     self.in_running_comment = false;
                     rest
@@ -222,7 +231,7 @@ impl<'a> Lexer<'a> {
     fn word_length(&self) -> usize {
         let mut length = 0;
         while let Some(&byte) = self.rest.get(length) {
-            let blank = byte == 0xA0 && self.dialect.charset == Charset::LATIN1;
+            let blank = self.dialect.past_no_break_space(&self.rest[length..]).is_some();
             if blank || !(byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)) {
                 break;
             }

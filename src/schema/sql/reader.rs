@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::lexer::{Dialect, Kind, Lexer, Token, mode};
 use crate::schema::{Statement, TableName, quote_identifier, quote_text};
+use crate::value::Charset;
 
 /// Why a statement could not be read.
 #[derive(Debug)]
@@ -26,11 +27,10 @@ pub(in crate::schema) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(statement: &Statement<'a>, dump: bool) -> Self {
-        let Statement { server, mut sql_mode, .. } = *statement;
-        if statement.is_rewritten() {
-            sql_mode &= !mode::NO_BACKSLASH_ESCAPES;
+        let Statement { server, mut sql_mode, client_charset: mut charset, .. } = *statement;
+        if !dump && statement.seems_rewritten() {
+            (sql_mode, charset) = (sql_mode & !mode::NO_BACKSLASH_ESCAPES, Charset::UTF8MB4);
         }
-        let charset = if dump { statement.client_charset } else { statement.charset() };
         let mut lexer = Lexer::new(statement.sql, Dialect { server, sql_mode, charset, dump });
         Self { statement: *statement, next: lexer.token(), lexer, subjects: Vec::new() }
     }
