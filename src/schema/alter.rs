@@ -56,6 +56,9 @@ impl Table {
         self.is_sequence = changes.is_sequence.unwrap_or(self.is_sequence);
 
         self.discard_needless(&mut changes);
+        if server.is_mariadb() {
+            self.end_updates_with_defaults(&changes);
+        }
         let mut slots = self.arrange(&mut changes, converted.as_ref())?;
         // MySQL keeps the key that it generated in first place, whatever FIRST says.
         let generated = slots.iter().position(|slot| slot.origin.as_deref() == Some(GENERATED_KEY));
@@ -72,12 +75,27 @@ impl Table {
         Ok(renames)
     }
 
+    /// MariaDB keeps `DEFAULT NOW() ON UPDATE NOW()` as one attribute, so a change of default removes both.
+    fn end_updates_with_defaults(&mut self, changes: &Changes) {
+        for Conditional { clause: (name, edit), .. } in &changes.column_edits {
+            if let (ColumnEdit::Default(_), Some(index)) = (edit, self.column_index(name)) {
+                let column = &mut self.columns[index];
+                column.on_update_now &= column.default != Some(DefaultValue::Now);
+            }
+        }
+    }
+
     fn has_generated_key(&self) -> bool {
         let is_key = self.primary_key().is_some_and(|key| self.key_columns(key) == [0]);
         let is_innodb = self.engine.as_deref().is_none_or(|engine| engine == "innodb");
         self.columns.first().filter(|_| is_innodb).is_some_and(|first| {
             let is_bigint = matches!(first.data_type, DataType::Integer { bytes: 8, .. });
-            first.name == GENERATED_KEY && is_key && is_bigint && first.unsigned && first.auto_increment
+            first.name == GENERATED_KEY
+                && is_key
+                && is_bigint
+                && first.unsigned
+                && first.auto_increment
+                && first.invisible
         })
     }
 

@@ -59,10 +59,11 @@ impl<'a> Statement<'a> {
     /// Whether the text is best read as the server prints: in UTF-8, and with backslash escapes.
     ///
     /// MySQL before 8.0.21, and later for MyISAM, logs a rewritten statement outside a transaction, where only its looks
-    /// tell. One with `CHARSET=` is more likely from a dump, unless it is UTF-8 from a client such as GBK.
+    /// tell. One with both ENGINE and CHARSET is more likely from a dump, unless it is UTF-8 from a client such as GBK.
     pub(super) fn seems_rewritten(&self) -> bool {
         let is_wide = self.client_charset.max_char_len() > 1 && !self.client_charset.is_utf8();
-        let is_from_dump = || memmem::find(self.sql, b" CHARSET=").is_some() && (!is_wide || self.sql.is_ascii());
+        let has = |option: &str| memmem::find(self.sql, option.as_bytes()).is_some();
+        let is_from_dump = || has(" ENGINE=") && has(" CHARSET=") && (!is_wide || self.sql.is_ascii());
         self.is_rewritten() || (!self.server.is_mariadb() && self.printed_column().is_some() && !is_from_dump())
     }
 

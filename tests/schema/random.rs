@@ -229,14 +229,24 @@ fn check_rare_rules(server: &Server) {
         "ALTER TABLE d2.labels CONVERT TO CHARACTER SET latin1, ADD b CHAR BINARY",
         "ALTER TABLE d2.labels CONVERT TO CHARACTER SET utf8mb4, ALTER n SET DEFAULT 1",
         "ALTER TABLE d2.labels CONVERT TO CHARACTER SET DEFAULT",
+        "CREATE TABLE times (a DATETIME DEFAULT NOW() ON UPDATE NOW(), b DATETIME DEFAULT NOW() ON UPDATE NOW())",
+        "ALTER TABLE times ALTER a DROP DEFAULT",
+        "ALTER TABLE times ALTER b SET DEFAULT '2001-02-03'",
+        "ALTER TABLE times ADD c DATETIME ON UPDATE NOW(), ADD d DATETIME DEFAULT '2001-02-03' ON UPDATE NOW()",
+        "ALTER TABLE times ALTER c SET DEFAULT '2001-02-03', ALTER d DROP DEFAULT",
+        "CREATE TABLE plain (t TEXT) COLLATE koi8r_general_ci SELECT 1 AS one",
         "CREATE TABLE child (a INT, FOREIGN KEY (a) REFERENCES d2.labels (n))",
     ];
     if ![Version::MySql57, Version::MariaDb].contains(&server.version()) {
         script.extend([
             "SET sql_generate_invisible_primary_key = ON",
             "CREATE TABLE keyless (`乗` INT, b INT)",
+            "CREATE TABLE keyless_collated (t TEXT) COLLATE koi8r_general_ci",
             "ALTER TABLE keyless MODIFY b INT FIRST",
             "SET sql_generate_invisible_primary_key = OFF",
+            "CREATE TABLE shown LIKE keyless",
+            "ALTER TABLE shown ALTER my_row_id SET VISIBLE",
+            "ALTER TABLE shown ADD c INT FIRST",
             "ALTER TABLE keyless ENGINE=MyISAM",
             "ALTER TABLE keyless ADD c INT FIRST",
         ]);

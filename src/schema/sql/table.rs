@@ -236,6 +236,7 @@ impl Reader<'_> {
             self.eat_any(&["TO", "AS", "="]);
             changes.new_name = Some(self.subject()?);
         } else if self.eat("CONVERT TO") {
+            changes.convert_to = None;
             while self.optional_encoding(&mut changes.convert_to)? {}
             changes.encoding.take_if(|_| !self.statement.server.is_mariadb());
         } else if self.eat("ORDER BY") {
