@@ -97,6 +97,11 @@ impl Catalog {
                 self.mark_dropped(&name, None);
                 Outcome::database(name, true)
             }
+            // MariaDB logs a failed replacement, because it has dropped the old table by then.
+            Command::CreateTable { name, mode: CreateMode::OrReplace, .. } if statement.failed => {
+                self.drop_table(&name, true);
+                Outcome::tables([name], true)
+            }
             Command::CreateTable { name, mode, body } => self.create_table(name, mode, body, statement)?,
             Command::CreateTemporary(name) => {
                 self.set_temporary(&name, statement, true);

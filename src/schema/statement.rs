@@ -29,6 +29,8 @@ pub struct Statement<'a> {
     pub has_ddl_xid: bool,
     /// Whether it stands between BEGIN and COMMIT, where a CREATE TABLE is the server's rewrite of `CREATE ... SELECT`.
     pub in_transaction: bool,
+    /// Whether it was logged with an error code.
+    pub failed: bool,
 }
 
 impl<'a> Statement<'a> {
@@ -45,6 +47,7 @@ impl<'a> Statement<'a> {
             thread_id: None,
             has_ddl_xid: false,
             in_transaction: false,
+            failed: false,
         }
     }
 

@@ -257,6 +257,10 @@ fn check_rare_rules(server: &Server) {
         assert!(sequence.try_ddl(settings, "gbk", sql), "the server refuses {sql}");
         sequence.check().unwrap_or_else(|problem| panic!("{sql}: {problem}"));
     }
+    if server.version() == Version::MariaDb {
+        assert!(!sequence.try_ddl(settings, "gbk", "CREATE OR REPLACE TABLE child (a INT, a INT)"));
+        sequence.check().unwrap();
+    }
     sequence.check_rows().unwrap();
 }
 
