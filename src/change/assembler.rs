@@ -23,6 +23,8 @@ pub(super) struct Contents {
     /// The stretches of `held`, in order, whose rows were rolled back.
     pub undone: Vec<Range<u64>>,
     pub has_statements: bool,
+    /// Whether those statements stand between BEGIN and COMMIT.
+    pub is_begun: bool,
     pub is_xa: bool,
 }
 
@@ -123,7 +125,7 @@ impl Transaction {
 
     #[inline]
     pub fn clear(&mut self) {
-        let Contents { held, gtid, thread_id, undone, has_statements, is_xa } = &mut self.contents;
+        let Contents { held, gtid, thread_id, undone, has_statements, is_xa, .. } = &mut self.contents;
         held.clear();
         undone.clear();
         (*gtid, *thread_id, *has_statements, *is_xa) = (None, None, false, false);
@@ -251,6 +253,7 @@ impl Assembler {
     fn hold_statement(&mut self, scan: &mut Scan<'_>) -> Result<Step, Cause> {
         self.ensure_open(scan)?;
         self.transaction.contents.has_statements = true;
+        self.transaction.contents.is_begun = self.transaction.state == State::Begun;
         Ok(if self.transaction.state == State::Begun { Step::Hold } else { Step::HoldAndEnd })
     }
 

@@ -268,7 +268,7 @@ impl Interpreter {
         }
         // A statement never comes between a table map and its rows, and DDL makes the tracker forget its maps.
         self.maps.clear();
-        match self.tracker.apply(&located.event, query, &sql, &self.options) {
+        match self.tracker.apply(&located.event, query, &sql, located.contents.is_begun, &self.options) {
             Ok(Some((op, statement))) if self.wanted && !self.options.skip_ops.contains(op) => {
                 self.push(located, op, Body::Statement(statement.into()), batch);
             }

@@ -86,7 +86,9 @@ impl Table {
             match definition.as_ref().and_then(|table| Some(table.key_columns(table.identifying_key()?))) {
                 Some(key) => key.into_iter().map(|part| find(&|column| column.defined_at == Some(part))).collect(),
                 // A definition lacks the key that MySQL generates, if the server is set to hide it.
-                None if definition.is_some() && columns.first().is_some_and(|first| first.defined_at.is_none()) => {
+                None if definition.is_some()
+                    && columns.first().is_some_and(|first| first.defined_at.is_none() && first.hint.name.is_some()) =>
+                {
                     Some(vec![0])
                 }
                 None => map.primary_key.iter().map(|part| find(&|column| column.logged_at == part.column)).collect(),

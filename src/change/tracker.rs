@@ -37,6 +37,7 @@ fn logged_statement<'a>(
         explicit_defaults_for_timestamp: session.explicit_defaults_for_timestamp,
         thread_id: event.header.has(Header::THREAD_SPECIFIC).then_some(query.thread_id),
         has_ddl_xid: session.has_ddl_xid,
+        failed: query.error_code != 0,
         ..schema::Statement::new(sql, database, event.format.server)
     }
 }
@@ -184,10 +185,11 @@ impl Tracker {
         event: &RawEvent<'_>,
         query: &Query<'_>,
         sql: &[u8],
+        in_transaction: bool,
         options: &Options,
     ) -> Result<Option<(Op, Statement)>, Cause> {
         let (filter, database) = (&options.filter, String::from_utf8_lossy(query.database));
-        let logged = logged_statement(event, query, sql, &database);
+        let logged = schema::Statement { in_transaction, ..logged_statement(event, query, sql, &database) };
         let before = self.catalog.clone();
         let captured = |tables: &[TableName]| {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
