@@ -54,10 +54,11 @@ impl Check {
 }
 
 /// Reports what is wrong, and fails if the stream could not work or would lose changes.
-pub fn at_start(options: &StreamOptions) -> Result<(), Failure> {
+pub fn at_start(options: &StreamOptions, applies_cascades: bool) -> Result<(), Failure> {
     let mut ready = true;
     for finding in findings(&options.connect, &options.changes.filter, None)? {
-        let Some(fix) = &finding.fix else { continue };
+        let is_handled = finding.topic == "cascades" && applies_cascades;
+        let Some(fix) = finding.fix.as_ref().filter(|_| !is_handled) else { continue };
         // Someone who has chosen to go on past statements may do so on a server that logs them.
         let is_accepted = finding.topic == "binlog_format" && options.changes.on_bad_event != OnError::Fail;
         let is_fatal = finding.severity == Severity::Failure && !is_accepted;

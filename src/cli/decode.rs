@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rowtide::Pipeline;
 use rowtide::change::Options;
 use rowtide::format::{Condition, Format, Matching, Searched};
-use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
-
 use rowtide::source::server::ConnectOptions;
+use rowtide::source::{FileHistory, Files, Input, LogFile, Source};
 
 use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
@@ -93,7 +92,11 @@ impl Decode {
         Ok(())
     }
 
-    fn open_output(&self, options: &mut Options, source: Option<&ConnectOptions>) -> Result<(Pipeline, Output), Failure> {
+    fn open_output(
+        &self,
+        options: &mut Options,
+        source: Option<&ConnectOptions>,
+    ) -> Result<(Pipeline, Output), Failure> {
         let output = self.output.open_for_decode(options, !self.conditions.is_empty(), source)?;
         Ok((Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() }, output))
     }

@@ -99,7 +99,12 @@ impl OutputArgs {
     }
 
     /// The format and the sink for a run with `options`, which an undo makes stricter.
-    pub fn open_for_decode(&self, options: &mut Options, rows_filtered: bool, source: Option<&ConnectOptions>) -> Result<Output, Failure> {
+    pub fn open_for_decode(
+        &self,
+        options: &mut Options,
+        rows_filtered: bool,
+        source: Option<&ConnectOptions>,
+    ) -> Result<Output, Failure> {
         self.check()?;
         if let Some((format, sink, _)) = self.target.open(&self.to, source, &mut options.filter)? {
             return Ok((format, sink));

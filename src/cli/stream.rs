@@ -66,7 +66,7 @@ impl StreamCommand {
         let mut options = self.options(server)?;
         let pipeline = Pipeline { on_bad_event: options.changes.on_bad_event, ..Pipeline::default() };
         let metrics = self.metrics.as_deref().map(monitor::listen).transpose()?;
-        check::at_start(&options)?;
+        check::at_start(&options, super::target::is_url(&self.output.to))?;
         let (mut format, mut sink, saved) = self.output.open_for_stream(self.state.as_deref(), &mut options)?;
         let stop = options.stop.clone();
         let mut stream = Stream::open(options, saved)?;

@@ -5,18 +5,18 @@ mod flink;
 mod json;
 mod matching;
 mod modes;
+mod record;
 pub(crate) mod sql;
 mod text;
-mod record;
 
 pub use debezium::{Debezium, TimePrecision};
 pub use flink::FlinkTables;
 pub use json::Json;
 pub use matching::{Condition, Matching, ParseConditionError, Searched};
 pub use modes::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+pub use record::{Layout, Record, Records, TopicPrefix, TopicPrefixError};
 pub use sql::{Sql, Undo};
 pub use text::{Text, local_time, printable};
-pub use record::{Layout, Record, Records, TopicPrefix, TopicPrefixError};
 
 use crate::change::{Change, Entry, Error};
 

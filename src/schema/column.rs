@@ -17,7 +17,8 @@ pub struct Column {
     pub encoding: Encoding,
     /// The members of an ENUM or SET, in order.
     pub labels: Vec<String>,
-    /// Whether a `?` in the labels may stand for a character that `SHOW CREATE TABLE` could not print.
+    /// Whether the labels may not be the server's: a `?` may stand for a character that `SHOW CREATE TABLE` could not
+    /// print, or `CONVERT TO` has garbled them.
     pub labels_in_doubt: bool,
     /// Whether it may hold NULL.
     pub nullable: bool,
@@ -209,7 +210,7 @@ pub enum Generated {
 
 /// Compares the names of columns or keys as the server does.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || (!a.is_ascii() && fold(a) == fold(b))
+    a.eq_ignore_ascii_case(b) || (!a.is_ascii() && folded(a).eq(folded(b)))
 }
 
 /// Lowers each character by itself, as the server does: a final sigma is not special.
@@ -217,5 +218,9 @@ pub(super) fn fold(name: &str) -> String {
     if name.is_ascii() {
         return name.to_ascii_lowercase();
     }
-    name.chars().filter_map(|c| c.to_lowercase().next()).collect()
+    folded(name).collect()
+}
+
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter_map(|c| c.to_lowercase().next())
 }

@@ -1,10 +1,10 @@
 //! Where formatted changes go.
 
 mod checkpointed;
-mod mysql;
-mod reversed;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod mysql;
+mod reversed;
 mod state;
 mod writer;
 
@@ -12,10 +12,10 @@ use std::io;
 use std::sync::Arc;
 
 pub use checkpointed::Checkpointed;
-pub use mysql::{Frames, MySql, MySqlOptions, Rename};
-pub use reversed::Reversed;
 #[cfg(feature = "kafka")]
 pub use kafka::{Kafka, KafkaOptions};
+pub use mysql::{Frames, MySql, MySqlOptions, Rename};
+pub use reversed::Reversed;
 pub use state::StateDir;
 pub use writer::Writer;
 

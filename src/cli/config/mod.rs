@@ -19,7 +19,7 @@ use rowtide::source::server::{ConnectOptions, Password};
 use self::command_line::CommandLine;
 use self::setting::Setting;
 use self::translate::{Flags, Report, translate};
-use super::{Failure, connect_failure, usage};
+use super::{Failure, connect_failure, exit_without_passwords, usage};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Flink CDC and Debezium options")]
@@ -37,7 +37,7 @@ pub struct ConfigArgs {
 pub fn parse<P: clap::Parser>() -> Result<(P, Option<ConnectOptions>), Failure> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let mut program = P::command();
-    let matches = program.try_get_matches_from_mut(&arguments).unwrap_or_else(|error| error.exit());
+    let matches = program.try_get_matches_from_mut(&arguments).unwrap_or_else(|error| exit_without_passwords(&error));
     let mut server = None;
     if let Some((name, matches)) = matches.subcommand()
         && let Some(command) = program.find_subcommand(name)
@@ -49,7 +49,7 @@ pub fn parse<P: clap::Parser>() -> Result<(P, Option<ConnectOptions>), Failure> 
         let values = flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)));
         arguments.splice(2..2, values.filter_map(|(flag, value)| Some(line.argument(flag, value)?.into())));
     }
-    Ok((P::parse_from(arguments), server))
+    Ok((P::try_parse_from(arguments).unwrap_or_else(|error| exit_without_passwords(&error)), server))
 }
 
 impl ConfigArgs {

@@ -42,9 +42,7 @@ pub enum Problem {
 
 /// A database's, table's or column's name in backticks.
 pub fn identifier(name: &str) -> Vec<u8> {
-    let mut quoted = Vec::new();
-    push_quoted(&mut quoted, name.as_bytes(), b'`');
-    quoted
+    crate::schema::quote_identifier(name).into_bytes()
 }
 
 /// What writing a column's values takes. Make it once for each table.

@@ -75,7 +75,7 @@ impl Reader<'_> {
     fn explicit_defaults(&self) -> bool {
         let server = self.statement.server;
         let by_default = self.dialect().dump || server.is_mysql_since(80002) || server.is_mariadb_since(101000);
-        self.statement.explicit_defaults_for_timestamp.unwrap_or(by_default)
+        self.statement.explicit_defaults_for_timestamp.unwrap_or(by_default) || self.statement.is_rewritten()
     }
 
     /// An attribute that says where values come from.
@@ -131,6 +131,8 @@ impl Reader<'_> {
             clause.place = Some(Place::After(self.name()?));
         } else if self.eat("EXACT LABELS") {
             column.labels_in_doubt = false;
+        } else if self.eat("UNKNOWN LABELS") {
+            clause.unknown_labels = true;
         } else if self.eat("UNKNOWN SIZE") {
             let is_text = column.data_type.is_text();
             column.data_type = if is_text { DataType::Text { size: None } } else { DataType::Blob { size: None } };

@@ -2,6 +2,7 @@
 
 use super::error::{code, unless};
 use super::{Connection, Error};
+use crate::schema::quote_identifier;
 
 /// Statements sent in one round trip: few enough for the smallest `max_allowed_packet` in real use.
 const BATCH: usize = 250;
@@ -26,18 +27,13 @@ pub struct TableDefinition {
     pub sql: Vec<u8>,
 }
 
-/// A name in backticks, which is safe in a statement whatever it holds.
-pub fn quote_name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
 impl Connection {
     /// Every database that the account may use, in order of name. Empty ones count: they set their future tables'
     /// character set.
     pub fn database_definitions(&mut self) -> Result<Vec<DatabaseDefinition>, Error> {
         let names = self.database_names()?;
         let statements: Vec<_> =
-            names.iter().map(|name| format!("SHOW CREATE DATABASE {}", quote_name(name))).collect();
+            names.iter().map(|name| format!("SHOW CREATE DATABASE {}", quote_identifier(name))).collect();
         let texts = self.show_create(&statements, &[code::NO_SUCH_DATABASE, code::DATABASE_DENIED])?;
         Ok(names
             .into_iter()
@@ -63,7 +59,7 @@ impl Connection {
         names.retain(|(database, table)| wanted(database, table));
         names.sort();
         let show = |(database, table): &(String, String)| {
-            format!("SHOW CREATE TABLE {}.{}", quote_name(database), quote_name(table))
+            format!("SHOW CREATE TABLE {}.{}", quote_identifier(database), quote_identifier(table))
         };
         let statements: Vec<_> = names.iter().map(show).collect();
         let texts = self.show_create(&statements, &[code::NO_SUCH_DATABASE, code::NO_SUCH_TABLE])?;

@@ -27,7 +27,7 @@ mod status;
 mod tls;
 mod transport;
 
-pub use catalog::{DatabaseDefinition, TableDefinition, quote_name};
+pub use catalog::{DatabaseDefinition, TableDefinition};
 pub use connection::Connection;
 pub use dump::{Dump, DumpOptions, DumpStart};
 pub use error::{DumpFault, Error, Recovery};

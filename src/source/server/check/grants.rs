@@ -1,8 +1,9 @@
 //! Checks of the account's privileges.
 
-use super::super::{Connection, Error, quote_name};
+use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix};
+use crate::schema::quote_identifier;
 
 /// Each privilege, what else serves in its place, and what it is for.
 const NEEDED: [(&str, &[&str], &str); 4] = [
@@ -24,7 +25,7 @@ pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> 
             parts.filter(|(privileges, _)| privileges.split(", ").any(covers)).map(|(_, scope)| scope)
         };
         let global = scopes("GRANT ").any(|scope| scope.starts_with("*.* "));
-        let fix = Fix::Sql(format!("GRANT {name} ON *.* TO {}@{}", quote_name(user), quote_name(host)));
+        let fix = Fix::Sql(format!("GRANT {name} ON *.* TO {}@{}", quote_identifier(user), quote_identifier(host)));
         if global && scopes("REVOKE ").next().is_none() {
             Finding::pass(name, format!("{account} has {name}"))
         } else if name == "SELECT" && scopes("GRANT ").next().is_some() {

@@ -4,9 +4,10 @@
 use std::collections::HashSet;
 
 use super::super::error::{code, unless};
-use super::super::{Connection, Error, TableDefinition, quote_name};
+use super::super::{Connection, Error, TableDefinition};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix};
+use crate::schema::quote_identifier;
 
 pub(super) fn check(
     connection: &mut Connection,
@@ -19,7 +20,7 @@ pub(super) fn check(
     };
     let mut findings = Vec::from_iter(unlogged_databases(connection, &tables)?);
     for table in &tables {
-        let name = format!("{}.{}", quote_name(&table.database), quote_name(&table.name));
+        let name = format!("{}.{}", quote_identifier(&table.database), quote_identifier(&table.name));
         let lines = lines(&table.sql);
         let mut warn =
             |topic, text, fix| findings.push(Finding::problem(topic, Warning, format!("{name} {text}"), fix));
@@ -56,7 +57,7 @@ fn unlogged_databases(connection: &mut Connection, tables: &[TableDefinition]) -
     let lists = |list: &str, database: &str| format!(",{list},").contains(&format!(",{database},"));
     let left_out = |database| if only.is_empty() { lists(&ignored, database) } else { !lists(&only, database) };
     Ok(tables.iter().find(|table| left_out(&table.database)).map(|table| {
-        let message = format!("the server does not log changes to the database {}", quote_name(&table.database));
+        let message = format!("the server does not log changes to the database {}", quote_identifier(&table.database));
         let advice = "remove binlog_do_db and binlog_ignore_db from the server's options, or narrow --databases";
         Finding::problem("binlog_do_db", Failure, message, Fix::Advice(advice.into()))
     }))
