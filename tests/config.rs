@@ -105,8 +105,25 @@ fn every_kind_of_file_is_read_however_it_was_saved() {
     for text in files {
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [text.into(), format!("\u{feff}\r\n{}", text.replace('\n', "\r\n")).into_bytes(), utf16] {
-            assert_eq!(with_file(&format!("decode {SHOP}"), saved).success().stdout, expected, "{text}");
+            assert_eq!(with_file(&format!("decode {SHOP} --columns .*"), saved).success().stdout, expected, "{text}");
         }
+    }
+}
+
+#[test]
+fn rows_have_only_the_columns_that_a_flink_table_declares() {
+    let table = |name: &str, columns: &str| {
+        format!("CREATE TABLE x ({columns}) WITH ('connector' = 'mysql-cdc', 'table-name' = '{name}');")
+    };
+    let orders = table("orders", "ID INT, `total` DECIMAL(9, 2), status AS PROCTIME(), PRIMARY KEY (id) NOT ENFORCED");
+    let both = orders.clone() + &table("customers", "name STRING");
+    for (script, given, expected) in [
+        (&orders, "", "--tables orders --columns id|total"),
+        (&orders, "--columns .*", "--tables orders"),
+        (&orders, "--set table-name=customers", "--tables customers"),
+        (&both, "", "--tables orders|customers --columns orders.id|orders.total|customers.name"),
+    ] {
+        assert_eq!(with_file(&format!("decode {SHOP} {given}"), script).success().stdout, decode(expected), "{given}");
     }
 }
 

@@ -232,7 +232,7 @@ impl Catalog {
     pub fn references_to(&self, parent: &TableName) -> Vec<(TableName, ForeignKey)> {
         let mut references = Vec::new();
         for parent in [self.table_key(parent), self.table_key(&TableName::new("", &parent.table))] {
-            for (child, ()) in self.children.get(&parent).map(SharedMap::sorted).unwrap_or_default() {
+            for (child, ()) in self.children.get(&parent).into_iter().flat_map(SharedMap::sorted) {
                 let Some(table) = self.exact(&child.database, &child.table) else { continue };
                 let keys = table.foreign_keys.iter().filter(|key| self.table_key(&key.parent) == parent);
                 references.extend(keys.map(|key| (table.name.clone(), key.clone())));

@@ -70,11 +70,6 @@ impl ConfigArgs {
                 })),
             }
         }
-        if sources.iter().flatten().any(|setting| setting.name == "connector") && !line.has("columns") {
-            log::info!(
-                "a Flink table's column list is not read: rows have every column, unless --columns narrows them"
-            );
-        }
         report.tell()?;
         let mut flags = merged.unwrap_or_default();
         leave_out_system_databases(&mut flags)?;
@@ -104,7 +99,7 @@ fn merge(merged: &mut Flags, other: Flags) -> Result<(), &'static str> {
     for flag in BTreeSet::from_iter(merged.keys().chain(other.keys()).copied()) {
         match (flag, merged.get_mut(flag), other.get(flag)) {
             ("server-id", ..) => {}
-            ("databases" | "tables", Some(ours), Some(theirs)) => ours.extend_from_slice(theirs),
+            ("databases" | "tables" | "columns", Some(ours), Some(theirs)) => ours.extend_from_slice(theirs),
             (_, Some(ours), Some(theirs)) if ours == theirs => {}
             _ => return Err(flag),
         }

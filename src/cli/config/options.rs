@@ -14,6 +14,8 @@ pub enum Rule {
     PipelineList(&'static str),
     DatabaseName,
     TableName,
+    /// A pattern for the columns that a Flink table declares.
+    DeclaredColumns,
     /// A time, in milliseconds unless it has a unit.
     Timeout,
     Operations,
@@ -38,6 +40,7 @@ impl Rule {
             Same(flag) | Choice(flag, _) | List(flag) | PipelineList(flag) | KeyStore(flag) => Some(flag),
             DatabaseName => Some("databases"),
             TableName => Some("tables"),
+            DeclaredColumns => Some("columns"),
             Timeout => Some("connect-timeout"),
             Operations => Some("skip-ops"),
             StartupMode => Some("startup"),
@@ -46,6 +49,9 @@ impl Rule {
         }
     }
 }
+
+/// The key under which a Flink table's column list joins its options.
+pub const COLUMN_LIST: &str = "(columns)";
 
 const SWITCH: &str = "true=true false=false";
 const ACTIONS: &str = "fail=fail warn=warn skip=skip ignore=skip";
@@ -99,6 +105,7 @@ const OPTIONS: &[(&str, Rule)] = &[
     ("database.exclude.list database.blacklist", List("exclude-databases")),
     ("table.include.list table.whitelist", List("tables")),
     ("table.exclude.list table.blacklist", List("exclude-tables")),
+    (COLUMN_LIST, DeclaredColumns),
     ("column.include.list column.whitelist", List("columns")),
     ("column.exclude.list column.blacklist", List("exclude-columns")),
     ("table.ignore.builtin", Only("true", "name system databases with --databases")),

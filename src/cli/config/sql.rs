@@ -1,8 +1,9 @@
-//! Finding the `WITH (...)` lists of a Flink SQL script.
+//! Finding the columns and the `WITH (...)` lists of a Flink SQL script.
 
 use regex::Regex;
 
 use super::file::{Malformed, Pair};
+use super::options::COLUMN_LIST;
 
 /// A comment, a string, a quoted name, a word, or any other character.
 const TOKEN: &str = r#"(?s)(?:--|//)[^\n]*|/\*.*?\*/|/\*|'(?:[^']|'')*'|`[^`]*`|"[^"]*"|\w+|\S"#;
@@ -28,12 +29,17 @@ pub fn sources(script: &str) -> Result<Vec<Vec<Pair>>, Malformed> {
     let (mut rest, mut sources) = (&tokens[..], Vec::new());
     while let Some(start) = rest.windows(2).position(|pair| pair[0].is("with") && pair[1].is("(")) {
         let line = rest[start].line;
+        let columns = declared_columns(&rest[..start]);
         rest = &rest[start + 2..];
         let pairs = options(&mut rest, line)?;
         let value =
             |name| pairs.iter().rfind(|pair| pair.0.trim().eq_ignore_ascii_case(name)).map(|pair| pair.1.trim());
         match value("connector") {
-            Some(connector) if connector.eq_ignore_ascii_case("mysql-cdc") => sources.push(pairs),
+            Some(connector) if connector.eq_ignore_ascii_case("mysql-cdc") => {
+                let has_like = rest.iter().take(2).any(|token| token.is("like"));
+                let columns = columns.filter(|_| !has_like).unwrap_or_else(|| ".*".into());
+                sources.push([pairs, vec![(COLUMN_LIST.into(), columns, line)]].concat());
+            }
             None if value("table-name").or(value("database-name")).is_some() => {
                 return Err((line, "this table names no connector, and LIKE is not followed; write out its options"));
             }
@@ -41,6 +47,24 @@ pub fn sources(script: &str) -> Result<Vec<Vec<Pair>>, Malformed> {
         }
     }
     Ok(sources)
+}
+
+/// A pattern for the columns of the last `CREATE TABLE` in `tokens`, which are all that its job reads.
+fn declared_columns(tokens: &[Token<'_>]) -> Option<String> {
+    let statement = &tokens[tokens.iter().rposition(|token| token.is("create"))?..];
+    let list = &statement[statement.iter().position(|token| token.is("("))?..];
+    // A column whose name is not known might be any of them.
+    let (mut names, mut depth) = (vec![r"@\d+".to_owned()], 0);
+    for [token, name, next] in list.array_windows() {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        if depth == 0 {
+            break;
+        }
+        if depth == 1 && (token.is("(") || token.is(",")) && !next.is("as") && !next.is("key") && !next.is("for") {
+            names.push(regex::escape(name.text.trim_matches(['`', '"'])));
+        }
+    }
+    Some(names.join("|"))
 }
 
 fn tokens(script: &str) -> Result<Vec<Token<'_>>, Malformed> {

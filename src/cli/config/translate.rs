@@ -140,6 +140,15 @@ fn values(setting: &Setting, rule: Rule, all: &[(&Setting, Rule)], report: &mut 
             let database = find("database-name").filter(|database| patterns::flink(None, &database.value).is_ok());
             patterns::flink(Some(database.map_or("[^.]*", |database| &database.value)), value)?
         }
+        // The list speaks only of the table that the script names, and yields to a list among the options.
+        Rule::DeclaredColumns => match find("table-name").filter(|table| table.place.is_some()) {
+            Some(table) if !all.iter().any(|(_, rule)| matches!(rule, Rule::List("columns"))) => {
+                let database = find("database-name").map_or("[^.]*", |database| &database.value);
+                // A fault in either pattern is reported for its own option.
+                patterns::flink(Some(database), &format!(r"{}\.(?:{value})", table.value)).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        },
         Rule::Timeout => {
             let time = value.parse().map(SignedDuration::from_millis).or_else(|_| value.to_lowercase().parse());
             vec![time.map_err(|_| "takes milliseconds, or a time such as 30s")?.as_secs_f64().to_string()]

@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use super::document::push_document;
-use super::string::{push_hex, push_if_plain, push_quoted, push_utf8};
+use super::string::{push_hex, push_if_plain, push_utf8};
 use crate::change::{Column, Table};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{self, Charset, Enum, Text, Value};
