@@ -28,6 +28,16 @@ fn ops(run: Run) -> String {
 }
 
 #[test]
+fn a_column_filter_is_never_passed_over_for_want_of_names() {
+    for flag in ["--columns", "--exclude-columns"] {
+        let run = decode(["testdata/no-ddl.binlog"], &[flag, "title"]).fails(1, &["shop.notes", "--schema"]);
+        assert_eq!(run.stdout, "");
+    }
+    let rows = decode(["testdata/no-ddl.binlog"], &["--columns", "@2"]).afters();
+    assert_eq!(rows[0], serde_json::json!({"@2": "first"}));
+}
+
+#[test]
 fn a_line_has_the_documented_shape() {
     let run = shop(&["--tables", "orders", "--columns", "id|total", "--skip-ops", "c,ddl"]).success();
     let (line, source) = (run.stdout.lines().next().unwrap(), &run.lines()[0]["source"]);

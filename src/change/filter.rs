@@ -91,6 +91,12 @@ impl Filter {
         self.has_database(database) && passes(&self.tables, &self.exclude_tables, &[database, table])
     }
 
+    /// Whether a column pattern is meant for a name, so that it cannot be applied to `@1`, `@2` and so on.
+    pub(crate) fn needs_column_names(&self) -> bool {
+        let mut patterns = self.columns.0.iter().chain(&*self.exclude_columns.0);
+        patterns.any(|(text, _)| text != ".*" && !text.contains('@'))
+    }
+
     /// Whether a captured table's rows show the column.
     pub fn has_column(&self, database: &str, table: &str, column: &str) -> bool {
         passes(&self.columns, &self.exclude_columns, &[database, table, column])

@@ -170,6 +170,11 @@ impl Tracker {
             }
             _ => None,
         };
+        let lacks_names = known.is_none() && map.columns.iter().any(|column| column.hint.name.is_none());
+        if lacks_names && options.filter.needs_column_names() {
+            let remedy = "give its definition with --schema, or filter by number, as in @2";
+            return undecodable(format!("a column filter needs names, which the log does not give; {remedy}"));
+        }
         let referrers = super::Referrer::all(&self.catalog, &TableName::new(database, table), &options.filter);
         let references_below = self.catalog.references_below(vec![TableName::new(database, table)]);
         let mut table = match Table::new(map, known, server, &options.filter) {

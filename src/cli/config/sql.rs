@@ -53,8 +53,7 @@ pub fn sources(script: &str) -> Result<Vec<Vec<Pair>>, Malformed> {
 fn declared_columns(tokens: &[Token<'_>]) -> Option<String> {
     let statement = &tokens[tokens.iter().rposition(|token| token.is("create"))?..];
     let list = &statement[statement.iter().position(|token| token.is("("))?..];
-    // A column whose name is not known might be any of them.
-    let (mut names, mut depth) = (vec![r"@\d+".to_owned()], 0);
+    let (mut names, mut depth) = (Vec::new(), 0);
     for [token, name, next] in list.array_windows() {
         depth += i32::from(token.is("(")) - i32::from(token.is(")"));
         if depth == 0 {
