@@ -105,7 +105,8 @@ impl<'a> Reader<'a> {
         ];
         let consumer: BaseConsumer<_> = ledger.context.client(&[], &fixed)?;
         let mut partitions = TopicPartitionList::new();
-        let added = partitions.add_partition_offset(&ledger.topic, 0, Offset::Beginning);
+        // To ask for the beginning costs half a second, since the leader is not known yet.
+        let added = partitions.add_partition_offset(&ledger.topic, 0, Offset::Offset(0));
         added.and_then(|()| consumer.assign(&partitions)).map_err(|error| ledger.unusable(error))?;
         Ok(Self { ledger, consumer, latest: HashMap::new() })
     }
