@@ -17,7 +17,8 @@ use rowtide::format::Json;
 use rowtide::sink::Writer;
 use rowtide::value::Value;
 
-const LOG: &[u8] = include_bytes!("../testdata/types-8.4.binlog");
+/// A static, since samples are found by their address in it.
+static LOG: &[u8] = include_bytes!("../testdata/types-8.4.binlog");
 const COPIES: usize = 500;
 
 /// The fixture, with its last transactions repeated so that reading its DDL weighs nothing.
