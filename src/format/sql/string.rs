@@ -54,13 +54,13 @@ pub fn push_if_plain(out: &mut Vec<u8>, bytes: &[u8]) -> bool {
 pub fn push_utf8(out: &mut Vec<u8>, bytes: &[u8]) {
     let found = classes(bytes);
     if found & !QUOTE == 0 {
-        return push_quoted(out, bytes, b'\'');
+        return push_quoted(out, bytes);
     }
     let Ok(text) = simdutf8::basic::from_utf8(bytes) else { return push_hex(out, bytes) };
     // The controls from U+0080, on which terminals act, start with this byte.
     if found & UNQUOTABLE == 0 && memchr::memchr_iter(0xC2, bytes).all(|at| bytes[at + 1] >= 0xA0) {
         out.extend_from_slice(b"_utf8mb4");
-        return push_quoted(out, bytes, b'\'');
+        return push_quoted(out, bytes);
     }
     let start = out.len();
     if !push_pieces(out, text) {
@@ -95,16 +95,16 @@ fn push_pieces(out: &mut Vec<u8>, mut text: &str) -> bool {
     false
 }
 
-/// Appends `bytes` between two `quote`s, doubling those inside.
-pub fn push_quoted(out: &mut Vec<u8>, bytes: &[u8], quote: u8) {
-    out.push(quote);
+/// Appends `bytes` in single quotes, doubling those inside.
+fn push_quoted(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.push(b'\'');
     let mut from = 0;
-    for at in memchr::memchr_iter(quote, bytes) {
+    for at in memchr::memchr_iter(b'\'', bytes) {
         out.extend_from_slice(&bytes[from..=at]);
         from = at;
     }
     out.extend_from_slice(&bytes[from..]);
-    out.push(quote);
+    out.push(b'\'');
 }
 
 /// Appends a binary string.
