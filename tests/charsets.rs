@@ -118,7 +118,7 @@ fn check_codes(connection: &mut Conn, charset: Charset) {
 
 fn check_collations(connection: &mut Conn, version: Version) {
     let sql = match version {
-        Version::MariaDb => {
+        Version::MariaDb | Version::MariaDb118 => {
             "SELECT full_collation_name, id, character_set_name FROM collation_character_set_applicability"
         }
         _ => "SELECT collation_name, id, character_set_name FROM collations",
@@ -160,7 +160,7 @@ fn agrees_with(version: Version) {
         let charset = Charset::from_name(&name).unwrap();
         assert_eq!(charset.max_char_len(), max_char_len, "{name}");
         check_codes(&mut connection, charset);
-        if version == Version::MariaDb && max_char_len > 1 && charset.is_ascii_superset() && !charset.is_utf8() {
+        if version.is_mariadb() && max_char_len > 1 && charset.is_ascii_superset() && !charset.is_utf8() {
             check_ill_formed_text(&server, charset);
         }
     }

@@ -53,7 +53,7 @@ fn exercise(version: Version) {
     assert_eq!(problems(&server, "cdc", 1)[0].topic, Topic::ReaderId);
 
     if version != Version::MySql57 {
-        let to = if version == Version::MariaDb { "FOR" } else { "TO" };
+        let to = if version.is_mariadb() { "FOR" } else { "TO" };
         server.execute(&format!(
             "CREATE ROLE reader; GRANT {} ON *.* TO reader; CREATE USER member@'%'; GRANT reader TO member@'%';
              SET DEFAULT ROLE reader {to} member@'%'; SET GLOBAL binlog_expire_logs_seconds = 3600",

@@ -43,7 +43,7 @@ fn exercise(version: Version) {
     let files = [file("ca", "ca.pem"), file("cert", "server.pem"), file("key", "server.key")];
     let mut settings: Vec<&str> = files.iter().map(String::as_str).collect();
     settings.push("--sql-mode=ANSI,NO_BACKSLASH_ESCAPES");
-    if version != Version::MariaDb {
+    if !version.is_mariadb() {
         settings.extend(["--gtid-mode=ON", "--enforce-gtid-consistency"]);
     }
     // This build does not find its own messages, and the kinds of error 1236 differ in nothing else.
@@ -195,18 +195,18 @@ fn logins(server: &Server) {
     let plugins: &[&str] = match server.version() {
         Version::MySql57 => &["mysql_native_password"],
         Version::MySql96 => &["caching_sha2_password", "sha256_password"],
-        Version::MariaDb => &["mysql_native_password", "ed25519"],
+        Version::MariaDb | Version::MariaDb118 => &["mysql_native_password", "ed25519"],
         _ => &["mysql_native_password", "caching_sha2_password", "sha256_password"],
     };
-    if server.version() == Version::MariaDb {
+    if server.version().is_mariadb() {
         server.execute("INSTALL SONAME 'auth_ed25519'");
     }
     for (plugin, password) in
         plugins.iter().flat_map(|plugin| ["", "pä@ss", &"long".repeat(40)].map(|p| (plugin, p.to_owned())))
     {
         let secret = match server.version() {
-            Version::MariaDb if password.is_empty() && *plugin == "ed25519" => continue,
-            Version::MariaDb => format!("USING PASSWORD('{password}')"),
+            Version::MariaDb | Version::MariaDb118 if password.is_empty() && *plugin == "ed25519" => continue,
+            Version::MariaDb | Version::MariaDb118 => format!("USING PASSWORD('{password}')"),
             _ => format!("BY '{password}'"),
         };
         server.execute(&format!("DROP USER IF EXISTS u@'%'; CREATE USER u@'%' IDENTIFIED WITH {plugin} {secret}"));

@@ -217,7 +217,7 @@ fn series_of_files(version: Version) {
     let across_gap = decode([created, last], &[]);
     assert!(across_gap.stderr.contains("does not follow") && across_gap.stderr.matches("--schema DUMP").count() == 1);
     let unknown = match version {
-        Version::MySql57 | Version::MariaDb => {
+        Version::MySql57 | Version::MariaDb | Version::MariaDb118 => {
             json!({"@1": {"signed": -1, "unsigned": 255}, "@2": {"base64": "6Q=="}, "@3": 2})
         }
         _ => json!({"@1": 255, "@2": "é", "@3": 2}),

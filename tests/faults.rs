@@ -164,7 +164,7 @@ fn a_failover_is_followed_by_gtid(version: Version) {
     let replica = Server::with_gtids(version, &["--server-id=2", "--log-slave-updates"]);
     let port = primary.port();
     replica.execute(&match version {
-        Version::MariaDb => format!(
+        Version::MariaDb | Version::MariaDb118 => format!(
             "FLUSH LOGS; CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'root',
              MASTER_USE_GTID = slave_pos; START SLAVE"
         ),

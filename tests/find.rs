@@ -171,7 +171,7 @@ const MARIADB_TYPED: &[(&str, &str, &str, &[&str])] = &[
 ];
 
 fn values_match_as_typed(server: &Server) {
-    let own = if server.version() == Version::MariaDb { MARIADB_TYPED } else { MYSQL_TYPED };
+    let own = if server.version().is_mariadb() { MARIADB_TYPED } else { MYSQL_TYPED };
     let cases: Vec<_> = TYPED.iter().chain(own).collect();
     let columns: String = cases.iter().zip(0..).map(|(case, at)| format!(", c{at} {}", case.0)).collect();
     let (hits, misses): (Vec<_>, Vec<_>) = cases.iter().map(|case| (case.1, case.2)).unzip();
@@ -321,7 +321,7 @@ fn a_log_that_is_dated_early_hides_nothing(server: &Server) {
 }
 
 fn on_a_server(version: Version) {
-    let options: &[_] = if version == Version::MariaDb { &[] } else { &["--binlog-rows-query-log-events=ON"] };
+    let options: &[_] = if version.is_mariadb() { &[] } else { &["--binlog-rows-query-log-events=ON"] };
     let server = Server::start(version, options);
     server.execute("CREATE DATABASE shop CHARSET latin1");
     ranges_start_late_and_lose_nothing(&server);

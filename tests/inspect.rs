@@ -148,7 +148,7 @@ fn damage_that_no_checksum_catches_is_no_panic() {
 
 fn on_a_server(version: Version) {
     let options: &[_] = match version {
-        Version::MariaDb => &["--log-bin-compress", "--mysql56-temporal-format=OFF"],
+        Version::MariaDb | Version::MariaDb118 => &["--log-bin-compress", "--mysql56-temporal-format=OFF"],
         Version::MySql57 => &["--binlog-rows-query-log-events"],
         _ => &["--binlog-rows-query-log-events", "--binlog-transaction-compression"],
     };
@@ -193,7 +193,7 @@ fn on_a_server(version: Version) {
     let figures = stats(&log);
     let old =
         &figures["tables"].as_array().unwrap().iter().find(|table| table["table"] == "old\x1b").unwrap()["insert"];
-    assert_eq!([&old["rows"], &old["uncounted_events"]], if version == Version::MariaDb { [0, 1] } else { [1, 0] });
+    assert_eq!([&old["rows"], &old["uncounted_events"]], if version.is_mariadb() { [0, 1] } else { [1, 0] });
 
     let shown = connection.query_map(format!("SHOW BINLOG EVENTS IN '{name}'"), |row: mysql::Row| row.get(1).unwrap());
     let events = on(&log, &["events", "--json"]).lines();

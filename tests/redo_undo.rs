@@ -34,10 +34,10 @@ fn scripts(version: Version) {
     match version {
         Version::MySql57 => names_are_needed(&server),
         Version::MySql84 => partial_json_keeps_its_types(&server),
-        Version::MariaDb => history_is_left_to_the_server(&server),
+        Version::MariaDb | Version::MariaDb118 => history_is_left_to_the_server(&server),
         _ => {}
     }
-    if matches!(version, Version::MySql84 | Version::MariaDb) {
+    if matches!(version, Version::MySql84 | Version::MariaDb | Version::MariaDb118) {
         every_code_comes_back(&server);
         full_metadata_is_enough(&server);
     }

@@ -47,7 +47,7 @@ const KEYS: &[(&str, &str, &str)] = &[
 
 fn tables(version: Version) -> Vec<(&'static str, &'static str, &'static str)> {
     let uuid = ("uuids", "id UUID PRIMARY KEY", "CONCAT(LEFT(MD5(#), 12), '11ef9', LEFT(SHA1(#), 15))");
-    KEYS.iter().copied().chain((version == Version::MariaDb).then_some(uuid)).collect()
+    KEYS.iter().copied().chain((version.is_mariadb()).then_some(uuid)).collect()
 }
 
 fn create_tables(server: &Server) {
@@ -114,7 +114,7 @@ fn with_writers<T>(count: u64, write: impl Fn(u64, &AtomicBool) + Sync, work: im
 /// Options that hold each commit between its log write and its becoming visible.
 fn slow_commits(version: Version) -> &'static [&'static str] {
     match version {
-        Version::MariaDb => &[
+        Version::MariaDb | Version::MariaDb118 => &[
             "--binlog-commit-wait-count=9",
             "--binlog-commit-wait-usec=2000",
             "--sync-binlog=1",

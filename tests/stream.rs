@@ -23,7 +23,7 @@ fn startup_modes(version: Version) {
     let server = Server::with_gtids(version, &[]);
     let url = reader_url(&server);
     let gtids = || {
-        let variable = if version == Version::MariaDb { "gtid_binlog_pos" } else { "gtid_executed" };
+        let variable = if version.is_mariadb() { "gtid_binlog_pos" } else { "gtid_executed" };
         server.connect().query_first::<String, _>(format!("SELECT @@global.{variable}")).unwrap().unwrap()
     };
     server.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY); INSERT INTO t.t VALUES (1); FLUSH LOGS");
@@ -261,7 +261,7 @@ fn readers_never_share_a_server_id(version: Version) {
     let second = start(&jobs[1], 2, &server.url());
     jobs[2].catch_up(&server.url(), &["--server-id=70-71"]).fails(1, &["server id 70-71", "--server-id"]);
     jobs[2].catch_up(&url, &["--server-id=1"]).fails(1, &["server id 1"]);
-    if version == Version::MariaDb {
+    if version.is_mariadb() {
         // This account cannot list the readers, so the clash shows in the one that the server drops.
         let _intruders =
             ["70", "71"].map(|id| (Job::new(), id)).map(|(job, id)| (job.start(&url, &["--server-id", id]), job));
@@ -280,7 +280,7 @@ fn members_that_show_create_table_garbles_are_recovered(version: Version) {
     job.catch_up(&server.url(), &[]).success();
     server.execute("INSERT INTO t.t VALUES ('a', 'z'), ('b🍋', '')");
     // MySQL shows a member only in a row that has it.
-    let last = if version == Version::MariaDb { json!("b🍋") } else { json!(3) };
+    let last = if version.is_mariadb() { json!("b🍋") } else { json!(3) };
     assert_eq!(job.catch_up(&server.url(), &[]).success().stderr.contains("spell them out"), last == 3);
     let rows: Vec<_> = job.lines().iter().map(|line| line["after"].clone()).collect();
     assert_eq!(rows, [json!({"e": "🦀", "s": "why?,🌲"}), json!({"e": "a", "s": "z"}), json!({"e": last, "s": ""})]);

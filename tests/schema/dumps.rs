@@ -46,7 +46,7 @@ fn without_database(facts: &Facts) -> Facts {
 fn loads_real_output(version: Version) {
     let server = Server::start(version, &[]);
     server.execute(include_str!("dumps.sql"));
-    if version == Version::MariaDb {
+    if version.is_mariadb() {
         server.execute("CREATE SEQUENCE shop.numbers");
     }
     let mut connection = crate::connect(&server);

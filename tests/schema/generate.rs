@@ -156,7 +156,7 @@ impl<'a> Generator<'a> {
             "old foreign key" => self.pick(table.flat_map(|table| table.foreign_keys.keys())),
             _ => {
                 let (_, choices) = RULES.iter().find(|(rule, _)| *rule == name).expect(name);
-                let (mariadb, old) = (self.version == Version::MariaDb, self.version == Version::MySql57);
+                let (mariadb, old) = (self.version.is_mariadb(), self.version == Version::MySql57);
                 let allowed = choices.split('|').filter_map(|choice| match choice.split_at_checked(2) {
                     Some(("M:", rest)) => mariadb.then_some(rest),
                     Some(("8:", rest)) => (!mariadb && !old).then_some(rest),

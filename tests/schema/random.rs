@@ -83,7 +83,7 @@ impl Sequence {
                 sql.contains("SELECT ") || (self.generates_keys && sql.to_uppercase().starts_with("CREATE T"));
             // MariaDB 10.11.19 goes on listing the old name too, if it has characters that a file's name cannot.
             let is_encoded = generator.subject.is_some_and(|(name, _)| !name.table.ends_with(['1', '2', '3']));
-            let stays_listed = self.version == Version::MariaDb && is_encoded && sql.contains(" RENAME ");
+            let stays_listed = self.version.is_mariadb() && is_encoded && sql.contains(" RENAME ");
             // With a generated key and all its options, the server's rewrite looks like a client's own statement.
             let reads_two_ways = !charset.starts_with("utf8") || mode == "NO_BACKSLASH_ESCAPES";
             let is_ambiguous = self.generates_keys && reads_two_ways && sql.contains("ENGINE=InnoDB");
@@ -247,7 +247,7 @@ fn check_rare_rules(server: &Server) {
         "CREATE TABLE plain (t TEXT) COLLATE koi8r_general_ci SELECT 1 AS one",
         "CREATE TABLE child (a INT, FOREIGN KEY (a) REFERENCES d2.labels (n))",
     ];
-    if ![Version::MySql57, Version::MariaDb].contains(&server.version()) {
+    if ![Version::MySql57, Version::MariaDb, Version::MariaDb118].contains(&server.version()) {
         script.extend([
             "SET sql_generate_invisible_primary_key = ON",
             "CREATE TABLE keyless (`乗` INT, b INT)",
@@ -261,7 +261,7 @@ fn check_rare_rules(server: &Server) {
             "ALTER TABLE keyless ADD c INT FIRST",
         ]);
     }
-    if server.version() == Version::MariaDb {
+    if server.version().is_mariadb() {
         script.extend([
             "CREATE TABLE moved (a INT DEFAULT 5, b INT KEY)",
             "ALTER TABLE moved MODIFY a INT DEFAULT 7 AFTER b, ALTER a SET DEFAULT 1",
@@ -274,7 +274,7 @@ fn check_rare_rules(server: &Server) {
         assert!(sequence.try_ddl(settings, "gbk", sql), "the server refuses {sql}");
         sequence.check().unwrap_or_else(|problem| panic!("{sql}: {problem}"));
     }
-    if server.version() == Version::MariaDb {
+    if server.version().is_mariadb() {
         assert!(!sequence.try_ddl(settings, "gbk", "CREATE OR REPLACE TABLE child (a INT, a INT)"));
         sequence.check().unwrap();
     }
@@ -303,7 +303,7 @@ fn check_misleading_settings(server: &Server) {
 
     let ambiguous = match version {
         Version::MySql57 => None,
-        Version::MariaDb => {
+        Version::MariaDb | Version::MariaDb118 => {
             run("SET STATEMENT sql_mode = 'ORACLE,REAL_AS_FLOAT' FOR CREATE TABLE modes (d DATE, r REAL)").unwrap();
             run(r"SET STATEMENT sql_mode = '' FOR ALTER TABLE modes ADD e ENUM('a', 'b\') COMMENT 'c'").unwrap();
             run("SET sql_mode = 'ANSI_QUOTES'").unwrap();

@@ -30,7 +30,7 @@ pub fn temp_dir() -> tempfile::TempDir {
 macro_rules! test_each_version {
     ($check:ident) => {
         $crate::support::test_each_version!($check: mysql_5_7 MySql57, mysql_8_0 MySql80, mysql_8_4 MySql84,
-            mysql_9_6 MySql96, mariadb MariaDb);
+            mysql_9_6 MySql96, mariadb MariaDb, mariadb_11_8 MariaDb118);
     };
     ($check:ident: $($test:ident $version:ident),+) => {
         mod $check {

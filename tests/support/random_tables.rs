@@ -115,7 +115,7 @@ fn types(rng: &mut Rng, version: Version) -> Vec<(String, Vec<String>, bool)> {
     ];
     let set = format!("SET({members}) CHARSET utf8mb4");
     fixed.push((&set, "0|2|9223372036854775808|18446744073709551614|18446744073709551615"));
-    if version == Version::MariaDb {
+    if version.is_mariadb() {
         fixed.push(("UUID", "'123e4567-e89b-12d3-a456-426655440000'|'00000000-0000-0000-0000-000000000000'"));
         fixed.push(("INET6", "'::'|'::ffff:1.2.3.4'|'2001:db8::'"));
         fixed.push(("INET4", "'0.0.0.0'|'10.0.0.0'"));
@@ -133,7 +133,7 @@ fn types(rng: &mut Rng, version: Version) -> Vec<(String, Vec<String>, bool)> {
     all.push(("BLOB".into(), long, false));
     let shapes = "POINT(1, 2)|ST_GeomFromText('POINT(10 20)', 4326)|ST_GeomFromText('LINESTRING(0 1, 2 3.5)', 3857)";
     all.push(("GEOMETRY".into(), list(shapes), false));
-    let documents = if version == Version::MariaDb { list(r#"'{"a":1}'|'{"a": 1}'|'"\\n"'"#) } else { documents(rng) };
+    let documents = if version.is_mariadb() { list(r#"'{"a":1}'|'{"a": 1}'|'"\\n"'"#) } else { documents(rng) };
     all.push(("JSON".into(), documents, false));
     if version == Version::MySql96 {
         all.push(("VECTOR(3)".into(), list("TO_VECTOR('[1,2,3]')|TO_VECTOR('[-0.1]')"), false));

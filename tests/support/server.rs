@@ -22,23 +22,33 @@ const QUICK: [&str; 5] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Version {
     MySql57,
+    /// Only for what differs before 8.0.22, so it is not among [`Self::ALL`].
+    MySql8021,
     MySql80,
     MySql84,
     MySql96,
     MariaDb,
+    MariaDb118,
 }
 
 impl Version {
-    pub const ALL: [Self; 5] = [Self::MySql57, Self::MySql80, Self::MySql84, Self::MySql96, Self::MariaDb];
+    pub const ALL: [Self; 6] =
+        [Self::MySql57, Self::MySql80, Self::MySql84, Self::MySql96, Self::MariaDb, Self::MariaDb118];
+
+    pub fn is_mariadb(self) -> bool {
+        matches!(self, Self::MariaDb | Self::MariaDb118)
+    }
 
     /// As `scripts/server` and the cases' headers spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::MySql57 => "5.7",
+            Self::MySql8021 => "8.0.21",
             Self::MySql80 => "8.0",
             Self::MySql84 => "8.4",
             Self::MySql96 => "9.6",
             Self::MariaDb => "mariadb",
+            Self::MariaDb118 => "mariadb-11.8",
         }
     }
 
@@ -95,7 +105,7 @@ impl Server {
     /// Like [`Self::start`], with GTIDs on.
     pub fn with_gtids(version: Version, options: &[&str]) -> Self {
         let gtids: &[&str] =
-            if version == Version::MariaDb { &[] } else { &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] };
+            if version.is_mariadb() { &[] } else { &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] };
         Self::start(version, &[gtids, options].concat())
     }
 
