@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::binlog::ServerVersion;
-use crate::schema::{self, TableName};
+use super::Filter;
+use crate::binlog::{ServerVersion, Session};
+use crate::schema::{self, Catalog, TableName};
 
 /// TRUNCATE or DDL.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +33,13 @@ pub struct Statement {
     pub(crate) time_zone: Option<String>,
     /// The fraction of the time at which it began.
     pub(crate) microseconds: u32,
+}
+
+impl Statement {
+    /// One that has only what running `logged` again takes.
+    pub(super) fn for_replay(_: &schema::Statement<'_>, _: &Session<'_>, _: &Catalog, _: &Filter) -> Self {
+        Self::default()
+    }
 }
 
 /// What a statement did to one table. A definition is `None` where the table does not exist or is unknown.

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::lexer::{Dialect, Kind, Lexer, Token};
+use super::reader::Reader;
 use crate::schema::name::fold;
-use crate::schema::quote_identifier;
+use crate::schema::{Statement, TableName, quote_identifier};
 
 const MASK: &str = "***";
 /// A longer string with a password in it is masked whole.
@@ -108,4 +109,17 @@ pub(in crate::schema) fn with_renamed_columns(expression: &str, renames: &HashMa
         };
         renames.get(&fold(&name)).map(|new| quote_identifier(new))
     })
+}
+
+/// The table of a CREATE TRIGGER.
+pub(in crate::schema) fn trigger_table(statement: &Statement<'_>, dialect: Dialect) -> Option<TableName> {
+    let mut reader = Reader::new(statement, dialect);
+    reader.expect("CREATE").ok()?;
+    reader.eat("OR REPLACE");
+    while reader.view_or_routine_prefix().ok()? {}
+    reader.expect("TRIGGER").ok()?;
+    reader.eat("IF NOT EXISTS");
+    let trigger = reader.table_name().ok()?;
+    reader.skip_to(&["ON"]).and_then(|()| reader.expect("ON")).ok()?;
+    reader.table_name_in(&trigger.database).ok()
 }
