@@ -105,7 +105,7 @@ impl Dialects {
             format!("{name}_bin"),
             format!("{}_bin", name.trim_end_matches("mb3")),
         ];
-        Encoding { charset: Some(charset), collation: choices.into_iter().find(|name| self.collations.contains(name)) }
+        Encoding { collation: choices.into_iter().find(|name| self.collations.contains(name)), ..charset.into() }
     }
 }
 
