@@ -288,7 +288,7 @@ impl Field {
             &Codec::Binary { width } => emit(Value::Binary(Binary::new(counted()?, width))),
             Codec::RawString => emit(Value::RawString(counted()?)),
             &Codec::Json { marks_doubles } => emit(Value::Json(Json::from_binary(counted()?, marks_doubles))),
-            Codec::JsonText => emit(Value::Json(Json::from_either(counted()?))),
+            Codec::JsonText => emit(Value::Json(Json::from_expanded(counted()?))),
             Codec::Rare(_) => return Err(Flaw::Rare),
         })
     }

@@ -1,4 +1,5 @@
-//! Rewriting the rows whose values cannot be borrowed from the log: deflated ones, and partial JSON updates.
+//! Rewriting the rows whose values cannot be borrowed from the log: deflated ones, partial JSON updates, and
+//! updates that log an unchanged value only once.
 
 use super::compression::{inflate_column, inflate_event};
 use super::parse::bit;
@@ -50,12 +51,13 @@ impl RowPlan {
                     if let Some(stored) = stored {
                         push_counted(out, |out| match field.compressed {
                             true => inflate_column(stored, out),
-                            false if bit(edited, documents) => {
-                                let old: Option<&[u8]> = old_documents[documents];
-                                Ok(Json::write_updated(old.ok_or(Error::NoOldDocument)?, stored, out)?)
-                            }
-                            // Once expanded, it would be taken for text and never checked.
-                            false if Json::is_text(stored) => Err(value::Error::Json.into()),
+                            false if bit(edited, documents) => match old_documents[documents] {
+                                (_, Some(old)) => Ok(Json::write_updated(old, stored, out)?),
+                                (Cell::Absent, _) => Ok(Json::write_edits(stored, out)?),
+                                _ => Err(Error::NoOldDocument),
+                            },
+                            // Once expanded, it would be taken for another form and never checked.
+                            false if !Json::is_stored(stored) => Err(value::Error::Json.into()),
                             false => {
                                 out.extend_from_slice(stored);
                                 Ok(())
@@ -64,12 +66,64 @@ impl RowPlan {
                         .map_err(locate)?;
                     }
                     if field.is_json() {
-                        old_documents.push(stored);
+                        old_documents.push((cell, stored));
                         documents += 1;
                     }
                 }
             }
             advanced(input, len)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "driver")]
+impl RowPlan {
+    /// The index in the table map of each column that rows show.
+    pub(crate) fn shown_indexes(&self) -> impl Iterator<Item = usize> {
+        self.fields.iter().enumerate().filter(|(_, field)| field.shown).map(|(index, _)| index)
+    }
+
+    /// Whether the first image of expanded `rows` holds a JSON column as edits, and so does not give its value.
+    pub(crate) fn has_edits(&self, mut rows: Rows<'_>) -> bool {
+        let mut found = false;
+        if rows.encoding == Encoding::Expanded {
+            _ = self.skip(&mut rows, |image, column, bytes| {
+                found |= image == 0 && self.fields[column].is_json() && Json::from_expanded(bytes).edits().is_some();
+            });
+        }
+        found
+    }
+
+    /// Appends the images of updates that need no expanding, with the columns of the bitmap `wanted` in each after image.
+    /// Those that it lacks are taken from the before image, which must have them.
+    pub(crate) fn repeat_unchanged(&self, rows: Rows<'_>, wanted: &[u8], out: &mut Vec<u8>) -> Result<(), RowError> {
+        let (fields, mut input) = (self.fields_for(&rows)?, rows.data);
+        let columns = Vec::from_iter((0..fields.len()).filter(|&column| bit(wanted, column)));
+        // Each column's bytes, with their length, or `None` for NULL.
+        let mut values = vec![None; fields.len()];
+        while !input.is_empty() {
+            let row = input;
+            for side in 0..2 {
+                for (column, field, cell) in Image::start(&rows, side, &mut input)?.cells(fields) {
+                    let start = input;
+                    match cell {
+                        Cell::Absent => {}
+                        Cell::Null => values[column] = None,
+                        Cell::Stored => {
+                            field.skip(&mut input).map_err(RowError::at(column))?;
+                            values[column] = Some(&start[..start.len() - input.len()]);
+                        }
+                    }
+                }
+                if side == 0 {
+                    out.extend_from_slice(&row[..row.len() - input.len()]);
+                }
+            }
+            let nulls = |eight: &[usize]| eight.iter().rfold(0, |bits, &at| bits << 1 | u8::from(values[at].is_none()));
+            out.extend(columns.chunks(8).map(nulls));
+            columns.iter().filter_map(|&column| values[column]).for_each(|value| out.extend_from_slice(value));
+            advanced(input, row.len())?;
         }
         Ok(())
     }

@@ -25,8 +25,8 @@ pub enum Encoding {
     Deflated,
     /// An after image may hold a JSON column as edits to its before image.
     PartialJson,
-    /// From [`RowPlan::expand`](super::RowPlan::expand): JSON may be text and compressed columns are inflated, each after
-    /// a four-byte length.
+    /// From [`RowPlan::expand`](super::RowPlan::expand): JSON may be text or edits, and compressed columns are inflated,
+    /// each after a four-byte length.
     Expanded,
 }
 
@@ -114,6 +114,16 @@ impl<'a> Rows<'a> {
     /// Whether the first image has every column.
     pub fn is_complete(&self) -> bool {
         (0..self.width).all(|column| super::parse::bit(self.present, column))
+    }
+
+    /// Whether an update's after image lacks a column that its before image has.
+    #[cfg(feature = "driver")]
+    #[inline]
+    pub(crate) fn after_lacks_any(&self) -> bool {
+        let (before, after) = self.present.split_at(self.present.len() / 2);
+        let mut lacking = before.iter().zip(after).map(|(before, after)| before & !after).zip((0..).step_by(8));
+        // Servers leave a bitmap's unused bits set or clear as it happens.
+        lacking.any(|(bits, first)| bits != 0 && first + (bits.trailing_zeros() as usize) < self.width)
     }
 
     /// Whether this is one row of no bytes: a MINIMAL image of an insert that gave no column a value.

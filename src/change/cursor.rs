@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::entry::{Body, StoredRows};
 use super::{Column, Entry, Error, Op, Origin, Table};
-use crate::binlog::{Encoding, Field, RowError, Rows, RowsKind};
+use crate::binlog::{Encoding, Field, RowError, Rows, RowsKind, bit};
+use crate::schema::Generated;
 use crate::value::Value;
 
 /// One committed change: a row, a truncation, or DDL. Its values borrow from the log.
@@ -118,6 +119,8 @@ pub struct Cursor {
     /// The entry's rows, if they needed expanding.
     scratch: Vec<u8>,
     expanded: Option<Encoding>,
+    /// The bitmaps of the rows in `scratch`.
+    present: Vec<u8>,
     /// How many bytes of rows are left.
     left: usize,
     row: u64,
@@ -139,15 +142,28 @@ impl Cursor {
         let rows = stored.rows();
         self.one_without_bytes = rows.is_blank_insert();
         (self.left, self.row) = (rows.data.len(), stored.first_row);
-        if stored.table.plan.needs_expanding(&rows) { self.expand(entry, stored) } else { Ok(()) }
+        let is_rewritten = stored.table.plan.needs_expanding(&rows) || may_omit_unchanged(&stored.table, &rows);
+        if is_rewritten { self.expand(stored).map_err(|error| row_error(entry, error)) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn expand(&mut self, entry: &Entry, stored: &StoredRows) -> Result<(), Error> {
-        self.left = 0;
-        let rows =
-            stored.table.plan.expand(stored.rows(), &mut self.scratch).map_err(|error| row_error(entry, error))?;
-        (self.expanded, self.left) = (Some(rows.encoding), rows.data.len());
+    fn expand(&mut self, stored: &StoredRows) -> Result<(), RowError> {
+        let (table, rows, left) = (&*stored.table, stored.rows(), std::mem::take(&mut self.left));
+        self.present.clear();
+        self.present.extend_from_slice(rows.present);
+        let encoding = if may_omit_unchanged(table, &rows) && add_unchanged(table, &mut self.present) {
+            let mut inflated = Vec::new();
+            let rows = table.plan.expand(rows, &mut inflated)?;
+            self.scratch.clear();
+            table.plan.repeat_unchanged(rows, &self.present[self.present.len() / 2..], &mut self.scratch)?;
+            rows.encoding
+        } else if table.plan.needs_expanding(&rows) {
+            table.plan.expand(rows, &mut self.scratch)?.encoding
+        } else {
+            self.left = left;
+            return Ok(());
+        };
+        (self.expanded, self.left) = (Some(encoding), self.scratch.len());
         Ok(())
     }
 
@@ -155,7 +171,7 @@ impl Cursor {
     #[inline(always)]
     pub(crate) fn offer(&mut self, entry: &Entry, take: impl FnOnce(&mut WholeRows<'_>)) -> u64 {
         let (Body::Rows(stored @ StoredRows { table, .. }), 1..) = (&entry.body, self.left) else { return 0 };
-        let rest = remaining(stored, self.expanded, &self.scratch, self.left);
+        let rest = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
         let is_as_logged = table.row_end.is_none() && (rest.kind == RowsKind::Update) == (entry.op == Op::Update);
         let Some(fields) = table.plan.whole_fields(&rest).filter(|_| is_as_logged) else { return 0 };
         let mut rows = WholeRows { entry, table, fields, data: rest.data, row: self.row };
@@ -181,7 +197,7 @@ impl Cursor {
         let (op, row) = (self.next.unwrap_or(entry.op), self.row);
         let (mut values, mut before, mut after) = (emptied(std::mem::take(&mut self.values)), None, None);
         if let Body::Rows(stored) = &entry.body {
-            let mut rest = remaining(stored, self.expanded, &self.scratch, self.left);
+            let mut rest = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
             let read = stored.table.plan.read(&mut rest, &mut values);
             (self.left, self.row) = (rest.data.len(), row + 1);
             read.map_err(|error| row_error(entry, error))?;
@@ -201,7 +217,7 @@ impl Cursor {
     /// Takes the row that [`Self::advance`] found without decoding it: its operation, its number and its images.
     pub(crate) fn take_undecoded<'a>(&'a mut self, entry: &'a Entry) -> Result<(Op, u64, Rows<'a>), Error> {
         let Body::Rows(stored) = &entry.body else { return Err(entry.error(None, "it has no rows")) };
-        let rows = remaining(stored, self.expanded, &self.scratch, self.left);
+        let rows = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
         let (mut rest, number) = (rows, self.row);
         let skipped = stored.table.plan.skip(&mut rest, |_, _, _| {});
         (self.left, self.row) = (rest.data.len(), number + 1);
@@ -216,7 +232,8 @@ impl Cursor {
     /// Steps over changes to the history of a system-versioned table, and says what the next one does to current rows.
     fn pass_history(&mut self, entry: &Entry, stored: &StoredRows) -> Result<Option<Op>, Error> {
         while self.left > 0 {
-            let mut rest = remaining(stored, self.expanded, &self.scratch, std::mem::take(&mut self.left));
+            let mut rest =
+                remaining(stored, self.expanded, [&self.present, &self.scratch], std::mem::take(&mut self.left));
             let (left, mut current) = (rest.data.len(), [None; 2]);
             let visit = |image: usize, column, bytes| {
                 if stored.table.row_end == Some(column) {
@@ -241,10 +258,48 @@ impl Cursor {
 }
 
 #[inline(always)]
-fn remaining<'a>(stored: &'a StoredRows, expanded: Option<Encoding>, scratch: &'a [u8], left: usize) -> Rows<'a> {
-    let rows = stored.rows();
-    let (encoding, data) = expanded.map_or((rows.encoding, rows.data), |encoding| (encoding, scratch));
-    Rows { encoding, data: &data[data.len().saturating_sub(left)..], ..rows }
+fn remaining<'a>(
+    stored: &'a StoredRows,
+    expanded: Option<Encoding>,
+    [present, data]: [&'a [u8]; 2],
+    left: usize,
+) -> Rows<'a> {
+    let rows = expanded.map_or(stored.rows(), |encoding| Rows { encoding, present, data, ..stored.rows() });
+    Rows { data: &rows.data[rows.data.len().saturating_sub(left)..], ..rows }
+}
+
+impl Table {
+    /// Whether an after image may lack the column though its value is new. MariaDB leaves generated columns out.
+    pub(crate) fn may_change_unlogged(&self, column: &Column) -> bool {
+        let generated = || self.definition_of(column)?.generated.as_ref();
+        self.server.is_mariadb() && matches!(generated(), Some(Generated::Virtual(_) | Generated::Stored(_)))
+    }
+}
+
+/// Whether these could be the updates of MariaDB's `binlog_row_image=FULL_NODUP`, which logs a whole row and then only
+/// what the statement assigned.
+#[inline(always)]
+fn may_omit_unchanged(table: &Table, rows: &Rows<'_>) -> bool {
+    table.server.is_mariadb_since(110400) && rows.kind == RowsKind::Update && rows.after_lacks_any()
+}
+
+/// If an update's first bitmap is of a whole row, adds to its second the columns that are sure to have kept their
+/// values. Returns whether it is.
+fn add_unchanged(table: &Table, present: &mut [u8]) -> bool {
+    let (before, after) = present.split_at_mut(present.len() / 2);
+    let columns = || table.plan.shown_indexes().zip(&table.columns);
+    let is_whole = match table.definition {
+        Some(_) => columns().all(|(at, column)| bit(before, at) || table.may_change_unlogged(column)),
+        // Any column may be generated, and only these servers are known to keep such out of the before image.
+        None => table.server.is_mariadb_since(110809),
+    };
+    if is_whole {
+        let logged = after.to_vec();
+        after.iter_mut().zip(&*before).for_each(|(after, before)| *after |= before);
+        let unknown = columns().filter(|&(at, column)| table.may_change_unlogged(column) && !bit(&logged, at));
+        unknown.filter(|&(at, _)| bit(before, at)).for_each(|(at, _)| after[at / 8] &= !(1 << (at % 8)));
+    }
+    is_whole
 }
 
 /// Whether a row's end is the largest TIMESTAMP(6), of 2038 or of 2106, or the largest transaction id.

@@ -259,6 +259,18 @@ impl Pen {
                 set.write_to(&mut self.scratch);
                 push_quoted(out, &String::from_utf8_lossy(&self.scratch));
             }
+            Value::Json(document) if let Some(edits) = document.edits() => {
+                out.extend_from_slice(b"(edited");
+                for (index, edit) in edits.enumerate() {
+                    _ = write!(out, "{} {} ", if index == 0 { ':' } else { ';' }, edit.action.name());
+                    push_printable(out, edit.path, false);
+                    if let Some(value) = edit.value {
+                        out.extend_from_slice(b" = ");
+                        self.value(&Value::Json(value), out)?;
+                    }
+                }
+                out.push(b')');
+            }
             Value::Json(document) => {
                 document.write_to(&mut self.scratch)?;
                 push_printable(out, &Charset::UTF8MB4.decode(&self.scratch), false);

@@ -37,7 +37,7 @@ pub(crate) use append::{Room, Window};
 pub use charset::Charset;
 pub use decimal::Decimal;
 pub(crate) use decimal::{DecimalShape, NarrowShape};
-pub use json::Json;
+pub use json::{Json, JsonAction, JsonEdit};
 #[cfg(feature = "driver")]
 pub(crate) use json::{push_if_plain, push_string};
 pub use printable::printable;
@@ -121,7 +121,7 @@ impl Value<'_> {
     }
 }
 
-/// Bytes that no server writes for a column of their type.
+/// Why a value cannot be read or printed. Most are bytes that no server writes for a column of their type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -140,6 +140,12 @@ pub enum Error {
     /// A partial JSON update that is malformed, or whose path the old document lacks.
     #[error("the partial JSON update does not fit the old document")]
     JsonDiff,
+    /// A document was asked for, of which the log has only [edits](Json::edits).
+    #[error(
+        "the log has only edits to the JSON document, which this output cannot hold; use the json format, or log with \
+         binlog_row_image=FULL or binlog_row_value_options=''"
+    )]
+    JsonEdits,
     /// An ENUM or SET number beyond the known members.
     #[error("the value names an ENUM or SET member that the schema lacks")]
     Member,

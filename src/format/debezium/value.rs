@@ -126,6 +126,8 @@ impl Spelling for Speller<'_> {
             (Value::Date(_) | Value::DateTime(_) | Value::Timestamp(_), _) => return Err(Problem::NoSuchDate),
             (Value::Time(_), _) => return Err(Problem::OutsideDay),
             (Value::Geometry(shape), _) => self.geometry(shape, is_point(self.table, key.column), out)?,
+            // Its consumers take only a whole document, and would read a missing one as null or as unchanged.
+            (Value::Json(document), _) => document.write_quoted_to(out).map_err(value::Problem::from)?,
             _ => self.values.long(key, value, out)?,
         }
         Ok(())

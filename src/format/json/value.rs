@@ -7,7 +7,7 @@ use base64_simd::{Base64, Out, STANDARD, URL_SAFE};
 use super::row::{Key, Spelling};
 use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
 use crate::value::digits::{push_signed, push_unsigned};
-use crate::value::{self, Append, Charset, Decimal, Text, Value, Window, push_if_plain, push_string};
+use crate::value::{self, Append, Charset, Decimal, JsonEdit, Text, Value, Window, push_if_plain, push_string};
 
 const QUOTES: (&[u8; 1], &[u8; 1]) = (b"\"", b"\"");
 
@@ -117,7 +117,10 @@ impl Spelling for ValueWriter {
                     push_string(out, &Charset::UTF8MB4.decode(&self.bytes));
                 }
             }
-            Value::Json(document) => document.write_quoted_to(out)?,
+            Value::Json(document) => match document.edits() {
+                None => document.write_quoted_to(out)?,
+                Some(edits) => push_edits(out, edits)?,
+            },
             Value::Geometry(shape) => {
                 out.extend_from_slice(br#"{"srid":"#);
                 push_unsigned(out, shape.srid.into());
@@ -199,6 +202,24 @@ impl ValueWriter {
         }
         Ok(())
     }
+}
+
+/// A document is always a string, so this object cannot be taken for one.
+#[cold]
+fn push_edits<'a>(out: &mut Vec<u8>, edits: impl Iterator<Item = JsonEdit<'a>>) -> Result<(), value::Error> {
+    out.extend_from_slice(br#"{"edits":["#);
+    for JsonEdit { action, path, value } in edits {
+        _ = write!(out, r#"{{"op":"{}","path":"#, action.name());
+        push_string(out, path);
+        if let Some(value) = value {
+            out.extend_from_slice(br#","value":"#);
+            value.write_quoted_to(out)?;
+        }
+        out.extend_from_slice(b"},");
+    }
+    out.pop_if(|last| *last == b',');
+    out.extend_from_slice(b"]}");
+    Ok(())
 }
 
 fn alphabet(mode: BinaryMode) -> Option<&'static Base64> {

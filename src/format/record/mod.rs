@@ -128,9 +128,11 @@ impl<E: Encoder> Router<E> {
         }
         if moves {
             // A partial image leaves out columns that did not change.
-            let pairs = new.values.iter().zip(old.values);
-            let values: Vec<_> =
-                pairs.map(|(new, old)| if matches!(new, Value::Absent) { *old } else { *new }).collect();
+            let value = |at: usize| match new.values[at] {
+                Value::Absent if !table.may_change_unlogged(&table.columns[at]) => old.values[at],
+                value => value,
+            };
+            let values: Vec<_> = (0..table.columns.len()).map(value).collect();
             let create =
                 RowChange { op: Op::Create, before: None, after: Some(Row { table, values: &values }), ..change };
             let record = Record { key: Some(new_key), header: Some(("__debezium.oldkey", key)), ..record };

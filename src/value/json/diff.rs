@@ -6,6 +6,7 @@ use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till1};
 use nom::character::complete::usize as number;
 use nom::combinator::opt;
+use nom::multi::many0_count;
 use nom::sequence::{delimited, preceded};
 use nom::{IResult, Parser};
 
@@ -14,8 +15,8 @@ use super::binary::{Content, LARGE_ARRAY, LARGE_OBJECT, Node, is_inline};
 use crate::value::Error;
 use crate::value::word::length_encoded;
 
-const REPLACE: u8 = 0;
-const INSERT: u8 = 1;
+pub const REPLACE: u8 = 0;
+pub const INSERT: u8 = 1;
 const REMOVE: u8 = 2;
 
 /// A document opened only along the paths that were edited.
@@ -35,20 +36,33 @@ enum Leg<'a> {
 pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<Tree<'a>, Error> {
     // An entry takes three bytes or more. Only overlapping offsets can open more entries than this.
     let (mut tree, mut budget) = (Tree::Stored(old), (old.stored()?.1.len() + edits.len()) / 3);
-    while let Some(&operation) = edits.split_off_first() {
-        let mut counted = || {
-            let len = length_encoded(&mut edits)?;
-            edits.split_off(..usize::try_from(len).ok()?)
-        };
-        let path = counted().ok_or(Error::JsonDiff)?;
-        let value = match operation {
-            REPLACE | INSERT => Some(Tree::Stored(Node::root(counted().ok_or(Error::JsonDiff)?))),
-            REMOVE => None,
-            _ => return Err(Error::JsonDiff),
-        };
+    while !edits.is_empty() {
+        let (operation, path, value) = take_edit(&mut edits).ok_or(Error::JsonDiff)?;
+        let value = value.map(|value| Tree::Stored(Node::root(value)));
         tree.edit(operation, path, value, &mut budget).ok_or(Error::JsonDiff)?;
     }
     Ok(tree)
+}
+
+/// An operation, its path and its value.
+type Edit<'a> = (u8, &'a [u8], Option<&'a [u8]>);
+
+#[inline(always)]
+pub fn take_edit<'a>(edits: &mut &'a [u8]) -> Option<Edit<'a>> {
+    let operation = *edits.split_off_first()?;
+    let mut counted = || {
+        let len = length_encoded(edits)?;
+        edits.split_off(..usize::try_from(len).ok()?)
+    };
+    match operation {
+        REPLACE | INSERT => Some((operation, counted()?, Some(counted()?))),
+        REMOVE => Some((operation, counted()?, None)),
+        _ => None,
+    }
+}
+
+pub fn is_path(path: &[u8]) -> bool {
+    matches!(preceded(tag("$"), many0_count(leg)).parse(path), Ok(([], _)))
 }
 
 /// Stores a count, a size or an offset.

@@ -2,11 +2,13 @@
 
 pub(crate) mod binary;
 mod diff;
+mod edit;
 mod escape;
 pub(crate) mod print;
 
 use super::Error;
 use binary::Node;
+pub use edit::{JsonAction, JsonEdit};
 #[cfg(feature = "driver")]
 pub(crate) use escape::{push_if_plain, push_string};
 use print::Printer;
@@ -14,7 +16,13 @@ use print::Printer;
 /// Servers refuse documents deeper than 100.
 pub(super) const MAX_DEPTH: usize = 128;
 
+/// What edits start with in expanded rows. It is neither a stored type nor the start of any text.
+const EDITS: u8 = 0x1F;
+
 /// A JSON document. It is read, and checked, only when it is printed.
+///
+/// After a partial update whose before image lacks the document, only its [edits](Self::edits) are known, and printing
+/// fails with [`Error::JsonEdits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Json<'a> {
     bytes: &'a [u8],
@@ -28,6 +36,7 @@ enum Form {
         marks_doubles: bool,
     },
     Text,
+    Edits,
 }
 
 impl<'a> Json<'a> {
@@ -36,16 +45,26 @@ impl<'a> Json<'a> {
         Self { bytes, form: Form::Binary { marks_doubles } }
     }
 
-    /// Whether a document is in text form. The stored one is empty or starts with its type, which no text does.
+    /// Whether a document is in the stored form, which is empty or starts with its type.
     #[inline(always)]
-    pub(crate) fn is_text(bytes: &[u8]) -> bool {
-        bytes.first().is_some_and(|&first| first >= b' ')
+    pub(crate) fn is_stored(bytes: &[u8]) -> bool {
+        bytes.first().is_none_or(|&first| first < EDITS)
     }
 
-    /// A document in either form.
+    /// A document in any form.
     #[inline(always)]
-    pub(crate) fn from_either(bytes: &'a [u8]) -> Self {
-        Self { bytes, form: if Self::is_text(bytes) { Form::Text } else { Form::Binary { marks_doubles: true } } }
+    pub(crate) fn from_expanded(bytes: &'a [u8]) -> Self {
+        match bytes {
+            _ if Self::is_stored(bytes) => Self::from_binary(bytes, true),
+            [EDITS, edits @ ..] => Self { bytes: edits, form: Form::Edits },
+            _ => Self { bytes, form: Form::Text },
+        }
+    }
+
+    /// The steps that lead from the old document to this one, if they are all that the log has of it.
+    pub fn edits(&self) -> Option<impl Iterator<Item = JsonEdit<'a>> + use<'a>> {
+        let mut rest = self.bytes;
+        (self.form == Form::Edits).then(|| std::iter::from_fn(move || JsonEdit::take(&mut rest)))
     }
 
     /// Appends the document as SELECT prints it.
@@ -58,13 +77,14 @@ impl<'a> Json<'a> {
                 out.extend_from_slice(self.bytes);
                 Ok(())
             }
+            Form::Edits => Err(Error::JsonEdits),
         }
     }
 
     /// Appends text for the server to parse. Returns the stored form too if parsing would give other types or values.
     #[cfg(feature = "driver")]
     pub(crate) fn write_for_parsing(&self, out: &mut Vec<u8>) -> Result<Option<Node<'a>>, Error> {
-        if self.form == Form::Text {
+        if !matches!(self.form, Form::Binary { .. }) {
             return self.write_to(out).map(|()| None);
         }
         let (root, mut printer) = (Node::root(self.bytes), Printer::<false>::new(out, self.bytes.len(), true));
@@ -81,6 +101,7 @@ impl<'a> Json<'a> {
                 out.push(b'"');
             }
             Form::Text => escape::push_string(out, &super::Charset::UTF8MB4.decode(self.bytes)),
+            Form::Edits => return Err(Error::JsonEdits),
         }
         Ok(())
     }
@@ -94,9 +115,23 @@ impl<'a> Json<'a> {
 
     /// Whether two documents have the same values of the same types, however each is laid out.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
+        if self.form == Form::Edits || other.form == Form::Edits {
+            return false;
+        }
         let both_stored = self.form != Form::Text && other.form != Form::Text;
         let (roots, mut budget) = ([self.bytes, other.bytes].map(Node::root), self.bytes.len() + 1);
         self.bytes == other.bytes || (both_stored && Node::are_same(roots, 0, &mut budget) == Some(true))
+    }
+
+    /// Checks the edits of a partial update, and appends them for [`Self::from_expanded`].
+    pub(crate) fn write_edits(edits: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        let mut rest = edits;
+        while !rest.is_empty() {
+            JsonEdit::take(&mut rest).ok_or(Error::JsonDiff)?;
+        }
+        out.push(EDITS);
+        out.extend_from_slice(edits);
+        Ok(())
     }
 
     /// Appends the binary document `old` after the edits of a partial update.
