@@ -1,12 +1,11 @@
-//! Writes definitions as SQL that both a server and [`Catalog::load`] read.
+//! Writes definitions as SQL that both a server and [`Catalog::load`](super::Catalog::load) read.
 
 use std::fmt;
 
-use super::load::DIRECTIVE;
 use super::sql::MARK;
 use super::{
-    BlobSize, Catalog, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart,
-    ReferenceAction, Table, TableName,
+    BlobSize, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart, ReferenceAction,
+    Table, TableName,
 };
 
 /// Quotes a name for use in SQL under any `sql_mode`.
@@ -19,7 +18,7 @@ pub fn quote_text(text: &str) -> String {
     format!("'{}'", escape(text).replace('\'', "''").replace('\x1A', "\\Z"))
 }
 
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     text.replace('\\', "\\\\").replace('\0', "\\0").replace('\n', "\\n").replace('\r', "\\r")
 }
 
@@ -29,7 +28,7 @@ fn when(condition: bool, text: &str) -> &str {
 }
 
 /// A comment that says to this module's reader what SQL cannot, if the condition holds.
-fn mark(condition: bool, words: &str) -> String {
+pub(super) fn mark(condition: bool, words: &str) -> String {
     if condition { format!(" {MARK}{words} */") } else { String::new() }
 }
 
@@ -42,36 +41,6 @@ impl TableName {
     pub fn quoted(&self) -> String {
         let table = quote_identifier(&self.table);
         if self.database.is_empty() { table } else { format!("{}.{table}", quote_identifier(&self.database)) }
-    }
-}
-
-impl Catalog {
-    /// A script that [`Self::load`] reads back to an equal catalog, in a fixed order. On a server it only creates.
-    pub fn to_sql(&self) -> String {
-        let directive = |sql: String| format!("{DIRECTIVE}{}\n", escape(&sql));
-        let folds = self.folds_names.map_or("DEFAULT", |folds| if folds { "1" } else { "0" });
-        let mut sql = directive(format!("SET lower_case_table_names = {folds}"));
-        sql += "SET NAMES utf8mb4;\nSET foreign_key_checks = 0;\n";
-        for (_, database) in self.databases.sorted() {
-            let name = quote_identifier(&database.name);
-            if !name.eq("``") {
-                let encoding = database.encoding.sql();
-                sql += &format!(
-                    "\nCREATE DATABASE IF NOT EXISTS {name}{encoding}{};\n",
-                    mark(!database.complete, "PARTIAL")
-                );
-            }
-            for (_, table) in database.tables.sorted() {
-                sql += &format!("\n{};\n", table.create_sql(&table.name));
-            }
-        }
-        for target in self.dropped.iter() {
-            sql += &directive(match &target.table {
-                Some(table) => format!("DROP TABLE IF EXISTS {}", TableName::new(&target.database, table).quoted()),
-                None => format!("DROP DATABASE IF EXISTS {}", quote_identifier(&target.database)),
-            });
-        }
-        sql
     }
 }
 

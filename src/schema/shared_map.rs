@@ -6,7 +6,7 @@ use rpds::RedBlackTreeMapSync;
 
 /// Cloning is one reference count. A write afterwards copies only the path to its entry.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct SharedMap<K: Ord, V>(RedBlackTreeMapSync<K, V>);
+pub(super) struct SharedMap<K: Ord, V>(pub RedBlackTreeMapSync<K, V>);
 
 impl<K: Ord, V> Default for SharedMap<K, V> {
     fn default() -> Self {
