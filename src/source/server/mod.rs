@@ -26,7 +26,7 @@ mod status;
 mod tls;
 mod transport;
 
-pub(crate) use barrier::{PreparedXa, barrier};
+pub(crate) use barrier::*;
 pub use connection::Connection;
 pub(crate) use dump::FIRST_EVENT;
 pub use dump::{Dump, DumpStart};
