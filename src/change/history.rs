@@ -16,6 +16,11 @@ pub trait History: Send {
         true
     }
 
+    /// Whether `table` is known to have been a base table with no trigger `at` a position.
+    fn has_no_triggers(&mut self, _table: &TableName, _at: &Position) -> Result<bool, HistoryError> {
+        Ok(false)
+    }
+
     /// A decoder that has read the PREPARE of the XA transaction `id`, which commits `at` a position.
     fn prepared(&mut self, _id: &str, _at: &Position) -> Result<Option<Decoder>, HistoryError> {
         Ok(None)

@@ -5,6 +5,7 @@
 use std::io::Write;
 
 use super::document::push_document;
+use super::edits::push_edited;
 use super::string::{push_hex, push_if_plain, push_utf8};
 use crate::change::{Column, Table};
 use crate::value::digits::{push_signed, push_unsigned};
@@ -142,6 +143,9 @@ impl Literals {
                 push_utf8(out, &self.bytes);
             }
             Value::Set(set) => push_unsigned(out, set.bits()),
+            Value::Json(document) if let Some(edits) = document.edits() => {
+                push_edited(out, &column.name, edits, false)?
+            }
             Value::Json(document) => {
                 self.bytes.clear();
                 match document.write_for_parsing(&mut self.bytes)? {

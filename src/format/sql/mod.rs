@@ -3,6 +3,7 @@
 mod cascade;
 mod ddl;
 mod document;
+pub(crate) mod edits;
 pub(crate) mod literal;
 mod printed;
 mod redo;
