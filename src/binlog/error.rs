@@ -16,6 +16,11 @@ pub enum Error {
     /// The log is encrypted at rest.
     #[error("the log is encrypted; fetch a plain copy with `mysqlbinlog --read-from-remote-server --raw`")]
     Encrypted,
+    /// The log is in the paged format of MariaDB's `binlog_storage_engine`.
+    #[error(
+        "MariaDB's InnoDB-based binlog (.ibb files) is not supported; run the server without binlog_storage_engine"
+    )]
+    EngineLog,
     /// The log is in format 1 or 3.
     #[error("the log was written by a server older than MySQL 5.0, whose format holds no rows; use mysqlbinlog")]
     TooOld,
@@ -38,7 +43,7 @@ pub enum Error {
     #[error("column type {0} is not supported")]
     ColumnType(u8),
     /// An event that may hold changes, of a type that this version cannot read.
-    #[error("events of type {0} are not supported, and this one may hold changes")]
+    #[error("events of type {0} are not supported, and this one may hold changes{remedy}", remedy = remedy(.0))]
     EventType(EventType),
     /// MariaDB's old TIME, DATETIME or TIMESTAMP, whose width the log does not give.
     #[error("MariaDB does not log the width of its old date and time formats, so the table's schema is needed")]
@@ -61,6 +66,15 @@ pub enum Error {
     /// A value that its type does not allow.
     #[error(transparent)]
     Value(#[from] value::Error),
+}
+
+fn remedy(kind: &EventType) -> &'static str {
+    match *kind {
+        EventType::PARTIAL_ROW_DATA => {
+            "; MariaDB splits a row that is larger than binlog_row_event_fragment_threshold, so raise that"
+        }
+        _ => "",
+    }
 }
 
 /// For a failure to read the events of a payload.

@@ -9,6 +9,7 @@ use super::{Error, EventType, ServerVersion};
 /// The first bytes of every binlog and relay log.
 pub const MAGIC: [u8; 4] = *b"\xFEbin";
 const ENCRYPTED_MAGIC: [u8; 4] = *b"\xFDbin";
+const ENGINE_LOG_MAGIC: [u8; 4] = *b"\xFE\xFE\x0D\x01";
 const CHECKSUM_LEN: usize = 4;
 const FLAGS_AT: usize = 17;
 
@@ -17,6 +18,7 @@ pub fn check_magic(start: &[u8]) -> Result<(), Error> {
     match start.first_chunk() {
         Some(&MAGIC) => Ok(()),
         Some(&ENCRYPTED_MAGIC) => Err(Error::Encrypted),
+        Some(&ENGINE_LOG_MAGIC) => Err(Error::EngineLog),
         None if MAGIC.starts_with(start) => Err(Error::Cut),
         _ => Err(Error::NotBinlog),
     }

@@ -42,6 +42,16 @@ pub struct Session<'a> {
     pub has_ddl_xid: bool,
     /// Whether MySQL listed the databases that the statement changed.
     pub lists_databases: bool,
+    /// Those databases, read or written, each ended by a zero byte. `None` also if there were too many to list.
+    pub databases: Option<&'a [u8]>,
+    /// `auto_increment_increment` and `auto_increment_offset`, which are logged unless both are 1.
+    pub auto_increment: Option<(u16, u16)>,
+    /// The number of `lc_time_names`, which is logged unless it is `en_US`.
+    pub time_names: Option<u16>,
+    /// The id of MySQL's `default_collation_for_utf8mb4`.
+    pub utf8mb4_collation: Option<u16>,
+    /// MariaDB's `character_set_collations`: pairs of a charset's id and a collation's, each of two bytes.
+    pub charset_collations: &'a [u8],
     /// `time_zone`, which is logged if the statement used it.
     pub time_zone: Option<&'a [u8]>,
     /// The fraction of the time at which the statement began, if it used that.
@@ -89,6 +99,7 @@ impl<'a> Session<'a> {
         /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
         const EXPLICIT_DEFAULTS: u32 = 1 << 24;
         const NO_FOREIGN_KEY_CHECKS: u32 = 1 << 26;
+        const ENDS_ALTER: u8 = 4 | 8;
         const TOO_MANY_DATABASES: u8 = 254;
         match status.u8()? {
             0 => {
@@ -99,7 +110,8 @@ impl<'a> Session<'a> {
             }
             1 => self.sql_mode = Some(status.u64()?),
             2 => _ = (status.counted(1)?, status.u8()?),
-            3 | 10 => _ = status.take(4)?,
+            3 => self.auto_increment = Some((status.u16()?, status.u16()?)),
+            10 => _ = status.take(4)?,
             4 => {
                 self.client_collation = Some(status.u16()?);
                 self.connection_collation = Some(status.u16()?);
@@ -107,7 +119,9 @@ impl<'a> Session<'a> {
             }
             5 => self.time_zone = Some(status.counted(1)?),
             6 => _ = status.counted(1)?,
-            7 | 8 | 18 => _ = status.take(2)?,
+            7 => self.time_names = Some(status.u16()?),
+            8 => _ = status.take(2)?,
+            18 => self.utf8mb4_collation = Some(status.u16()?),
             9 => _ = status.take(8)?,
             17 | 129 => self.has_ddl_xid = status.u64().is_ok(),
             11 => _ = (status.counted(1)?, status.counted(1)?),
@@ -115,12 +129,25 @@ impl<'a> Session<'a> {
                 self.lists_databases = true;
                 match status.u8()? {
                     TOO_MANY_DATABASES => {}
-                    count => (0..count).try_for_each(|_| status.terminated().map(drop))?,
+                    count => {
+                        let names = status.0;
+                        (0..count).try_for_each(|_| status.terminated().map(drop))?;
+                        self.databases = Some(&names[..names.len() - status.0.len()]);
+                    }
                 }
             }
             13 | 128 => self.microseconds = status.take(3)?.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)),
             16 => self.explicit_defaults_for_timestamp = Some(status.u8()? != 0),
             19 | 20 => _ = status.take(1)?,
+            // The commit or rollback of a two-phase ALTER adds the number of its start.
+            130 if server.is_mariadb() => {
+                let has_number = status.u8()? & ENDS_ALTER != 0;
+                status.take(if has_number { 8 } else { 0 })?;
+            }
+            // `character_set_collations`, which comes before the charsets despite its code.
+            131 if server.is_mariadb() => {
+                self.charset_collations = status.u8().and_then(|pairs| status.take(4 * usize::from(pairs)))?
+            }
             _ => return Err(Error::Malformed("status variable")),
         }
         Ok(())

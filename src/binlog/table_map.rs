@@ -19,6 +19,8 @@ pub struct TableMapEvent<'a> {
     pub table_id: u64,
     /// Whether MySQL says that a foreign key points at some table of the statement.
     pub has_referrers: bool,
+    /// Whether MariaDB says that the table has triggers.
+    pub has_triggers: bool,
     /// The names and columns.
     pub description: &'a [u8],
     /// The server that logged it.
@@ -69,6 +71,7 @@ impl<'a> TableMapEvent<'a> {
         Ok(Self {
             table_id,
             has_referrers: flags & 2 != 0 && !event.format.server.is_mariadb(),
+            has_triggers: flags & 1 << 14 != 0 && event.format.server.is_mariadb(),
             description: body.0,
             server: event.format.server,
         })
@@ -206,7 +209,8 @@ const VECTOR_DIMENSIONS: u8 = 13;
 fn has_entry(field: u8, kind: ColumnType, server: ServerVersion) -> bool {
     use ColumnType::*;
     match (field, kind) {
-        (SIGNEDNESS, Integer { .. } | Float | Double | Decimal { .. } | Year) => true,
+        (SIGNEDNESS, Integer { .. } | Float | Double | Decimal { .. }) => true,
+        (SIGNEDNESS, Year) => server.is_mariadb() || server.is_mysql_since(80022),
         (DEFAULT_CHARSET | COLUMN_CHARSETS, Char { .. } | VarChar { .. } | Blob { .. } | Vector { .. }) => true,
         (DEFAULT_CHARSET | COLUMN_CHARSETS, Geometry { .. }) => server.is_mariadb(),
         (DEFAULT_LABEL_CHARSET | LABEL_CHARSETS, Enum { .. } | Set { .. }) => true,

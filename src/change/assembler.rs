@@ -1,9 +1,9 @@
 //! The first pass: verifies events, finds where each transaction ends, and learns its outcome.
 
-use super::control::{Control, savepoint_key, xa_key};
+use super::control::{Control, savepoint_key, short_xa_key, xa_key};
 use super::held::{Place, Run, Spill};
 use super::prepared::Waiting;
-use super::transaction::{State, Transaction};
+use super::transaction::{Contents, State, Transaction};
 use super::{Blocks, Cause, Error, Position, Segment};
 use crate::binlog::{
     self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query,
@@ -254,21 +254,27 @@ impl Assembler {
                     None => transaction.defect = Some(Cause::UnknownSavepoint(name)),
                 }
             }
+            Control::XaEnd(id) => transaction.xa_id = xa_key(id),
             Control::XaCommit(id) => {
                 let id = xa_key(id);
-                match self.prepared.take(&id) {
+                match self.take_prepared(&id) {
                     Some(contents) => self.transaction.contents = contents,
                     None => self.transaction.defect = Some(Cause::UnknownXa(id)),
                 }
                 return Ok(Step::End);
             }
             Control::XaRollback(id) => {
-                self.prepared.take(&xa_key(id));
+                self.take_prepared(&xa_key(id));
                 return Ok(Step::End);
             }
             Control::Begin | Control::Nothing => {}
         }
         Ok(if transaction.state == State::Begun { Step::Pass } else { Step::End })
+    }
+
+    /// A checkpoint may know the transaction only by the id in its prepare event.
+    fn take_prepared(&mut self, id: &str) -> Option<Contents> {
+        self.prepared.take(id).or_else(|| self.prepared.take(&short_xa_key(id)?))
     }
 
     #[inline(never)]
@@ -287,6 +293,11 @@ impl Assembler {
         Ok(match event.parse()? {
             Event::Rotate { file, .. } => self.note_ending(Ending::Rotated(file.into()), &event, scan),
             Event::PreviousGtids(earlier) if !self.in_relay_log => {
+                // A server that crashes while it logs a transaction rolls it back, and leaves it out of this list.
+                if self.transaction.is_open() && self.transaction.gtid.is_some_and(|gtid| !earlier.contains(&gtid)) {
+                    scan.run_start = None;
+                    self.transaction.clear();
+                }
                 self.gtids = self.gtids.take().map(|gtids| gtids.union(&earlier));
                 Step::Pass
             }
@@ -309,7 +320,10 @@ impl Assembler {
             Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
             Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
             Event::XaPrepare { one_phase, id } => {
-                (self.transaction.contents.is_xa, self.transaction.xa_id) = (true, id.to_string());
+                self.transaction.contents.is_xa = true;
+                if short_xa_key(&self.transaction.xa_id) != Some(id.to_string()) {
+                    self.transaction.xa_id = id.to_string();
+                }
                 let step = if one_phase { Step::End } else { Step::Prepare };
                 if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
             }
