@@ -1,9 +1,12 @@
 //! The authentication plugins: what each sends, and when that is safe.
 
+use std::num::NonZeroU32;
+
 use aws_lc_rs::digest::{self, Algorithm, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256};
 use aws_lc_rs::rsa::{OAEP_SHA1_MGF1SHA1, OaepPublicEncryptingKey, PublicEncryptingKey};
+use aws_lc_rs::{constant_time, pbkdf2, rand};
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
-use ed25519_dalek::{Digest, Sha512, VerifyingKey};
+use ed25519_dalek::{Digest, Sha512, Signer, SigningKey, VerifyingKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -17,7 +20,7 @@ pub enum AuthError {
     /// The account uses a plugin that is not implemented.
     #[error(
         "the account logs in with the plugin {0}, which rowtide does not have; use an account with \
-         caching_sha2_password, mysql_native_password, sha256_password, ed25519 or mysql_clear_password"
+         caching_sha2_password, mysql_native_password, sha256_password, ed25519, parsec or mysql_clear_password"
     )]
     UnknownPlugin(String),
     /// The server asked for the password itself on a connection without TLS.
@@ -38,6 +41,14 @@ pub enum AuthError {
     /// The password does not fit in one RSA block.
     #[error("the password is longer than the {0} bytes that the server's RSA key can encrypt; use TLS")]
     PasswordTooLong(usize),
+    /// The server's certificate is signed by no one else, and the login did not vouch for it.
+    #[error(
+        "the server's certificate is self-signed, and the server did not prove through the password that it is its \
+         own; MariaDB proves the one that it makes in memory, to an account with a password under \
+         mysql_native_password, ed25519 or parsec, and not through a proxy; otherwise give the server a certificate \
+         and pass its authority with --ssl-ca, or use --ssl-mode required, which encrypts without checking"
+    )]
+    UnprovenCertificate,
 }
 
 /// What protects the bytes on their way to the server.
@@ -49,6 +60,9 @@ pub enum Channel {
     Socket,
     /// TLS.
     Tls,
+    /// TLS under a certificate with this SHA-256 fingerprint, for which no authority vouches. The password is never
+    /// sent, and the login succeeds only if the server proves the certificate as MariaDB does from 11.4.
+    UnprovenTls([u8; 32]),
 }
 
 /// The RSA key that encrypts the password when the channel does not.
@@ -81,12 +95,13 @@ pub(super) enum Plugin {
     CachingSha2,
     Sha256,
     Ed25519,
+    Parsec,
     Clear,
 }
 
 impl Plugin {
     pub(super) fn named(name: &[u8]) -> Result<Self, AuthError> {
-        [Self::Native, Self::CachingSha2, Self::Sha256, Self::Ed25519, Self::Clear]
+        [Self::Native, Self::CachingSha2, Self::Sha256, Self::Ed25519, Self::Parsec, Self::Clear]
             .into_iter()
             .find(|plugin| plugin.name().as_bytes() == name)
             .ok_or_else(|| AuthError::UnknownPlugin(printable(name)))
@@ -98,14 +113,19 @@ impl Plugin {
             Self::CachingSha2 => "caching_sha2_password",
             Self::Sha256 => "sha256_password",
             Self::Ed25519 => "client_ed25519",
+            Self::Parsec => "parsec",
             Self::Clear => "mysql_clear_password",
         }
     }
 }
 
-const NONCE_LENGTH: usize = 20;
+pub(super) const NONCE_LENGTH: usize = 20;
 const FAST_LOGIN_DONE: u8 = 3;
 const FULL_LOGIN_NEEDED: u8 = 4;
+/// Opens PARSEC's salt, and names PBKDF2.
+pub(super) const PARSEC_SALT: u8 = b'P';
+/// PARSEC takes `1024 << cost` rounds. Servers use 0, and an impostor must not keep us busy for hours.
+const MOST_PARSEC_COST: u8 = 10;
 
 /// One plugin's part in a login.
 pub(super) struct Exchange<'a> {
@@ -113,24 +133,32 @@ pub(super) struct Exchange<'a> {
     plugin: Plugin,
     nonce: Vec<u8>,
     asked_for_key: bool,
+    /// What the server keeps of the password, under the plugins with which it can prove a certificate.
+    stored_secret: Option<Vec<u8>>,
 }
 
 impl<'a> Exchange<'a> {
     /// Starts an exchange, and gives the plugin's first message.
     pub(super) fn start(credentials: Credentials<'a>, plugin: Plugin, data: &[u8]) -> Result<(Self, Vec<u8>), Error> {
+        let can_prove = matches!(plugin, Plugin::Native | Plugin::Ed25519 | Plugin::Parsec);
+        if matches!(credentials.channel, Channel::UnprovenTls(_)) && (!can_prove || credentials.password.is_empty()) {
+            return Err(AuthError::UnprovenCertificate.into());
+        }
         let length = match plugin {
             Plugin::Clear => 0,
-            Plugin::Ed25519 => 32,
+            Plugin::Ed25519 | Plugin::Parsec => 32,
             _ => NONCE_LENGTH,
         };
         let nonce = data.get(..length).ok_or(ProtocolError::Malformed("login challenge"))?;
-        let mut exchange = Self { credentials, plugin, nonce: nonce.to_vec(), asked_for_key: false };
+        let mut exchange =
+            Self { credentials, plugin, nonce: nonce.to_vec(), asked_for_key: false, stored_secret: None };
         let password = credentials.password;
         let message = match plugin {
             Plugin::Native | Plugin::CachingSha2 if password.is_empty() => Vec::new(),
             Plugin::Native => {
                 let once = hash(&SHA1, &[password]);
-                xor(&once, &hash(&SHA1, &[nonce, &hash(&SHA1, &[&once])]))
+                let twice = exchange.stored_secret.insert(hash(&SHA1, &[&once]));
+                xor(&once, &hash(&SHA1, &[nonce, twice]))
             }
             Plugin::CachingSha2 => {
                 let once = hash(&SHA256, &[password]);
@@ -139,8 +167,12 @@ impl<'a> Exchange<'a> {
             Plugin::Ed25519 => {
                 // MariaDB expands the password itself, where Ed25519 expands a seed of 32 bytes.
                 let key = ExpandedSecretKey::from_bytes(&Sha512::digest(password).into());
-                raw_sign::<Sha512>(&key, nonce, &VerifyingKey::from(&key)).to_bytes().to_vec()
+                let public = VerifyingKey::from(&key);
+                exchange.stored_secret = Some(public.to_bytes().into());
+                raw_sign::<Sha512>(&key, nonce, &public).to_bytes().to_vec()
             }
+            // An empty packet asks for the salt.
+            Plugin::Parsec => Vec::new(),
             Plugin::Sha256 | Plugin::Clear if credentials.channel == Channel::Tls => exchange.clear_password(),
             Plugin::Sha256 if password.is_empty() => exchange.clear_password(),
             Plugin::Sha256 => exchange.encrypt_or_ask_for_key(1)?,
@@ -158,8 +190,25 @@ impl<'a> Exchange<'a> {
                 Channel::Plain => self.encrypt_or_ask_for_key(2)?,
                 // The server counts a socket as secure, and would not decrypt.
                 Channel::Socket | Channel::Tls => self.clear_password(),
+                Channel::UnprovenTls(_) => return Err(AuthError::UnprovenCertificate.into()),
             }),
+            (Plugin::Parsec, [PARSEC_SALT, cost @ ..=MOST_PARSEC_COST, salt @ ..]) if self.stored_secret.is_none() => {
+                let (rounds, mut seed) = (NonZeroU32::new(1024 << cost).expect("it is at least 1024"), [0; 32]);
+                pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA512, rounds, salt, self.credentials.password, &mut seed);
+                let (key, mut own_nonce) = (SigningKey::from_bytes(&seed), [0; 32]);
+                rand::fill(&mut own_nonce).expect("the system has random numbers");
+                self.stored_secret = Some([data, key.verifying_key().as_bytes()].concat());
+                Some([&own_nonce[..], &key.sign(&[&self.nonce[..], &own_nonce].concat()).to_bytes()].concat())
+            }
             _ => return Err(ProtocolError::Malformed("login packet").into()),
+        })
+    }
+
+    /// Whether `proof` shows that the holder of the certificate also knows what the server keeps of the password.
+    pub(super) fn is_proven(&self, greeting_nonce: &[u8], fingerprint: &[u8], proof: &[u8]) -> bool {
+        self.stored_secret.as_ref().is_some_and(|secret| {
+            let expected = const_hex::encode_upper(hash(&SHA256, &[secret, greeting_nonce, fingerprint]));
+            constant_time::verify_slices_are_equal(expected.as_bytes(), proof).is_ok()
         })
     }
 

@@ -5,9 +5,9 @@ use nom::Parser;
 use nom::bytes::complete::{tag, take};
 use nom::number::complete::{le_u8, le_u16, le_u32};
 
-use super::auth::{AuthError, Channel, Credentials, Exchange, Plugin};
+use super::auth::{AuthError, Channel, Credentials, Exchange, NONCE_LENGTH, PARSEC_SALT, Plugin};
 use super::response::{EOF, OK, reject_error};
-use super::wire::{Parsed, c_string, parse, printable, put_c_string, put_string};
+use super::wire::{Parsed, c_string, integer, parse, printable, put_c_string, put_string, string};
 use super::{Error, ProtocolError};
 
 const LONG_PASSWORD: u32 = 1;
@@ -91,7 +91,8 @@ impl Greeting {
 
     fn response_header(&self, channel: Channel) -> Vec<u8> {
         let mut out = Vec::new();
-        out.put_u32_le(self.capabilities & WANTED | if channel == Channel::Tls { TLS } else { 0 });
+        let is_encrypted = matches!(channel, Channel::Tls | Channel::UnprovenTls(_));
+        out.put_u32_le(self.capabilities & WANTED | if is_encrypted { TLS } else { 0 });
         out.put_u32_le(1 << 30); // The largest packet that the client takes.
         out.put_u8(UTF8MB4_GENERAL_CI);
         out.put_bytes(0, 23);
@@ -114,6 +115,7 @@ pub enum Step {
 pub struct Handshake<'a> {
     credentials: Credentials<'a>,
     exchange: Exchange<'a>,
+    greeting_nonce: Vec<u8>,
     packets: usize,
 }
 
@@ -139,7 +141,7 @@ impl<'a> Handshake<'a> {
             }
             put_string(&mut out, &attributes);
         }
-        Ok((Self { credentials, exchange, packets: 0 }, out))
+        Ok((Self { credentials, exchange, greeting_nonce: greeting.nonce[..NONCE_LENGTH].into(), packets: 0 }, out))
     }
 
     /// Takes the server's next packet.
@@ -148,7 +150,7 @@ impl<'a> Handshake<'a> {
         self.packets += 1;
         match packet {
             _ if self.packets > MAX_LOGIN_PACKETS => Err(ProtocolError::Malformed("login, which never ends").into()),
-            [OK, ..] => Ok(Step::Done),
+            [OK, fields @ ..] => Ok(self.check_proof(fields).map(|()| Step::Done)?),
             [EOF] => Err(AuthError::UnknownPlugin("mysql_old_password".into()).into()),
             [EOF, switch @ ..] => {
                 let (name, data) = parse("login packet", switch, (c_string, nom::combinator::rest))?;
@@ -156,12 +158,24 @@ impl<'a> Handshake<'a> {
                 (self.exchange, message) = Exchange::start(self.credentials, Plugin::named(name)?, data)?;
                 Ok(Step::Send(message))
             }
-            [AUTH_MORE_DATA, data @ ..] => Ok(self.exchange.proceed(data)?.map_or(Step::Receive, Step::Send)),
+            // MariaDB marks its plugins' data only where it could be taken for another packet.
+            [AUTH_MORE_DATA, data @ ..] | data @ [PARSEC_SALT, ..] => {
+                Ok(self.exchange.proceed(data)?.map_or(Step::Receive, Step::Send))
+            }
             [AUTH_NEXT_FACTOR, factor @ ..] => {
                 let name = printable(parse("login packet", factor, c_string)?);
                 Err(AuthError::UnknownPlugin(format!("{name} as a further factor")).into())
             }
             _ => Err(ProtocolError::Malformed("login packet").into()),
+        }
+    }
+
+    /// Checks that the server has proved a certificate that needs it. MariaDB does so in its OK packet's message.
+    fn check_proof(&self, fields: &[u8]) -> Result<(), AuthError> {
+        let Channel::UnprovenTls(fingerprint) = self.credentials.channel else { return Ok(()) };
+        match parse("OK packet", fields, (integer, integer, le_u16, le_u16, string)) {
+            Ok((.., [1, proof @ ..])) if self.exchange.is_proven(&self.greeting_nonce, &fingerprint, proof) => Ok(()),
+            _ => Err(AuthError::UnprovenCertificate),
         }
     }
 }

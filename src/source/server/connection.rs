@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::login::log_in;
 use super::transport::Transport;
-use super::{ConnectOptions, Error, Rows};
+use super::{ConnectOptions, Error, Rows, session};
 use crate::binlog::ServerVersion;
 use crate::protocol::{
     self, BinaryRow, ColumnDefinition, Command, Completion, PrepareReader, ResultPart, ResultReader,
@@ -15,16 +15,11 @@ use crate::protocol::{
 /// Servers stop at 1 GiB, plus an event's header.
 const MAX_PACKET: usize = (1 << 30) + (1 << 20);
 
-/// Undoes whatever the server's defaults could do to a result: convert it, cut it short, or hang up on a slow reader.
-const SESSION: &str = "SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, time_zone = '+00:00', \
-     lc_messages = 'en_US', autocommit = 1, sql_select_limit = 18446744073709551615, sql_big_selects = 1, \
-     sql_safe_updates = 0, sql_auto_is_null = 0, wait_timeout = 604800, net_write_timeout = 86400";
-
 /// A session on a server.
 ///
-/// Whatever the server's defaults, it starts in utf8mb4 and UTC, with autocommit, an empty `sql_mode`, generated
-/// invisible keys shown, and no limit on a statement's time or rows. After an error that the server reported it can be
-/// used again; after any other, open a new one.
+/// Whatever the server's defaults, it starts in utf8mb4 and UTC, with autocommit, REPEATABLE READ, an empty
+/// `sql_mode`, generated invisible keys shown, and no limit on a statement's time or rows. After an error that the server
+/// reported it can be used again; after any other, open a new one.
 pub struct Connection {
     pub(super) transport: Transport,
     version: ServerVersion,
@@ -38,17 +33,7 @@ impl Connection {
         let mut transport = log_in(options)?;
         transport.framer.set_limit(MAX_PACKET);
         let mut connection = Self { transport, version: ServerVersion::default(), busy: false };
-
-        // Gateways put a version of their own in the greeting.
-        let version = ServerVersion::parse(&connection.query_value::<String>(format!("{SESSION}; SELECT VERSION()"))?);
-        connection.version = version;
-        if version.is_mariadb() {
-            connection.execute("SET max_statement_time = 0")?;
-        } else if version.is_mysql_since(80030) {
-            connection.execute("SET max_execution_time = 0, show_gipk_in_create_table_and_information_schema = ON")?;
-        } else if version.is_mysql_since(50708) {
-            connection.execute("SET max_execution_time = 0")?;
-        }
+        connection.version = session::reset(&mut connection)?;
         connection.set_read_timeout(options.read_timeout)?;
         Ok(connection)
     }

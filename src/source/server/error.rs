@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::binlog::{self, ServerVersion};
 use crate::protocol::{self, AuthError, ProtocolError, ServerError};
 
 /// The server's error numbers that are acted on.
@@ -17,6 +18,7 @@ pub(crate) mod code {
     pub const PRIVILEGE_NEEDED: u16 = 1227;
     pub const READING_BINLOG: u16 = 1236;
     pub const NO_BINLOG: u16 = 1381;
+    pub const PLUGIN_NOT_LOADED: u16 = 1524;
     pub const OUT_OF_RANGE: u16 = 1690;
     pub const TLS_REQUIRED: u16 = 3159;
     pub const MARIADB_SAME_SERVER_ID: u16 = 4052;
@@ -83,6 +85,12 @@ pub enum Error {
     /// The server keeps no binlog.
     #[error("{}", DumpFault::LogOff.explanation())]
     LogOff,
+    /// The server is of a release whose log cannot be followed live.
+    #[error("{0} is too old to read from live, which takes MySQL 5.7 or later; decode its binlog files instead")]
+    TooOld(ServerVersion),
+    /// The server keeps its binlog in a storage engine.
+    #[error("{}", binlog::Error::EngineLog)]
+    EngineLog,
     /// A result lacks a row or a column, or has a value of another type than was asked for.
     #[error("the server's answer {0}")]
     Answer(String),
@@ -168,6 +176,10 @@ fn remedy(code: u16) -> &'static str {
         code::LOGIN_DENIED => "; check the user, the password, and the host and TLS that the account requires",
         code::DATABASE_DENIED | code::TABLE_DENIED | code::PRIVILEGE_NEEDED => {
             "; `rowtide check` prints the grants that are missing"
+        }
+        code::PLUGIN_NOT_LOADED => {
+            "; check the user's name, since MySQL can say this of an account that does not exist; if it is right, load \
+             the plugin or give the account another with ALTER USER"
         }
         code::PACKET_TOO_LARGE => "; raise max_allowed_packet on the server",
         code::TLS_REQUIRED => "; choose an --ssl-mode with TLS",

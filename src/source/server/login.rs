@@ -2,6 +2,7 @@
 
 use super::transport::Transport;
 use super::{ConnectOptions, Error, Password, SslMode, tls};
+use crate::binlog::ServerVersion;
 use crate::protocol::{Channel, Credentials, Greeting, Handshake, ProtocolError, ServerKey, Step};
 
 pub(super) fn log_in(options: &ConnectOptions) -> Result<Transport, Error> {
@@ -12,12 +13,7 @@ pub(super) fn log_in(options: &ConnectOptions) -> Result<Transport, Error> {
     let key_file = options.server_public_key.as_deref();
     let key = key_file.map(|path| tls::read_pem("server's public key", path)).transpose()?;
 
-    let (mut transport, greeting) = open(options, options.effective_ssl_mode())?;
-    let channel = match options.socket {
-        _ if transport.is_encrypted() => Channel::Tls,
-        Some(_) => Channel::Socket,
-        None => Channel::Plain,
-    };
+    let (mut transport, greeting, channel) = open(options, options.effective_ssl_mode())?;
     let server_key = match &key {
         Some(pem) => ServerKey::Pem(pem),
         None if options.may_fetch_server_key() => ServerKey::Fetch,
@@ -36,7 +32,7 @@ pub(super) fn log_in(options: &ConnectOptions) -> Result<Transport, Error> {
 }
 
 /// Connects, reads the greeting, and switches to TLS as `mode` asks.
-fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting), Error> {
+fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting, Channel), Error> {
     let wants_tls = mode > SslMode::Preferred || mode == SslMode::Preferred && options.socket.is_none();
     let session = wants_tls.then(|| tls::session(options, mode)).transpose()?;
     let mut transport = Transport::connect(options)?;
@@ -44,8 +40,11 @@ fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting)
         Err(Error::Protocol(_)) => return Err(ProtocolError::NotMySql.into()),
         packet => Greeting::parse(packet?)?,
     };
-    match session {
-        Some(session) if greeting.offers_tls() => {
+    let channel = match session {
+        Some((session, verifier)) if greeting.offers_tls() => {
+            if ServerVersion::parse(&greeting.version).is_mariadb_since(110400) {
+                verifier.admit_self_signed();
+            }
             transport.send(&greeting.tls_request())?;
             match transport.start_tls(session) {
                 // Old servers offer TLS, but only with ciphers that rustls refuses.
@@ -56,6 +55,18 @@ fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting)
                 }
                 result => result?,
             }
+            match verifier.unproven() {
+                // Whoever names an authority wants no other proof.
+                Some(_) if options.ssl_ca.is_some() => {
+                    return Err(Error::Tls {
+                        reason: "the server's certificate is self-signed, and does not pass with --ssl-ca".into(),
+                        remedy: "for the certificate that MariaDB makes in memory, leave out --ssl-ca, and it is \
+                                 verified through the password; or give the server one from that authority",
+                    });
+                }
+                Some(fingerprint) => Channel::UnprovenTls(fingerprint),
+                None => Channel::Tls,
+            }
         }
         Some(_) if mode > SslMode::Preferred => {
             return Err(Error::Tls {
@@ -64,7 +75,8 @@ fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting)
                          disabled on a network that you trust",
             });
         }
-        _ => {}
-    }
-    Ok((transport, greeting))
+        _ if options.socket.is_some() => Channel::Socket,
+        _ => Channel::Plain,
+    };
+    Ok((transport, greeting, channel))
 }

@@ -22,6 +22,7 @@ mod options;
 mod password;
 mod remote;
 mod rows;
+mod session;
 mod status;
 mod tls;
 mod transport;

@@ -14,6 +14,8 @@ use super::{Error, Password};
 const DEFAULT_PORT: u16 = 3306;
 
 /// How much TLS to insist on, as in the mysql client.
+///
+/// With no `ssl_ca`, the two modes that verify also accept a certificate that MariaDB proves through the password.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SslMode {
     /// None.

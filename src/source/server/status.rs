@@ -80,12 +80,25 @@ impl Connection {
     /// The file, the position, and the databases logged and ignored.
     pub(super) fn log_status(&mut self) -> Result<Row, Error> {
         let sql = if self.version().is_mysql_since(80200) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
-        self.query(sql)?.first().cloned().ok_or(Error::LogOff)
+        let status = self.query(sql)?.first().cloned().ok_or(Error::LogOff)?;
+        self.check_log(&status).map(|()| status)
+    }
+
+    /// Refuses a log that cannot be followed, given a row that starts with the name of one of its files.
+    fn check_log(&self, file: &Row) -> Result<(), Error> {
+        self.check_release()?;
+        if file.get::<String>(0)?.ends_with(".ibb") { Err(Error::EngineLog) } else { Ok(()) }
+    }
+
+    fn check_release(&self) -> Result<(), Error> {
+        let version = self.version();
+        if version.is_mariadb() || version.is_mysql_since(50700) { Ok(()) } else { Err(Error::TooOld(version)) }
     }
 
     /// The binlog files, oldest first. There is at least one.
     pub fn log_files(&mut self) -> Result<Vec<LogFile>, Error> {
         let listed = Some(self.query("SHOW BINARY LOGS")?).filter(|rows| !rows.is_empty()).ok_or(Error::LogOff)?;
+        self.check_log(&listed[0])?;
         listed.iter().map(|row| Ok(LogFile { name: row.get(0)?, size: row.get(1)? })).collect()
     }
 
@@ -119,6 +132,7 @@ impl Connection {
 
     /// What tells this server from others.
     pub(crate) fn identity(&mut self) -> Result<ServerIdentity, Error> {
+        self.check_release()?;
         let uuid = if self.version().is_mariadb() { "NULL" } else { "@@global.server_uuid" };
         let rows = self.query(format!("SELECT @@global.server_id, {uuid}"))?;
         Ok(ServerIdentity { server_id: rows.one()?.get(0)?, uuid: rows.one()?.optional(1)? })

@@ -1,13 +1,14 @@
 //! TLS sessions for each [`SslMode`].
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
@@ -17,19 +18,22 @@ use rustls::{
 
 use super::{ConnectOptions, Error, SslMode};
 
-/// A session that has yet to shake hands. The files are read each time, so that renewed certificates take effect.
-pub(super) fn session(options: &ConnectOptions, mode: SslMode) -> Result<ClientConnection, Error> {
+/// A session that has yet to shake hands, and its verifier. The files are read each time, so that renewed certificates
+/// take effect.
+pub(super) fn session(options: &ConnectOptions, mode: SslMode) -> Result<(ClientConnection, Arc<Verifier>), Error> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let verifier = Verifier {
+    let verifier = Arc::new(Verifier {
         roots: (mode >= SslMode::VerifyCa).then(|| roots(options.ssl_ca.as_deref())).transpose()?,
         check_name: mode == SslMode::VerifyIdentity,
         algorithms: provider.signature_verification_algorithms,
-    };
+        admits_self_signed: OnceLock::new(),
+        self_signed: OnceLock::new(),
+    });
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .map_err(explain)?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
+        .with_custom_certificate_verifier(verifier.clone());
     let config = match (&options.ssl_cert, &options.ssl_key) {
         (Some(certificate), key) => {
             let identity = identity(certificate, key.as_ref().unwrap_or(certificate), &provider)?;
@@ -40,7 +44,7 @@ pub(super) fn session(options: &ConnectOptions, mode: SslMode) -> Result<ClientC
     };
     let name = ServerName::try_from(options.host.clone())
         .map_err(|_| Error::Usage(format!("{:?} is not a host name that a certificate can have", options.host)))?;
-    ClientConnection::new(Arc::new(config), name).map_err(explain)
+    Ok((ClientConnection::new(Arc::new(config), name).map_err(explain)?, verifier))
 }
 
 fn roots(path: Option<&Path>) -> Result<RootCertStore, Error> {
@@ -90,8 +94,8 @@ pub(super) fn explain(error: rustls::Error) -> Error {
 
     let remedy = match &error {
         rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
-            "pass the authority that signed the server's certificate with --ssl-ca (a server that made its own keeps \
-             ca.pem in its data directory), or choose a weaker --ssl-mode: required encrypts without checking"
+            "pass the authority that signed the server's certificate with --ssl-ca (MySQL keeps the one that it made \
+             as ca.pem in its data directory), or choose a weaker --ssl-mode: required encrypts without checking"
         }
         rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             "connect by a name in the certificate's subjectAltName, or pass --ssl-ca with --ssl-mode verify-ca, as \
@@ -119,12 +123,54 @@ const NO_COMMON_CIPHER: &str = "rowtide needs TLS 1.2 with ECDHE, or TLS 1.3, wh
 
 /// Checks as much of the server's certificate as the mode asks.
 #[derive(Debug)]
-struct Verifier {
+pub(super) struct Verifier {
     /// `None` accepts any certificate. Its signatures then prove nothing and go unchecked too, which lets through the
     /// version 1 certificates that rustls cannot parse.
     roots: Option<RootCertStore>,
     check_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
+    /// Set once the greeting has shown a server that can prove a certificate through the password.
+    admits_self_signed: OnceLock<()>,
+    /// The certificate that was admitted on that condition.
+    self_signed: OnceLock<SelfSigned>,
+}
+
+#[derive(Debug)]
+struct SelfSigned {
+    fingerprint: [u8; 32],
+    key: SubjectPublicKeyInfoDer<'static>,
+}
+
+impl SelfSigned {
+    /// Reads it as an authority's, the only way in which rustls reads the version 1 that early MariaDB 11.4 makes.
+    fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate.clone()).ok()?;
+        let anchor = roots.roots.pop()?;
+        // Its subject appears a second time as its issuer.
+        memchr::memmem::find_iter(certificate, &*anchor.subject).nth(1)?;
+        // An anchor keeps its key without the DER sequence's header.
+        let key = &*anchor.subject_public_key_info;
+        let header = match u16::try_from(key.len()).ok()?.to_be_bytes() {
+            [0, length @ ..0x80] => vec![0x30, length],
+            [0, length] => vec![0x30, 0x81, length],
+            [high, low] => vec![0x30, 0x82, high, low],
+        };
+        let fingerprint = digest(&SHA256, certificate).as_ref().try_into().ok()?;
+        Some(Self { fingerprint, key: [&header, key].concat().into() })
+    }
+}
+
+impl Verifier {
+    /// Lets a self-signed certificate through the handshake. The caller must then see to [`Self::unproven`].
+    pub(super) fn admit_self_signed(&self) {
+        self.admits_self_signed.get_or_init(|| ());
+    }
+
+    /// The fingerprint of a certificate that got through unchecked, and that the login must prove.
+    pub(super) fn unproven(&self) -> Option<[u8; 32]> {
+        self.self_signed.get().map(|certificate| certificate.fingerprint)
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -136,12 +182,14 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
+        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+        let verified = ParsedCertificate::try_from(certificate).and_then(|certificate| {
             verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
-            if self.check_name {
-                verify_server_name(&certificate, name)?;
-            }
+            if self.check_name { verify_server_name(&certificate, name) } else { Ok(()) }
+        });
+        if let Err(error) = verified {
+            let admitted = self.admits_self_signed.get().and_then(|()| SelfSigned::read(certificate));
+            admitted.and_then(|admitted| self.self_signed.set(admitted).ok()).ok_or(error)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -164,9 +212,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        match self.roots {
-            Some(_) => crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
-            None => Ok(HandshakeSignatureValid::assertion()),
+        match (&self.roots, self.self_signed.get()) {
+            (Some(_), Some(SelfSigned { key, .. })) => {
+                crypto::verify_tls13_signature_with_raw_key(message, key, signature, &self.algorithms)
+            }
+            (Some(_), None) => crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
+            (None, _) => Ok(HandshakeSignatureValid::assertion()),
         }
     }
 
