@@ -8,7 +8,7 @@ use super::layout::GENERATED_KEY;
 use super::limits::{MAX_COLUMNS, MAX_KEYS};
 use super::name::{fold, same_name};
 use super::sql::with_renamed_columns;
-use super::{Column, DataType, DefaultValue, Encoding, Generated, KeyPart, Table};
+use super::{Column, DataType, DefaultValue, Encoding, Generated, KeyPart, Period, Table};
 use crate::binlog::ServerVersion;
 
 /// Pairs of a column's old and new name.
@@ -62,8 +62,28 @@ impl Table {
         promote_first_timestamp(&mut slots);
         let last_number = self.last_foreign_key_number();
         let renames = self.adopt(slots, &mut changes)?;
+        self.settle_period(&mut changes, &renames)?;
         self.add_keys(changes, last_number, server)?;
         Ok(renames)
+    }
+
+    /// Drops, adds or carries over the period, and makes its columns NOT NULL.
+    fn settle_period(&mut self, changes: &mut Changes, renames: &Renames) -> Result<(), String> {
+        let dropped = changes.dropped_period.as_deref();
+        let mut kept = self.period.take().filter(|period| dropped.is_none_or(|name| !same_name(name, &period.name)));
+        for name in kept.iter_mut().flat_map(|Period { start, end, .. }| [start, end]) {
+            if let Some((_, new)) = renames.iter().find(|(old, _)| old == name) {
+                name.clone_from(new);
+            }
+        }
+        let Some(mut period) = kept.or(changes.period.take()) else { return Ok(()) };
+        for name in [&mut period.start, &mut period.end] {
+            let index = self.column_index(name).ok_or_else(|| missing(name))?;
+            self.columns[index].nullable = false;
+            name.clone_from(&self.columns[index].name);
+        }
+        self.period = Some(period);
+        Ok(())
     }
 
     /// MariaDB keeps `DEFAULT NOW() ON UPDATE NOW()` as one attribute, so a change of default removes both.

@@ -45,8 +45,10 @@ impl Catalog {
                     target.table = target.table.as_deref().map(|table| self.spell(table));
                 }
                 targets.retain(|target| seen.insert(target.clone()));
+                self.triggers.follow(statement, dialect, &targets);
                 Effect::Ddl { sql: text(), targets, unlogged_rows }
             }
+            Err(_) if subjects.is_empty() && !sql::may_concern_tables(statement, dialect, self) => Effect::Nothing,
             Err(reason) if subjects.is_empty() => {
                 self.clear();
                 Effect::Unreadable { sql: sql::first_words(statement.sql, dialect), tables: Vec::new(), reason }
@@ -223,7 +225,7 @@ impl Catalog {
                 self.notice_table(&source, Presence::Existed);
                 self.definition(&source).map(|table| Table { name: name.clone(), foreign_keys: Vec::new(), ..table })
             }
-            TableBody::Query => None,
+            TableBody::Query | TableBody::Inferred => None,
         };
         self.define(&name, table);
         Ok(outcome)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::name::{fold, same_name};
 use super::shared_map::SharedMap;
+use super::triggers::Triggers;
 use super::{Encoding, ForeignKey, Table, TableName, Target};
 
 /// How many drops are remembered, for the `CREATE ... IF NOT EXISTS` that tends to follow one.
@@ -24,6 +25,7 @@ pub struct Catalog {
     pub(super) dropped: Arc<VecDeque<Arc<Target>>>,
     /// Temporary tables, by the connection that owns them.
     pub(super) temporary: SharedMap<(u32, TableName), ()>,
+    pub(crate) triggers: Triggers,
     /// Whether the server folds names to lower case. Until that is known, no two names here differ only in case.
     pub(super) folds_names: Option<bool>,
 }
@@ -77,7 +79,7 @@ impl Catalog {
 
     /// Makes everything unknown, except how the server treats letter case.
     pub(crate) fn clear(&mut self) {
-        *self = Self { folds_names: self.folds_names, ..Self::default() };
+        *self = Self { folds_names: self.folds_names, triggers: self.triggers.clone(), ..Self::default() };
     }
 
     /// Takes a table's definition from `other`, or forgets it if `other` has none. Returns whether it had one.
@@ -112,7 +114,7 @@ impl Catalog {
         }
         old.tables().for_each(|table| self.insert(Table::clone(table)));
         old.dropped.iter().for_each(|target| self.mark_dropped(&target.database, target.table.as_deref()));
-        self.temporary = old.temporary;
+        (self.temporary, self.triggers) = (old.temporary, old.triggers);
     }
 
     /// Learns what a table map's name shows of `lower_case_table_names`. Call it before [`Self::table`].
@@ -289,6 +291,9 @@ impl Catalog {
 /// Catalogs are equal when they know the same. Temporary tables do not count.
 impl PartialEq for Catalog {
     fn eq(&self, other: &Self) -> bool {
-        self.folds_names == other.folds_names && self.dropped == other.dropped && self.databases == other.databases
+        self.folds_names == other.folds_names
+            && self.dropped == other.dropped
+            && self.databases == other.databases
+            && self.triggers == other.triggers
     }
 }

@@ -45,11 +45,14 @@ pub struct Encoding {
     pub charset: Option<Charset>,
     /// The lower-case name, where a statement gave one.
     pub collation: Option<String>,
+    /// Whether the charset was named `utf8` on a MariaDB whose `old_mode`, which is not logged, says what that means.
+    /// It is then given as utf8mb3, the default.
+    pub may_be_utf8mb4: bool,
 }
 
 impl From<Charset> for Encoding {
     fn from(charset: Charset) -> Self {
-        Self { charset: Some(charset), collation: None }
+        Self { charset: Some(charset), ..Self::default() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the SQL reader makes of a statement, before it meets the catalog.
 
-use super::{Column, DefaultValue, Encoding, ForeignKey, Key, TableName};
+use super::{Column, DefaultValue, Encoding, ForeignKey, Key, Period, TableName};
 
 /// A statement's meaning.
 #[derive(Debug, PartialEq)]
@@ -63,6 +63,8 @@ pub(super) enum TableBody {
     Like(TableName),
     /// Columns and rows come from a query.
     Query,
+    /// An external table's columns come from its files.
+    Inferred,
 }
 
 /// The clauses of one CREATE or ALTER TABLE. The server applies them by kind, not in their written order.
@@ -73,8 +75,10 @@ pub(super) struct Changes {
     pub columns: Vec<Conditional<ColumnClause>>,
     pub column_edits: Vec<Conditional<(String, ColumnEdit)>>,
     pub dropped_keys: Vec<String>,
-    pub dropped_foreign_keys: Vec<String>,
-    pub dropped_constraints: Vec<String>,
+    pub dropped_foreign_keys: Vec<Conditional<String>>,
+    pub dropped_constraints: Vec<Conditional<String>>,
+    pub dropped_period: Option<String>,
+    pub period: Option<Period>,
     pub renamed_keys: Vec<(String, String)>,
     /// A key or foreign key with an empty name is yet to be named.
     pub keys: Vec<Conditional<Key>>,

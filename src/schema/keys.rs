@@ -37,6 +37,16 @@ impl Table {
         self.foreign_keys.iter().position(|key| same_name(&key.name, name))
     }
 
+    /// The foreign key that a DROP clause means. The server's first unnamed one is `1` from MariaDB 12.1 and `t_ibfk_1`
+    /// before, and a definition can have come from a script or another release. A drop that had to find its key shows
+    /// which it was.
+    fn dropped_foreign_key(&self, Conditional { clause: name, optional }: &Conditional<String>) -> Option<usize> {
+        let prefix = generated_prefix(&self.name);
+        let other = name.strip_prefix(&prefix).map_or_else(|| format!("{prefix}{name}"), str::to_owned);
+        let may_be_other = !optional && self.key_index(name).is_none();
+        self.foreign_key_index(name).or_else(|| self.foreign_key_index(&other).filter(|_| may_be_other))
+    }
+
     /// Drops the keys whose IF NOT EXISTS is not met.
     pub(super) fn discard_needless_keys(&self, changes: &mut Changes) {
         let mut named: Vec<String> = Vec::new();
@@ -53,8 +63,8 @@ impl Table {
 
     /// Drops and renames. A name that is not known is passed over: indexes are often built with logging off.
     pub(super) fn drop_keys(&mut self, changes: &Changes) {
-        for name in &changes.dropped_constraints {
-            if let Some(index) = self.foreign_key_index(name) {
+        for dropped @ Conditional { clause: name, .. } in &changes.dropped_constraints {
+            if let Some(index) = self.dropped_foreign_key(dropped) {
                 self.foreign_keys.remove(index);
             } else {
                 self.keys.retain(|key| {
@@ -62,7 +72,11 @@ impl Table {
                 });
             }
         }
-        self.foreign_keys.retain(|key| !changes.dropped_foreign_keys.iter().any(|name| same_name(name, &key.name)));
+        for dropped in &changes.dropped_foreign_keys {
+            if let Some(index) = self.dropped_foreign_key(dropped) {
+                self.foreign_keys.remove(index);
+            }
+        }
         self.keys.retain(|key| !changes.dropped_keys.iter().any(|name| same_name(name, &key.name)));
         for key in &mut self.keys {
             if let Some((_, new)) = changes.renamed_keys.iter().find(|(old, _)| same_name(old, &key.name)) {

@@ -1,7 +1,9 @@
 //! Matches a definition to the columns of a table map.
 
+use std::collections::HashSet;
+
 use super::name::same_name;
-use super::resolve::MAX_VARCHAR_BYTES;
+use super::resolve::{MAX_VARCHAR_BYTES, in_utf8mb3};
 use super::{Column, DataType, Generated, Key, KeyKind, KeyPart, Table, TableName};
 use crate::binlog::{self, ColumnHint, ColumnType, ServerVersion, Spelling};
 use crate::value::Charset;
@@ -72,7 +74,7 @@ impl Table {
             let column = &self.columns[index];
             (first..=last).filter(|at| fits(column, *at)).for_each(|at| layout.hints[at].internal = false);
             if first == last {
-                column.complete(&mut layout.hints[first], logged[first].kind);
+                column.complete(&mut layout.hints[first], logged[first].kind, None);
                 layout.columns[first] = Some(index);
             }
         }
@@ -98,6 +100,10 @@ impl Table {
             (hint.name, hint.unsigned) = (Some(GENERATED_KEY.to_owned()), Some(true));
         }
         let end = start + self.columns.len();
+        // One setting decides what `utf8` means, so a column whose map does not show that goes by the others.
+        let shown = self.columns.iter().zip(logged.iter().skip(start)).filter_map(|(own, seen)| own.shown_utf8(seen));
+        let shown: HashSet<_> = shown.collect();
+        let shared_utf8 = shown.iter().copied().next().filter(|_| shown.len() == 1);
         let counts = || format!("the log has {} columns and the definition {}", logged.len(), self.columns.len());
         for ((index, column), (position, seen)) in
             self.columns.iter().enumerate().zip(logged.iter().enumerate().skip(start))
@@ -107,7 +113,7 @@ impl Table {
                 let counts = if logged.len() == end { String::new() } else { counts() + "; " };
                 return Err(format!("{counts}column {} ({:?}) {difference}", position + 1, column.name));
             }
-            column.complete(&mut layout.hints[position], seen.kind);
+            column.complete(&mut layout.hints[position], seen.kind, column.shown_utf8(seen).or(shared_utf8));
             layout.columns[position] = Some(index);
             if column.generated == Some(Generated::RowEnd) {
                 layout.row_end = Some(position);
@@ -173,6 +179,18 @@ fn is_row_id(column: &binlog::Column, name: &str) -> bool {
 }
 
 impl Column {
+    /// What `utf8` meant, if that is in doubt for this column and the logged one shows it.
+    fn shown_utf8(&self, logged: &binlog::Column) -> Option<Charset> {
+        let fits = |charset: &Charset| self.is_stored_as(logged.kind, Some(*charset), ServerVersion::default());
+        if !self.encoding.may_be_utf8mb4 {
+            return None;
+        }
+        logged.hint.charset.filter(|charset| charset.is_utf8()).or_else(|| {
+            let mut fitting = [Charset::UTF8MB3, Charset::UTF8MB4].into_iter().filter(fits);
+            fitting.next().filter(|_| fitting.next().is_none())
+        })
+    }
+
     /// How the logged column contradicts this one, if it does.
     fn difference(&self, logged: &binlog::Column, server: ServerVersion) -> Option<String> {
         let differ =
@@ -181,12 +199,13 @@ impl Column {
         if let Some(name) = hint.name.as_ref().filter(|name| !same_name(name, &self.name)) {
             return Some(format!("is named {name:?} in the log"));
         }
-        if let (Some(defined), Some(logged)) = (self.encoding.charset, hint.charset)
+        let charset = self.shown_utf8(logged).or(self.encoding.charset);
+        if let (Some(defined), Some(logged)) = (charset, hint.charset)
             && defined != logged
         {
             return differ(defined.name(), logged.name());
         }
-        if !self.is_stored_as(logged.kind, self.encoding.charset.or(hint.charset), server) {
+        if !self.is_stored_as(logged.kind, charset.or(hint.charset), server) {
             let charset =
                 self.encoding.charset.filter(|_| self.data_type.is_text()).map(|c| format!(" in {}", c.name()));
             return differ(&(self.type_sql() + &charset.unwrap_or_default()), &describe(logged.kind));
@@ -241,7 +260,10 @@ impl Column {
                 byte_lengths(length).any(|bytes| bytes > MAX_VARCHAR_BYTES - 3)
             }
             (Defined::Text { size } | Defined::Blob { size }, Logged::Blob { length_bytes, compressed }) => {
-                compressed == self.compressed && size.is_none_or(|size| size as u8 == length_bytes)
+                // The size of `TEXT(n)` was worked out for three bytes a character.
+                let may_grow = self.encoding.may_be_utf8mb4 && charset == Some(Charset::UTF8MB4);
+                let fits = |size: u8| size == length_bytes || (may_grow && size + 1 == length_bytes);
+                compressed == self.compressed && size.is_none_or(|size| fits(size as u8))
             }
             (Defined::Enum, Logged::Enum { bytes }) => bytes == if self.labels.len() < 256 { 1 } else { 2 },
             (Defined::Set, Logged::Set { bytes }) => match self.labels.len().div_ceil(8) {
@@ -265,11 +287,12 @@ impl Column {
         }
     }
 
-    /// Fills in what the table map left unsaid.
-    fn complete(&self, hint: &mut ColumnHint, kind: ColumnType) {
+    /// Fills in what the table map left unsaid. `utf8` is what that name meant, as far as the map shows.
+    fn complete(&self, hint: &mut ColumnHint, kind: ColumnType, utf8: Option<Charset>) {
+        let utf8 = utf8.filter(|_| self.encoding.may_be_utf8mb4);
         hint.name.get_or_insert_with(|| self.name.clone());
         hint.unsigned = hint.unsigned.or(self.data_type.is_number().then_some(self.unsigned));
-        hint.charset = hint.charset.or(self.encoding.charset);
+        hint.charset = hint.charset.or(utf8).or(self.encoding.charset);
         let spelling = match self.data_type {
             DataType::Uuid => Spelling::Uuid,
             DataType::Inet4 => Spelling::Inet4,
@@ -279,8 +302,11 @@ impl Column {
                 hint.charset.get_or_insert(Charset::UTF8MB4);
                 return;
             }
-            DataType::Enum | DataType::Set if !self.labels_in_doubt => {
-                hint.labels.get_or_insert_with(|| self.labels.clone());
+            DataType::Enum | DataType::Set if !self.labels_in_doubt && hint.labels.is_none() => {
+                let may_be_narrow = self.encoding.may_be_utf8mb4 && utf8 != Some(Charset::UTF8MB4);
+                let stored = |label: &String| if may_be_narrow { in_utf8mb3(label) } else { label.clone() };
+                let labels = hint.labels.insert(self.labels.iter().map(stored).collect());
+                hint.labels_in_doubt = utf8.is_none() && *labels != self.labels;
                 return;
             }
             DataType::Time { fraction_digits }

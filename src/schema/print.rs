@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::sql::MARK;
 use super::{
-    BlobSize, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart, ReferenceAction,
-    Table, TableName,
+    BlobSize, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart, Period,
+    ReferenceAction, Table, TableName,
 };
 
 /// Quotes a name for use in SQL under any `sql_mode`.
@@ -57,6 +57,9 @@ impl Table {
                 join(&[start, end], |column| quote_identifier(&column.name))
             ));
         }
+        items.extend(self.period.iter().map(|Period { name, start, end }| {
+            format!("PERIOD FOR {} ({})", quote_identifier(name), join(&[start, end], |name| quote_identifier(name)))
+        }));
         let engine = self.engine.as_ref().map(|engine| format!(" ENGINE={}", word(engine)));
         [
             &format!("CREATE TABLE {} (\n  {}\n)", name.quoted(), items.join(",\n  ")),
@@ -81,7 +84,8 @@ impl Encoding {
     pub(crate) fn sql(&self) -> String {
         let Some(charset) = self.charset else { return mark(true, "UNKNOWN CHARSET") };
         let collation = self.collation.as_ref().map(|name| format!(" COLLATE {}", word(name)));
-        format!(" CHARACTER SET {}{}", charset.name(), collation.unwrap_or_default())
+        let doubt = mark(self.may_be_utf8mb4, "OR utf8mb4");
+        format!(" CHARACTER SET {}{}{doubt}", charset.name(), collation.unwrap_or_default())
     }
 }
 

@@ -14,7 +14,7 @@ impl EncodingClause {
     /// The encoding meant, given the one that applies when nothing is said and that of the enclosing object.
     pub fn resolve(&self, inherited: &Encoding, outer: &Encoding) -> Encoding {
         let mut encoding = match self.stated.charset {
-            Some(charset) => charset.into(),
+            Some(_) => Encoding { collation: None, ..self.stated },
             None if self.unknown => Encoding::default(),
             None if self.outer_charset => Encoding { collation: None, ..*outer },
             None => inherited.clone(),
@@ -48,6 +48,8 @@ impl ColumnClause {
         if let Some(length) = self.text_length {
             column.data_type = DataType::Text { size: size_holding(length, charset) };
         }
+        // Table maps may yet show that the column holds them all.
+        let charset = if column.encoding.may_be_utf8mb4 { Some(Charset::UTF8MB4) } else { charset };
         column.labels = self
             .labels
             .into_iter()
@@ -73,6 +75,10 @@ impl Column {
         {
             let characters = size.zip(old).map(|(size, old)| size.max_bytes() / u64::from(old.max_char_len()));
             *size = characters.and_then(|characters| size_holding(characters, encoding.charset));
+        }
+        if self.encoding.may_be_utf8mb4 && self.labels.iter().any(|label| *label != in_utf8mb3(label)) {
+            self.labels = self.labels.iter().map(|label| in_utf8mb3(label)).collect();
+            self.labels_in_doubt = true;
         }
         // The server keeps the labels' bytes as they are.
         match self.labels.iter().map(|label| reread(label, old, encoding.charset)).collect() {
@@ -122,6 +128,11 @@ fn stored_label(label: Label, charset: Option<Charset>, is_printed: bool) -> Str
         (Label::Text(text), None) => text,
     };
     text.trim_end_matches(' ').to_owned()
+}
+
+/// A label as a utf8mb3 column keeps it.
+pub(super) fn in_utf8mb3(label: &str) -> String {
+    stored_label(Label::Text(label.into()), Some(Charset::UTF8MB3), false)
 }
 
 fn holds_all_unicode(charset: Charset) -> bool {

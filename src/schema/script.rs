@@ -38,6 +38,7 @@ impl Catalog {
             None => format!("DROP DATABASE IF EXISTS {}", quote_identifier(&target.database)),
         });
         section("dropped".into(), drops.map(directive).collect());
+        section("triggers".into(), self.triggers.statements().map(directive).collect());
     }
 }
 

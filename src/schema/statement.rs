@@ -66,7 +66,8 @@ impl<'a> Statement<'a> {
 /// What a statement does to tables and their rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It touches no table's definition or rows: accounts, FLUSH, ANALYZE, temporary tables.
+    /// It touches no table's definition or rows: accounts, FLUSH, ANALYZE, temporary tables, and statements of
+    /// an unknown kind that name no table.
     Nothing,
     /// It empties a table.
     Truncate(TableName),

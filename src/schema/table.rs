@@ -24,6 +24,19 @@ pub struct Table {
     pub system_versioned: bool,
     /// Whether it is a MariaDB sequence, whose one row is the sequence's state.
     pub is_sequence: bool,
+    /// Its MariaDB application-time period.
+    pub period: Option<Period>,
+}
+
+/// Two columns that bound the time for which a row holds. They are always NOT NULL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// The name by which a key `WITHOUT OVERLAPS` refers to it.
+    pub name: String,
+    /// The column with its first moment.
+    pub start: String,
+    /// The column with the moment after its last.
+    pub end: String,
 }
 
 impl Table {
@@ -47,9 +60,13 @@ impl Table {
         self.primary_key().or_else(|| self.keys.iter().find(|key| key.kind == KeyKind::Unique && self.is_required(key)))
     }
 
-    /// The positions of a key's columns, in the key's order.
+    /// The positions of a key's columns, in the key's order. A period stands for its end and its start.
     pub fn key_columns(&self, key: &Key) -> Vec<usize> {
-        key.parts.iter().filter_map(|part| self.column_index(part.column()?)).collect()
+        let names = key.parts.iter().flat_map(|part| match (part, &self.period) {
+            (KeyPart::Period(_), Some(period)) => [Some(&*period.end), Some(&*period.start)],
+            _ => [part.column(), None],
+        });
+        names.filter_map(|name| self.column_index(name?)).collect()
     }
 
     /// Whether every part of a key is a NOT NULL column.

@@ -13,7 +13,7 @@ const IGNORED: [&str; 7] =
     ["SIGNED", "VIRTUAL", "NOT SECONDARY", "NOT ENFORCED", "ENFORCED", "WITHOUT SYSTEM VERSIONING", "ENABLE"];
 
 /// The same, with a value after them.
-const IGNORED_WITH_VALUE: [&str; 7] = [
+const IGNORED_WITH_VALUE: [&str; 9] = [
     "COMMENT",
     "COLUMN_FORMAT",
     "STORAGE",
@@ -21,6 +21,8 @@ const IGNORED_WITH_VALUE: [&str; 7] = [
     "ENGINE_ATTRIBUTE",
     "SECONDARY_ENGINE_ATTRIBUTE",
     "WITH COMPRESSION_DICTIONARY",
+    "MASKING POLICY",
+    "EXTERNAL_FORMAT",
 ];
 
 /// What a column's attributes say beyond the column itself.
@@ -194,6 +196,7 @@ impl Reader<'_> {
                 return self.fail(format!("unknown charset {name:?}"));
             };
             clause.stated.charset = Some(charset);
+            clause.stated.may_be_utf8mb4 = name == "utf8" && self.utf8_varies();
         } else if self.eat("COLLATE") {
             self.eat("=");
             if self.eat("DEFAULT") {
@@ -205,15 +208,24 @@ impl Reader<'_> {
             if charset.is_none() && !name.starts_with("uca") {
                 return self.fail(format!("unknown collation {name:?}"));
             }
-            clause.stated.charset = clause.stated.charset.or(charset);
+            if charset.is_some() && (clause.stated.charset.is_none() || clause.stated.may_be_utf8mb4) {
+                clause.stated.charset = charset;
+                clause.stated.may_be_utf8mb4 = name.starts_with("utf8_") && self.utf8_varies();
+            }
             clause.stated.collation =
                 Some(name.strip_prefix("utf8_").map_or(name.clone(), |rest| format!("utf8mb3_{rest}")));
         } else if self.eat("UNKNOWN CHARSET") {
             clause.unknown = true;
+        } else if self.eat("OR utf8mb4") {
+            clause.stated.may_be_utf8mb4 = true;
         } else {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    fn utf8_varies(&self) -> bool {
+        self.statement.server.is_mariadb_since(100601)
     }
 
     /// Reads CURRENT_TIMESTAMP or a synonym, if one comes next.

@@ -41,13 +41,14 @@ const fn blob(size: BlobSize) -> DataType {
 }
 
 /// The types that take no parameters. Of two names that begin alike, the longer comes first.
-const PLAIN: [(&str, DataType); 19] = [
+const PLAIN: [(&str, DataType); 20] = [
     ("BOOL", DataType::Integer { bytes: 1, width: Some(1) }),
     ("BOOLEAN", DataType::Integer { bytes: 1, width: Some(1) }),
     ("TINYTEXT", text(BlobSize::Tiny)),
     ("MEDIUMTEXT", text(BlobSize::Medium)),
     ("LONGTEXT", text(BlobSize::Long)),
     ("CLOB", text(BlobSize::Long)),
+    ("XMLTYPE", text(BlobSize::Long)),
     ("TINYBLOB", blob(BlobSize::Tiny)),
     ("MEDIUMBLOB", blob(BlobSize::Medium)),
     ("LONGBLOB", blob(BlobSize::Long)),
@@ -168,8 +169,7 @@ impl Reader<'_> {
             if !self.statement.server.is_mariadb() {
                 return Ok(DataType::Json);
             }
-            clause.encoding.stated =
-                Encoding { charset: Some(Charset::UTF8MB4), collation: Some("utf8mb4_bin".into()) };
+            clause.encoding.stated = Encoding { collation: Some("utf8mb4_bin".into()), ..Charset::UTF8MB4.into() };
             text(BlobSize::Long)
         } else if self.eat("VECTOR") {
             DataType::Vector { dimensions: self.length()?.unwrap_or(2048) }

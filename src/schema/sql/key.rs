@@ -1,9 +1,10 @@
 //! Reads keys and constraints.
 
+use super::lexer::Kind;
 use super::reader::{Reader, Result};
 use crate::schema::command::{Changes, Conditional};
 use crate::schema::limits::MAX_KEYS;
-use crate::schema::{ForeignKey, Key, KeyKind, KeyPart, ReferenceAction};
+use crate::schema::{ForeignKey, Key, KeyKind, KeyPart, Period, ReferenceAction};
 
 impl Changes {
     /// Adds a foreign key, and the index that the server makes for it unless another serves.
@@ -22,8 +23,15 @@ impl Reader<'_> {
         let constraint = self.constraint_name()?;
         let Conditional { clause: constraint, optional: optional_constraint } =
             constraint.unwrap_or(Conditional { clause: String::new(), optional: false });
-        if self.at_any(&["CHECK", "PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
+        if self.at_any(&["CHECK", "PERIOD FOR SYSTEM_TIME"]) {
             self.skip_item()
+        } else if self.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
+            let name = self.name()?;
+            let Ok([start, end]) = <[_; 2]>::try_from(self.parenthesized_list(Self::name)?) else {
+                return self.fail("its period does not have two columns".into());
+            };
+            changes.period = Some(Period { name, start, end });
+            Ok(())
         } else if self.eat("FOREIGN KEY") {
             self.foreign_key(changes, constraint)
         } else if let Some(kind) = self.key_kind() {
@@ -51,8 +59,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn key_kind(&mut self) -> Option<KeyKind> {
-        // VECTOR is not reserved, so it can be a column's name too.
-        let vector = self.at_any(&["VECTOR INDEX", "VECTOR KEY", "VECTOR ("]) && self.eat("VECTOR");
+        let vector = self.at_vector_key() && self.eat("VECTOR");
         let kinds = [
             ("PRIMARY", KeyKind::Primary),
             ("UNIQUE", KeyKind::Unique),
@@ -62,6 +69,15 @@ impl Reader<'_> {
         let kind = if vector { Some(KeyKind::Vector) } else { self.choose(&kinds) };
         let plain = self.eat_any(&["KEY", "INDEX", "CLUSTERING KEY", "CLUSTERING INDEX"]);
         kind.or(plain.then_some(KeyKind::Index))
+    }
+
+    /// VECTOR is not reserved everywhere, so it can be a column's name too. But no type takes a name in parentheses.
+    fn at_vector_key(&self) -> bool {
+        let has_name = || {
+            let [_, open, part] = self.following();
+            (open.is("(") && matches!(part.kind, Kind::Word | Kind::QuotedName)) || open.is("USING")
+        };
+        self.at_any(&["VECTOR INDEX", "VECTOR KEY", "VECTOR (", "VECTOR IF NOT"]) || (self.at("VECTOR") && has_name())
     }
 
     /// Reads a key's parts, and the options around them.

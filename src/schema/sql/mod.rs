@@ -9,19 +9,22 @@ mod reader;
 mod reading;
 mod table;
 mod text;
+mod unknown;
 
 pub(super) use lexer::{Dialect, MARK};
 pub(super) use reader::{Reader, SyntaxError};
 pub(super) use reading::Reading;
-pub(super) use text::{first_words, with_renamed_columns, without_passwords};
+pub(super) use text::*;
+pub(super) use unknown::may_concern_tables;
 
 use super::command::{Changes, Command, CreateMode, EncodingClause, TableBody};
 use super::{Statement, TableName};
 use reader::Result;
 
 /// Statements that touch no table's definition or rows.
-const HARMLESS: [&str; 23] = [
+const HARMLESS: [&str; 24] = [
     "GRANT",
+    "DENY",
     "REVOKE",
     "FLUSH",
     "ANALYZE",
@@ -49,7 +52,14 @@ const HARMLESS: [&str; 23] = [
 /// Objects whose DDL is of no concern, and may hold a password.
 const ACCOUNT_OBJECTS: [&str; 5] = ["USER", "ROLE", "SERVER", "INSTANCE", "RESOURCE GROUP"];
 
-const SERVER_OBJECTS: [&str; 4] = ["TABLESPACE", "UNDO TABLESPACE", "LOGFILE GROUP", "SPATIAL REFERENCE SYSTEM"];
+const SERVER_OBJECTS: [&str; 6] = [
+    "TABLESPACE",
+    "UNDO TABLESPACE",
+    "LOGFILE GROUP",
+    "SPATIAL REFERENCE SYSTEM",
+    "COMPRESSION_DICTIONARY",
+    "MASKING POLICY",
+];
 
 /// Objects that belong to a database and hold no rows.
 const DATABASE_OBJECTS: [&str; 8] =
@@ -107,6 +117,7 @@ impl Reader<'_> {
     fn create(&mut self) -> Result<Command> {
         let or_replace = self.eat("OR REPLACE");
         let temporary = self.eat("TEMPORARY");
+        let external = self.at("EXTERNAL TABLE") && self.eat("EXTERNAL");
         if self.eat_any(&["DATABASE", "SCHEMA"]) {
             let mode = self.create_mode(or_replace);
             Ok(Command::CreateDatabase { mode, name: self.name()?, encoding: self.database_options()? })
@@ -116,7 +127,11 @@ impl Reader<'_> {
             if temporary {
                 return Ok(Command::CreateTemporary(name));
             }
-            let body = if sequence { self.sequence_body()? } else { self.table_body()? };
+            let body = match sequence {
+                true => self.sequence_body()?,
+                false if external && !self.at_any(&["(", "LIKE"]) => TableBody::Inferred,
+                false => self.table_body()?,
+            };
             Ok(Command::CreateTable { name, mode, body })
         } else if !self.at("SPATIAL REFERENCE")
             && let Some(kind) = self.key_kind()

@@ -45,6 +45,12 @@ impl<'a> Reader<'a> {
         { self.lexer }.token()
     }
 
+    /// The tokens after the next.
+    pub fn following<const N: usize>(&self) -> [Token<'a>; N] {
+        let mut lexer = self.lexer;
+        std::array::from_fn(|_| lexer.token())
+    }
+
     pub fn at_end(&self) -> bool {
         self.next.kind == Kind::End || self.next.is(";")
     }

@@ -77,12 +77,20 @@ fn author(statement: &Statement<'_>) -> Author {
     // SHOW CREATE TABLE always states both, and a rewritten statement only if the client did.
     let may_be_pasted = options.contains(" ENGINE=") && options.contains(" CHARSET=");
     let is_rewritten = match statement.server {
+        _ if may_copy_system_table(statement.sql) && statement.thread_id.is_none() => return Author::Either,
         server if server.is_mariadb() => statement.thread_id.is_some(),
         server if server.is_mysql_since(50603) && !has_generated_key => !statement.lists_databases,
         _ if may_be_pasted => return Author::Either,
         _ => true,
     };
     if is_rewritten { Author::Server } else { Author::Client }
+}
+
+/// Whether the text is as a server prints `CREATE TABLE ... LIKE` a table of `information_schema`. Those are in the
+/// engines of internal temporary tables.
+pub(super) fn may_copy_system_table(sql: &[u8]) -> bool {
+    let engines = [" ENGINE=MEMORY", " ENGINE=Aria", " ENGINE=Aria PAGE_CHECKSUM=0"];
+    printed_parts(sql).is_some_and(|(_, options)| engines.contains(&options))
 }
 
 /// The first column's line and the table's options, if the text is UTF-8 and laid out as a server prints it.

@@ -2,6 +2,7 @@
 
 use super::lexer::{Kind, mode};
 use super::reader::{Reader, Result};
+use super::reading::may_copy_system_table;
 use crate::schema::command::{Changes, ColumnEdit, Command, Conditional, EncodingClause, Partner, TableBody};
 use crate::schema::limits::MAX_CLAUSES;
 use crate::schema::{Key, KeyKind, Statement};
@@ -9,7 +10,7 @@ use crate::schema::{Key, KeyKind, Statement};
 const QUERY: [&str; 8] = ["SELECT", "AS", "IGNORE", "REPLACE", "TABLE", "VALUES", "WITH", "("];
 
 /// Options that may go without `=`. Any `name=value` is taken too, since engines define their own.
-const OPTIONS: [&str; 32] = [
+const OPTIONS: [&str; 39] = [
     "AUTO_INCREMENT",
     "COMMENT",
     "ROW_FORMAT",
@@ -42,17 +43,23 @@ const OPTIONS: [&str; 32] = [
     "TABLE_CHECKSUM",
     "TRANSACTIONAL",
     "UNION",
+    // Those of external tables.
+    "ALLOW_MISSING_FILES",
+    "AUTO_REFRESH",
+    "AUTO_REFRESH_SOURCE",
+    "FILES",
+    "FILE_FORMAT",
+    "STRICT_LOAD",
+    "VERIFY_KEY_CONSTRAINTS",
 ];
 
 /// ALTER clauses that change nothing of what is kept.
-const IGNORED: [&str; 12] = [
+const IGNORED: [&str; 10] = [
     "ALTER INDEX",
     "ALTER KEY",
     "ALTER CHECK",
     "ALTER CONSTRAINT",
     "DROP CHECK",
-    "DROP PERIOD FOR",
-    "DROP PERIOD IF EXISTS FOR",
     "DISABLE KEYS",
     "ENABLE KEYS",
     "FORCE",
@@ -108,9 +115,11 @@ impl Reader<'_> {
         if changes.columns.is_empty() {
             return self.expected("a list of columns");
         }
-        // A copy of a temporary table keeps that table's charset, but is printed with its engine alone.
-        let Statement { thread_id, in_transaction, .. } = self.statement;
-        if self.dialect().rewritten && thread_id.is_some() && !in_transaction && changes.engine.is_some() {
+        // A copy of a temporary table keeps that table's charset, but is printed with its engine alone. So is a copy
+        // of one in `information_schema`, which is not marked as thread-specific.
+        let Statement { thread_id, in_transaction, sql, .. } = self.statement;
+        let is_copy = thread_id.is_some() || may_copy_system_table(sql);
+        if self.dialect().rewritten && is_copy && !in_transaction && changes.engine.is_some() {
             changes.encoding.get_or_insert_with(EncodingClause::unknown);
         }
         Ok(TableBody::Defined(Box::new(changes)))
@@ -237,6 +246,9 @@ impl Reader<'_> {
             self.drop_clause(changes)?;
         } else if self.eat("ALTER") || (self.at("RENAME COLUMN") && self.eat("RENAME")) {
             let (name, optional) = self.existing_column()?;
+            if self.eat_any(&["SET MASKING POLICY", "DROP MASKING POLICY"]) {
+                return self.skip_item();
+            }
             changes.column_edits.push(Conditional { clause: (name, self.column_edit()?), optional });
         } else if self.eat_any(&["RENAME INDEX", "RENAME KEY"]) {
             self.eat("IF EXISTS");
@@ -295,13 +307,20 @@ impl Reader<'_> {
     }
 
     fn drop_clause(&mut self, changes: &mut Changes) -> Result<()> {
-        if self.eat("PRIMARY KEY") {
+        if self.eat_any(&["PRIMARY KEY", "CONSTRAINT PRIMARY KEY"]) {
             changes.dropped_keys.push("PRIMARY".to_owned());
             return Ok(());
         }
-        let names = if self.eat_any(&["INDEX", "KEY"]) {
-            &mut changes.dropped_keys
-        } else if self.eat("FOREIGN KEY") {
+        if self.eat_any(&["PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+            changes.dropped_period = Some(self.name()?);
+            return Ok(());
+        }
+        if self.eat_any(&["INDEX", "KEY"]) {
+            self.eat("IF EXISTS");
+            changes.dropped_keys.push(self.column_name()?);
+            return Ok(());
+        }
+        let names = if self.eat("FOREIGN KEY") {
             &mut changes.dropped_foreign_keys
         } else if self.eat("CONSTRAINT") {
             &mut changes.dropped_constraints
@@ -311,8 +330,8 @@ impl Reader<'_> {
             changes.dropped_columns.push(Conditional { clause, optional });
             return Ok(());
         };
-        self.eat("IF EXISTS");
-        names.push(self.column_name()?);
+        let optional = self.eat("IF EXISTS");
+        names.push(Conditional { clause: self.column_name()?, optional });
         Ok(())
     }
 
