@@ -5,10 +5,10 @@
 use rowtide::change::{Checkpoint, Decoder, Options};
 use serde_json::Value;
 
-/// The checkpoint's own fields, without the one that a state folder adds.
+/// The checkpoint's own fields, without its version and the one that a state folder adds.
 fn fields(json: &str) -> Value {
     let mut fields: Value = serde_json::from_str(json).unwrap();
-    fields.as_object_mut().unwrap().remove("output");
+    fields.as_object_mut().unwrap().retain(|name, _| name != "output" && name != "version");
     fields
 }
 
@@ -30,6 +30,6 @@ fn version_1_keeps_its_prepared_transaction() {
 
 #[test]
 fn a_later_version_is_refused_with_the_remedy() {
-    let error = Checkpoint::from_json(br#"{"version": 2}"#).unwrap_err();
+    let error = Checkpoint::from_json(br#"{"version": 3}"#).unwrap_err();
     assert!(error.to_string().contains("upgrade rowtide"), "{error}");
 }

@@ -182,7 +182,7 @@ fn state_belongs_to_one_process_one_output_and_one_server() {
     fs::write(job.path("out"), &output).unwrap();
     let saved = fs::read_to_string(&state).unwrap();
     for (edited, words) in
-        [(saved.replace(r#""version":1"#, r#""version":99"#), "upgrade"), (saved[..40].into(), "damaged")]
+        [(saved.replace(r#""version":2"#, r#""version":99"#), "upgrade"), (saved[..40].into(), "damaged")]
     {
         fs::write(&state, edited).unwrap();
         job.catch_up(&url, &[]).fails(1, &[words]);

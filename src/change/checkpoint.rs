@@ -1,11 +1,11 @@
 //! Where to resume, and its stored form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Position, Prepared};
+use super::{Filter, Position, Prepared, Renames};
 use crate::binlog::GtidSet;
 use crate::schema::{Catalog, TableName};
 
@@ -19,22 +19,54 @@ pub struct Checkpoint {
     pub position: Option<Position>,
     /// When that file was begun, which tells it from another log's file of the same name.
     pub file_created: Option<u32>,
+    /// Some of that file's events before `position`, which tell it from one that was begun in the same second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sample: Option<Sample>,
+    /// A time by which all the transactions in `gtids` had begun. A later one with such a GTID is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) gtids_as_of: Option<u32>,
+    /// Whether the server numbers transactions for itself, so that its GTIDs mean nothing on another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) gtids_are_local: bool,
     /// The transactions passed, if all have GTIDs.
     #[serde(with = "optional_text")]
     pub gtids: Option<GtidSet>,
-    /// The tables as they stood.
+    /// The captured tables as they stood.
     #[serde(with = "catalog_sql")]
     pub catalog: Catalog,
-    /// XA transactions that await their outcome, by id. Any too large to keep here are found again in the log.
+    /// XA transactions that await their outcome, by id. Any that are large, or may hold something that is not captured,
+    /// are not kept here, and are found again in the log.
     pub(crate) prepared: BTreeMap<String, Prepared>,
     /// The filters that earlier runs had, and last this run's. They tell which tables are new to the output.
     pub(crate) filters: Vec<Filter>,
+    /// The other names of excluded columns.
+    #[serde(default, skip_serializing_if = "Renames::is_empty")]
+    pub(crate) renames: Renames,
+    /// What else shapes the output, by the setting's name. Format version 1 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) settings: Option<Arc<BTreeMap<String, String>>>,
     /// The tables whose snapshot is not finished.
     #[serde(with = "table_list")]
     pub(crate) snapshot: Unfinished,
     /// Whether a sink must store this one before it takes more data.
     #[serde(skip)]
     pub must_store: bool,
+}
+
+/// A stretch of whole events in a log file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub offset: u64,
+    pub len: usize,
+    pub crc: u32,
+}
+
+impl Sample {
+    pub fn of(offset: u64, events: &[u8]) -> Self {
+        // An event ends with its own CRC, and a CRC taken over that comes out the same whatever the event holds.
+        let reversed: Vec<u8> = events.iter().rev().take(4096).copied().collect();
+        Self { offset, len: events.len(), crc: crc32fast::hash(&reversed) }
+    }
 }
 
 /// Each chunk makes a checkpoint, so a copy must not cost as much as there are tables.
@@ -53,12 +85,15 @@ pub(crate) enum TableProgress {
 }
 
 /// A place in a table's key order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bound {
-    /// Each part's bytes.
+    /// Each part's bytes. With no parts, it lies past the table's end.
     pub key: Vec<Vec<u8>>,
     /// Each part's collation, if it is text.
     pub collations: Vec<Option<String>>,
+    /// The keys up to here whose rows the output still lacks, because the log gave only part of them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub missing: BTreeSet<Vec<Vec<u8>>>,
 }
 
 /// A stored checkpoint that cannot be read.
@@ -72,7 +107,8 @@ pub enum CheckpointError {
     Damaged(#[from] serde_json::Error),
 }
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 only adds fields, but a release that ignored them would lose rows or let excluded columns out.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -91,7 +127,7 @@ impl Checkpoint {
     pub fn from_json(json: &[u8]) -> Result<Self, CheckpointError> {
         let stored: Versioned<serde_json::Value> = serde_json::from_slice(json)?;
         match stored.version {
-            FORMAT_VERSION => Ok(serde_json::from_value(stored.rest)?),
+            1..=FORMAT_VERSION => Ok(serde_json::from_value(stored.rest)?),
             version => Err(CheckpointError::Version(version)),
         }
     }

@@ -3,8 +3,10 @@
 use super::assembler::Assembler;
 use super::held::{Place, Run};
 use super::interpreter::Interpreter;
-use super::{Batch, Cause, Checkpoint, Ending, Error, GtidList, History, OpSet, Options, Position, Seen, Segment};
-use crate::binlog::GtidSet;
+use super::{
+    Batch, Cause, Checkpoint, Ending, Error, GtidList, History, OpSet, Options, Position, Sample, Seen, Segment,
+};
+use crate::binlog::{EventType, GtidSet, Header};
 use crate::schema::{Catalog, TableName};
 
 /// Turns log events into committed changes. It does no I/O, but for holding very large transactions.
@@ -45,7 +47,8 @@ impl Decoder {
     }
 
     /// A decoder that goes on from `checkpoint`, and keeps its GTID set up to date.
-    pub fn resume(options: Options, checkpoint: &Checkpoint) -> Self {
+    pub fn resume(mut options: Options, checkpoint: &Checkpoint) -> Self {
+        options.filter.renames = checkpoint.renames.clone();
         let mut decoder = Self::new(options, checkpoint.catalog.clone());
         decoder.assembler.gtids.clone_from(&checkpoint.gtids);
         decoder.assembler.prepared.restore(checkpoint.prepared.clone());
@@ -65,8 +68,10 @@ impl Decoder {
         if !self.replaying {
             checkpoint.position = Some(self.position());
             checkpoint.gtids.clone_from(&self.assembler.gtids);
-            checkpoint.catalog = self.catalog().clone();
-            checkpoint.prepared = self.assembler.prepared.save();
+            let filter = &self.options().filter;
+            checkpoint.catalog = self.interpreter.tracker.captured_catalog(filter).clone();
+            checkpoint.prepared = self.assembler.prepared.save(filter);
+            checkpoint.renames = filter.renames.clone();
         }
         !self.replaying
     }
@@ -200,8 +205,29 @@ impl Decoder {
 
     /// Where the first transaction that has not been wholly delivered starts.
     pub fn position(&self) -> Position {
-        let end = || Position::new(self.segment.file.clone(), self.segment.offset + self.read as u64);
-        self.open_transaction().unwrap_or_else(end)
+        let passed = self.read.max(self.description_len()) as u64;
+        self.open_transaction()
+            .unwrap_or_else(|| Position::new(self.segment.file.clone(), self.segment.offset + passed))
+    }
+
+    /// The length of the format description that opens the segment, if one does. A server sends it again wherever
+    /// reading starts, so its own place may be made up, and only its end is a position.
+    fn description_len(&self) -> usize {
+        let description =
+            Header::peek(&self.segment.bytes).filter(|header| header.kind == EventType::FORMAT_DESCRIPTION);
+        description.map_or(0, |header| header.len as usize)
+    }
+
+    /// The last events before [`Self::position`], if they are still at hand.
+    pub(crate) fn sample(&self) -> Option<Sample> {
+        let (start, segment) = (&self.assembler.start, &self.segment);
+        let in_segment = if start.file == segment.file { start.offset.saturating_sub(segment.offset) } else { 0 };
+        let events = match self.assembler.transaction.is_open() {
+            true => self.description_len()..in_segment as usize,
+            false => self.description_len().max(in_segment as usize)..self.read,
+        };
+        let bytes = segment.bytes.get(events.clone()).filter(|bytes| !bytes.is_empty())?;
+        Some(Sample::of(segment.offset + events.start as u64, bytes))
     }
 
     /// The GTIDs before [`Self::position`], if it was resumed with a set and every transaction since has had one.

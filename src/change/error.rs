@@ -31,6 +31,10 @@ pub enum Cause {
         "a change to {0} is logged as a statement, so its rows are not in the log; set binlog_format=ROW for every session"
     )]
     Statement(String),
+    #[error(
+        "a change to {0} is logged as a statement, and may have reached a captured table through a trigger, a view, a stored function or a foreign key; set binlog_format=ROW for every session or, if it cannot have, name the table in --ignore-statements-on"
+    )]
+    IndirectStatement(String),
     #[error("the server failed to log some changes (\"{0}\"); take a new snapshot")]
     Incident(String),
     #[error(

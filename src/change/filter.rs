@@ -5,21 +5,47 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::Renames;
+
+/// A regular expression that must match a whole name.
+#[derive(Clone, Debug)]
+pub(super) struct Pattern {
+    pub text: String,
+    exact: Regex,
+    any_case: Regex,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self, regex::Error> {
+        // It is compiled alone first, so that an error shows the user's text and `a)(b` cannot slip through.
+        Regex::new(text)?;
+        let anchored = |flags: &str| Regex::new(&format!("^(?{flags}:{text})$"));
+        Ok(Self { text: text.into(), exact: anchored("s")?, any_case: anchored("si")? })
+    }
+
+    /// Whether it matches the last of `parts` (a database, a table, a column), alone or qualified by those before it.
+    pub fn matches(&self, parts: &[&str]) -> bool {
+        // Servers take a column's name in any letter case, so nobody can be expected to know the one it was made in.
+        let regex = if parts.len() == 3 { &self.any_case } else { &self.exact };
+        let spellings = if self.text.starts_with(r"\A") { 1 } else { parts.len() };
+        (0..spellings).any(|first| regex.is_match(&parts[first..].join(".")))
+    }
+
+    /// Whether it also matches the empty name, as `(tmp_.*)?` does. That says that nothing need match it yet.
+    pub fn is_optional(&self) -> bool {
+        self.exact.is_match("")
+    }
+}
+
 /// Regular expressions, each of which must match a whole name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
-pub struct Patterns(Arc<[(String, Regex)]>);
+pub struct Patterns(Arc<[Pattern]>);
 
 impl Patterns {
     /// Compiles `patterns`.
     pub fn new(patterns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, regex::Error> {
-        // Each is compiled alone first, so that an error shows the user's text and `a)(b` cannot slip through.
-        let anchored = |pattern: &str| Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?s:{pattern})$")));
-        patterns
-            .into_iter()
-            .map(|pattern| Ok((pattern.as_ref().into(), anchored(pattern.as_ref())?)))
-            .collect::<Result<_, _>>()
-            .map(Self)
+        patterns.into_iter().map(|text| Pattern::new(text.as_ref())).collect::<Result<_, _>>().map(Self)
     }
 
     /// Whether there are none.
@@ -27,13 +53,13 @@ impl Patterns {
         self.0.is_empty()
     }
 
-    /// Whether any matches the last of `parts`, alone or qualified by those before it.
-    fn match_name(&self, parts: &[&str]) -> bool {
-        let matches = |first: usize| {
-            let name = parts[first..].join(".");
-            self.0.iter().any(|(text, pattern)| (first == 0 || !text.starts_with(r"\A")) && pattern.is_match(&name))
-        };
-        !self.is_empty() && (0..parts.len()).any(matches)
+    /// Whether any matches a database `[db]`, a table `[db, table]` or a column `[db, table, column]`.
+    pub(super) fn matches(&self, parts: &[&str]) -> bool {
+        self.iter().any(|pattern| pattern.matches(parts))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.iter()
     }
 }
 
@@ -47,20 +73,20 @@ impl TryFrom<Vec<String>> for Patterns {
 
 impl From<Patterns> for Vec<String> {
     fn from(patterns: Patterns) -> Self {
-        patterns.0.iter().map(|(text, _)| text.clone()).collect()
+        patterns.iter().map(|pattern| pattern.text.clone()).collect()
     }
 }
 
 impl PartialEq for Patterns {
     fn eq(&self, other: &Self) -> bool {
-        self.0.iter().map(|(text, _)| text).eq(other.0.iter().map(|(text, _)| text))
+        self.iter().map(|pattern| &pattern.text).eq(other.iter().map(|pattern| &pattern.text))
     }
 }
 
 /// Names to include and to exclude. An empty include list includes all, except the system databases.
 ///
 /// A table matches as `table` or `db.table`, and a column as `column`, `table.column` or `db.table.column`. A pattern
-/// that starts with `\A` matches only the longest of these.
+/// that starts with `\A` matches only the longest of these. Column patterns match in any letter case.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Filter {
@@ -70,10 +96,16 @@ pub struct Filter {
     pub exclude_tables: Patterns,
     pub columns: Patterns,
     pub exclude_columns: Patterns,
+    /// The other names that excluded columns go by. A decoder adds to them as it follows DDL.
+    #[serde(skip)]
+    pub renames: Renames,
+    /// Tables whose changes may be logged as statements, since the caller vouches that those reach no captured table.
+    #[serde(skip)]
+    pub ignore_statements_on: Patterns,
 }
 
 fn passes(include: &Patterns, exclude: &Patterns, name: &[&str]) -> bool {
-    (include.is_empty() || include.match_name(name)) && !exclude.match_name(name)
+    (include.is_empty() || include.matches(name)) && !exclude.matches(name)
 }
 
 impl Filter {
@@ -82,8 +114,12 @@ impl Filter {
 
     /// Whether the database's tables may be captured.
     pub fn has_database(&self, database: &str) -> bool {
-        let is_system = || Self::SYSTEM_DATABASES.iter().any(|system| system.eq_ignore_ascii_case(database));
-        passes(&self.databases, &self.exclude_databases, &[database]) && !(self.databases.is_empty() && is_system())
+        passes(&self.databases, &self.exclude_databases, &[database])
+            && !(self.databases.is_empty() && Self::is_system(database))
+    }
+
+    pub(super) fn is_system(database: &str) -> bool {
+        Self::SYSTEM_DATABASES.iter().any(|system| system.eq_ignore_ascii_case(database))
     }
 
     /// Whether the table is captured.
@@ -93,12 +129,24 @@ impl Filter {
 
     /// Whether a column pattern is meant for a name, so that it cannot be applied to `@1`, `@2` and so on.
     pub(crate) fn needs_column_names(&self) -> bool {
-        let mut patterns = self.columns.0.iter().chain(&*self.exclude_columns.0);
-        patterns.any(|(text, _)| text != ".*" && !text.contains('@'))
+        let mut patterns = self.columns.iter().chain(self.exclude_columns.iter());
+        patterns.any(|Pattern { text, .. }| text != ".*" && !text.contains('@'))
+    }
+
+    /// The patterns alone, which are what a checkpoint lists of each run.
+    pub(crate) fn patterns(&self) -> Self {
+        Self { renames: Renames::default(), ignore_statements_on: Patterns::default(), ..self.clone() }
+    }
+
+    /// Whether it may leave out any column.
+    #[inline(always)]
+    pub(crate) fn hides_columns(&self) -> bool {
+        !self.columns.is_empty() || !self.exclude_columns.is_empty()
     }
 
     /// Whether a captured table's rows show the column.
     pub fn has_column(&self, database: &str, table: &str, column: &str) -> bool {
-        passes(&self.columns, &self.exclude_columns, &[database, table, column])
+        (self.columns.is_empty() || self.columns.matches(&[database, table, column]))
+            && !self.renames.excludes(&self.exclude_columns, database, table, column)
     }
 }

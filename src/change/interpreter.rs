@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::control::Control;
 use super::entry::{Body, ForeignKeyUse, StoredRows};
 use super::held::Run;
-use super::tracker::{Capture, Tracker};
+use super::tracker::{Capture, Occasion, Tracker};
 use super::transaction::Contents;
 use super::{Batch, Cause, Entry, Error, Op, OpSet, Options, Origin, Position};
 use crate::binlog::{self, Event, EventType, Header, Query, RawEvent, RowsEvent, TableMapEvent};
@@ -72,7 +72,7 @@ impl Located<'_> {
 
 impl Interpreter {
     pub fn new(options: Options, catalog: Catalog) -> Self {
-        Self { options, tracker: Tracker::new(catalog), ..Self::default() }
+        Self { tracker: Tracker::new(catalog, &options.filter), options, ..Self::default() }
     }
 
     /// Prepares for a transaction. Of one that is not `wanted`, only the DDL counts.
@@ -151,10 +151,18 @@ impl Interpreter {
         match located.event.header.kind {
             EventType::TABLE_MAP if wants_rows => self.table_map(located)?,
             kind if kind.holds_rows() && wants_rows => return self.rows(located, batch),
-            EventType::ANNOTATE_ROWS => self.query = Some(located.run.bytes.slice_ref(located.event.body())),
+            EventType::ANNOTATE_ROWS => self.note_query(located, located.event.body()),
             _ => self.other(located, batch)?,
         }
         Ok(true)
+    }
+
+    /// Any statement's text may hold the values of a column that is left out.
+    #[inline(always)]
+    fn note_query(&mut self, located: Located<'_>, sql: &[u8]) {
+        if !self.options.filter.hides_columns() {
+            self.query = Some(located.run.bytes.slice_ref(sql));
+        }
     }
 
     fn bad_event(&self, error: Error) -> Result<(), Error> {
@@ -272,7 +280,7 @@ impl Interpreter {
         };
         let text = String::from_utf8_lossy;
         match event {
-            Event::RowsQuery(sql) => self.query = Some(located.run.bytes.slice_ref(sql)),
+            Event::RowsQuery(sql) => self.note_query(located, sql),
             Event::Query(query) | Event::LoadQuery { query, .. } => self.statement(&query, located, batch)?,
             Event::OldLoad { database, table } if self.options.filter.has_table(&text(database), &text(table)) => {
                 self.bad_event(located.error(Cause::Statement(format!("{}.{}", text(database), text(table)))))?;
@@ -293,13 +301,16 @@ impl Interpreter {
         }
         // A statement never comes between a table map and its rows, and DDL makes the tracker forget its maps.
         self.tracker.maps.end_statement();
-        match self.tracker.apply(&located.event, query, &sql, located.contents.is_begun, &self.options) {
+        let occasion =
+            Occasion { position: located.position(), in_transaction: located.contents.is_begun, wanted: self.wanted };
+        match self.tracker.apply(&located.event, query, &sql, &occasion, &mut self.options) {
             Ok(Some((op, statement))) if self.wanted && !self.options.skip_ops.contains(op) => {
                 let opens = !std::mem::replace(&mut self.has_entries, true);
                 let origin = located.origin(located.position(), self.query.clone());
                 batch.push(Entry { origin, op, opens, closes: false, body: Body::Statement(statement.into()) });
             }
             Err(cause @ Cause::UnreadableDdl { .. }) if self.wanted => return Err(located.error(cause)),
+            Err(cause @ Cause::History(_)) => return Err(located.error(cause)),
             Err(cause) => self.bad_event(located.error(cause))?,
             Ok(_) => {}
         }

@@ -1,5 +1,6 @@
 //! XA transactions between their PREPARE and their outcome.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
@@ -10,15 +11,17 @@ use bytes::Bytes;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Filter;
 use super::checkpoint::optional_text;
 use super::held::{MEMORY_BUDGET, Place, Run, Spill};
 use super::transaction::Contents;
-use crate::binlog::{Flavor, Gtid, LogFormat, ServerVersion};
+use crate::binlog::{EventType, Flavor, Gtid, LogFormat, RawEvent, ServerVersion, TableMapEvent};
 
 /// The transactions that await their outcome, by XA id.
 #[derive(Default)]
 pub(super) struct Waiting {
-    transactions: BTreeMap<String, Contents>,
+    /// Each with its stored form, if it may have one, once that has been worked out.
+    transactions: BTreeMap<String, (Contents, OnceCell<Option<Prepared>>)>,
     /// The bytes that they hold, in memory or not.
     len: u64,
 }
@@ -27,26 +30,33 @@ impl Waiting {
     pub fn insert(&mut self, id: String, mut contents: Contents, spill: &mut Spill) -> io::Result<()> {
         self.len += contents.held.len;
         contents.held.detach((self.len > MEMORY_BUDGET).then_some(spill))?;
-        self.transactions.insert(id, contents);
+        self.transactions.insert(id, (contents, OnceCell::new()));
         Ok(())
     }
 
     pub fn take(&mut self, id: &str) -> Option<Contents> {
-        self.transactions.remove(id).inspect(|contents| self.len -= contents.held.len)
+        self.transactions.remove(id).map(|(contents, _)| contents).inspect(|contents| self.len -= contents.held.len)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.transactions.keys().map(String::as_str)
     }
 
-    /// Copies of those that are in memory.
-    pub fn save(&self) -> BTreeMap<String, Prepared> {
-        let copy = |(id, contents): (&String, &Contents)| {
+    /// Copies of those that are in memory, and hold nothing that `filter` keeps from the output: a checkpoint may be
+    /// stored with the output.
+    pub fn save(&self, filter: &Filter) -> BTreeMap<String, Prepared> {
+        let copy = |contents: &Contents| {
             let Contents { gtid, thread_id, has_statements, .. } = *contents;
-            let runs = contents.held.in_memory()?.into_iter().map(StoredRun::from).collect();
-            Some((id.clone(), Prepared { gtid, thread_id, has_statements, undone: contents.undone.clone(), runs }))
+            let may_store = |runs: &Vec<Run>| {
+                !has_statements && !filter.hides_columns() && runs.iter().all(|run| maps_only_captured(run, filter))
+            };
+            let runs = contents.held.in_memory().filter(may_store)?.into_iter().map(StoredRun::from).collect();
+            Some(Prepared { gtid, thread_id, has_statements, undone: contents.undone.clone(), runs })
         };
-        self.transactions.iter().filter_map(copy).collect()
+        let transactions = self.transactions.iter();
+        transactions
+            .filter_map(|(id, (contents, stored))| Some((id.clone(), stored.get_or_init(|| copy(contents)).clone()?)))
+            .collect()
     }
 
     pub fn restore(&mut self, saved: BTreeMap<String, Prepared>) {
@@ -54,9 +64,20 @@ impl Waiting {
             let mut contents = Contents { gtid, thread_id, has_statements, undone, is_xa: true, ..Contents::default() };
             runs.into_iter().for_each(|run| contents.held.push_in_memory(run.into()));
             self.len += contents.held.len;
-            self.transactions.insert(id, contents);
+            self.transactions.insert(id, (contents, OnceCell::new()));
         }
     }
+}
+
+fn maps_only_captured(run: &Run, filter: &Filter) -> bool {
+    let mut rest = &run.bytes[..];
+    let events = std::iter::from_fn(|| {
+        RawEvent::frame(rest, run.place.format).inspect(|event| rest = &rest[event.bytes.len()..])
+    });
+    events.filter(|event| event.header.kind == EventType::TABLE_MAP).all(|event| {
+        let map = TableMapEvent::parse(&event);
+        map.is_ok_and(|map| map.names().is_ok_and(|(database, table)| filter.has_table(database, table)))
+    })
 }
 
 /// A prepared transaction as a checkpoint stores it.

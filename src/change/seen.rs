@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Unmatched;
 use crate::binlog::GtidSet;
 use crate::schema::TableName;
 
@@ -25,10 +26,13 @@ pub struct Seen {
     pub gtids: GtidSet,
     /// The first thousand tables whose rows the filter left out of those chosen.
     pub filtered: BTreeSet<TableName>,
+    /// The filter's patterns that no table or column so far has matched.
+    pub unmatched: Unmatched,
 }
 
 impl Seen {
     pub(super) fn note_filtered(&mut self, database: &str, table: &str) {
+        self.unmatched.see(&[database, table]);
         if self.filtered.len() < 1000 {
             self.filtered.insert(TableName::new(database, table));
         }

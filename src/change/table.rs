@@ -31,11 +31,17 @@ pub struct Table {
     pub referrers: Vec<Referrer>,
     /// Whether the filter leaves out any of its columns.
     pub has_filtered_columns: bool,
+    /// Whether one of those is part of the key.
+    pub has_filtered_key: bool,
     /// The foreign keys through which a change to it can cascade, at every level.
     pub(crate) references_below: Vec<schema::Reference>,
+    /// Its table map as logged, after the id and flags. Empty for a snapshot's.
+    pub(crate) logged_map: Box<[u8]>,
+    /// Whether the log or a dump has shown a trigger on it.
+    pub(crate) may_have_triggers: bool,
     pub(crate) plan: RowPlan,
     /// Every logged column, with its index in the definition.
-    logged: Vec<(binlog::Column, Option<usize>)>,
+    pub(crate) logged: Vec<(binlog::Column, Option<usize>)>,
     /// In a system-versioned table, the logged column that says when a row stopped being current.
     pub(crate) row_end: Option<usize>,
 }
@@ -80,7 +86,7 @@ impl Table {
             {
                 (logged.hint.labels, logged.hint.labels_in_doubt) = (Some(defined.labels.clone()), true);
             }
-            let name = logged.hint.name.clone().unwrap_or_else(|| format!("@{}", index + 1));
+            let name = name_of(logged, index);
             let is_filtered = !logged.hint.internal && !filter.has_column(&map.database, &map.table, &name);
             has_filtered_columns |= is_filtered;
             logged.hint.internal |= is_filtered;
@@ -113,10 +119,13 @@ impl Table {
             row_end: layout.and_then(|layout| layout.row_end),
             database: map.database,
             name: map.table,
+            has_filtered_key: has_filtered_columns && key.is_none(),
             key: key.unwrap_or_default(),
             columns,
             definition,
             references_below: Vec::new(),
+            logged_map: Box::default(),
+            may_have_triggers: false,
             server,
             referrers: Vec::new(),
             has_filtered_columns,
@@ -144,6 +153,11 @@ impl Table {
         RowPlan::new(&self.logged.iter().map(shown_if_wanted).collect::<Vec<_>>(), self.server)
     }
 
+    /// The name of each logged column, whether or not rows show it.
+    pub(crate) fn logged_names(&self) -> impl Iterator<Item = String> {
+        self.logged.iter().enumerate().map(|(index, (column, _))| name_of(column, index))
+    }
+
     pub(super) fn logged_column(&self, index: usize) -> Option<&Column> {
         self.columns.iter().find(|column| column.logged_at == index)
     }
@@ -168,6 +182,10 @@ impl Table {
         ];
         unknowns.into_iter().filter_map(|(fact, lacking)| lacking.then_some(fact)).collect()
     }
+}
+
+fn name_of(column: &binlog::Column, index: usize) -> String {
+    column.hint.name.clone().unwrap_or_else(|| format!("@{}", index + 1))
 }
 
 /// Whether the table map alone shows that a column is the server's own.

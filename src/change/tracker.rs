@@ -1,15 +1,21 @@
 //! Follows the log's DDL, and gives each table map the schema of its time.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::reach::{LoggedWrite, Reach};
 use super::{
-    Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Seen, Statement, Table,
+    Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Renaming, Seen, Statement,
+    Table, Unmatched,
 };
 use crate::binlog::{Header, Query, RawEvent, RowPlan, TableMap, TableMapEvent};
-use crate::schema::{self, Catalog, Effect, TableName, Target};
+use crate::schema::{self, Catalog, Effect, Outline, TableName, Target};
 use crate::value::Charset;
+
+/// The messages remembered as given. Past this, one may be given again.
+const MOST_REPORTED: usize = 10_000;
 
 /// What to do with the rows of a table map.
 pub(super) enum Capture {
@@ -26,10 +32,21 @@ pub(super) struct Tracker {
     pub history: Option<Box<dyn History>>,
     pub seen: Seen,
     catalog: Catalog,
+    /// The captured part of `catalog`, worked out when a checkpoint first needs it.
+    captured: OnceCell<Catalog>,
+    reach: Reach,
     /// The catalog as the user gave it.
     given: Catalog,
     /// The notes and warnings already given, which would otherwise repeat after every DDL.
     reported: HashSet<String>,
+}
+
+/// Where a statement stands.
+pub(super) struct Occasion {
+    pub position: Position,
+    pub in_transaction: bool,
+    /// Whether it is in the range.
+    pub wanted: bool,
 }
 
 /// A query event as the schema layer reads it.
@@ -62,17 +79,46 @@ pub(crate) fn is_incomplete(table: Option<&Arc<schema::Table>>) -> bool {
 }
 
 impl Tracker {
-    pub fn new(catalog: Catalog) -> Self {
-        Self { given: catalog.clone(), catalog, ..Self::default() }
+    pub fn new(catalog: Catalog, filter: &Filter) -> Self {
+        let mut seen = Seen { unmatched: Unmatched::new(filter, &[]), ..Seen::default() };
+        seen.unmatched.see_catalog(&catalog);
+        Self { given: catalog.clone(), catalog, seen, ..Self::default() }
     }
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
 
+    /// The catalog without the tables that are not captured, which must not go where the output does.
+    pub fn captured_catalog(&self, filter: &Filter) -> &Catalog {
+        self.captured.get_or_init(|| {
+            let mut captured = self.catalog.clone();
+            for TableName { database, table } in self.catalog.tables().map(|table| &table.name) {
+                // A dump that names no database gives tables that may be in any.
+                if !database.is_empty() && !filter.has_table(database, table) {
+                    captured.forget(&TableName::new(database, table));
+                }
+            }
+            captured
+        })
+    }
+
+    /// Drops what was worked out from the catalog.
+    fn catalog_changed(&mut self) {
+        (self.maps, self.captured) = Default::default();
+    }
+
     /// Goes back to an earlier catalog.
     pub fn restore(&mut self, catalog: Catalog) {
-        (self.catalog, self.maps) = (catalog, Maps::default());
+        self.catalog = catalog;
+        self.catalog_changed();
+    }
+
+    fn is_first_report(&mut self, message: String) -> bool {
+        if self.reported.len() >= MOST_REPORTED {
+            self.reported.clear();
+        }
+        self.reported.insert(message)
     }
 
     /// Takes definitions that are known to hold at this point.
@@ -86,7 +132,7 @@ impl Tracker {
         for database in databases {
             self.catalog.copy_database_encoding(current, database);
         }
-        self.maps = Maps::default();
+        self.catalog_changed();
     }
 
     /// Asks the history for a table that is unknown, or whose charsets are.
@@ -97,6 +143,7 @@ impl Tracker {
                 history.table(name, at).map_err(|error| Error::new(at.clone(), Cause::History(error)))?
         {
             self.catalog.copy_table(&found, name);
+            self.captured.take();
             for (child, _) in found.references_to(name) {
                 if self.catalog.table(&child.database, &child.table).is_none() {
                     self.look_up(&child, at)?;
@@ -110,6 +157,7 @@ impl Tracker {
     pub fn pass_gap(&mut self) {
         let current = self.catalog.clone();
         self.catalog.clear();
+        self.reach = Reach::default();
         for table in self.given.tables() {
             let TableName { database, table: name } = &table.name;
             if current.table(database, name).is_some_and(|now| now.columns == table.columns) {
@@ -119,7 +167,7 @@ impl Tracker {
                 self.catalog.copy_database_encoding(&current, database);
             }
         }
-        self.maps = Maps::default();
+        self.catalog_changed();
     }
 
     /// Works out what to do with the rows of a table map that `maps` does not know, and returns its index there.
@@ -155,7 +203,7 @@ impl Tracker {
             // A map with names has full metadata, which is right whatever the catalog says.
             Some((_, Err(mismatch))) if map.columns.iter().any(|column| column.hint.name.is_none()) => {
                 let cause = Cause::Mismatch { table: name.clone(), difference: mismatch.difference };
-                if options.on_schema_mismatch == OnError::Fail || self.reported.insert(cause.to_string()) {
+                if options.on_schema_mismatch == OnError::Fail || self.is_first_report(cause.to_string()) {
                     options.on_schema_mismatch.handle(Error::new(at, cause))?;
                 }
                 if options.on_schema_mismatch == OnError::Skip {
@@ -176,10 +224,12 @@ impl Tracker {
             Ok(table) => table,
             Err(error) => return undecodable(format!("{error}; give it with --schema")),
         };
+        self.seen.unmatched.see_table(&table);
         table.referrers = referrers;
+        table.logged_map = event.description.into();
         table.references_below = references_below;
         let unknowns = table.unknowns().join(", ");
-        if !unknowns.is_empty() && self.reported.insert(name.clone()) {
+        if !unknowns.is_empty() && self.is_first_report(name.clone()) {
             let remedy = match table.definition {
                 _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => {
                     "SHOW CREATE TABLE prints some with `?`, so spell them out in --schema DUMP.sql, or set binlog_row_metadata=FULL"
@@ -201,11 +251,15 @@ impl Tracker {
         event: &RawEvent<'_>,
         query: &Query<'_>,
         sql: &[u8],
-        in_transaction: bool,
-        options: &Options,
+        occasion: &Occasion,
+        options: &mut Options,
     ) -> Result<Option<(Op, Statement)>, Cause> {
         let (filter, database) = (&options.filter, String::from_utf8_lossy(query.database));
-        let logged = schema::Statement { in_transaction, ..logged_statement(event, query, sql, &database) };
+        let logged = schema::Statement {
+            in_transaction: occasion.in_transaction,
+            ..logged_statement(event, query, sql, &database)
+        };
+        let session = query.session(logged.server);
         let before = self.catalog.clone();
         let captured = |tables: &[TableName]| {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
@@ -217,15 +271,17 @@ impl Tracker {
             Effect::Nothing => return Ok(None),
             Effect::Dml { tables } => {
                 // CREATE TABLE ... SELECT is among these, and it changes the catalog.
-                self.maps = Maps::default();
-                let tables =
-                    tables.map_or(Some("tables that its text does not name".into()), |tables| captured(&tables));
-                return tables.map_or(Ok(None), |tables| Err(Cause::Statement(tables)));
+                self.catalog_changed();
+                if occasion.wanted {
+                    let write = LoggedWrite { sql, tables, databases: None, position: &occasion.position };
+                    self.reach.check(write, filter, &self.catalog, self.history.as_mut())?;
+                }
+                return Ok(None);
             }
             Effect::Truncate(name) => (None, vec![name.into()], true),
             Effect::Ddl { sql, targets, unlogged_rows } => (Some(sql), targets, unlogged_rows),
             Effect::Unreadable { sql, tables, reason } => {
-                self.maps = Maps::default();
+                self.catalog_changed();
                 let named = if tables.is_empty() { Some("an unknown table".into()) } else { captured(&tables) };
                 if let Some(tables) = named.filter(|_| !options.skip_unparseable_ddl) {
                     return Err(Cause::UnreadableDdl { tables, reason });
@@ -235,11 +291,9 @@ impl Tracker {
             }
         };
         if sql.is_some() {
-            self.maps = Maps::default();
+            self.catalog_changed();
         }
-        let Some(first) = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned() else {
-            return Ok(None);
-        };
+        let first = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned();
         let redefinition = |Target { database, table }| {
             let name = TableName { database, table: table? };
             let [before, after] =
@@ -247,10 +301,7 @@ impl Tracker {
             Some(Redefinition { captured: filter.has_table(&name.database, &name.table), name, before, after })
         };
         let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
-        let session = query.session(logged.server);
         let statement = Statement {
-            database: first.database,
-            table: first.table,
             default_database: database.to_string(),
             sql_mode: logged.text_mode(),
             server: logged.server,
@@ -261,8 +312,20 @@ impl Tracker {
             sql,
             understood,
             unlogged_rows,
+            ..Statement::for_replay(&logged, &session, &before, filter)
         };
-        Ok(Some((op, statement)))
+        self.follow(&statement, &mut options.filter);
+        Ok(first.map(|Target { database, table }| (op, Statement { database, table, ..statement })))
+    }
+
+    /// Notes what DDL means for the filter. That on a table which is not captured counts too, since it may come to be.
+    fn follow(&mut self, statement: &Statement, filter: &mut Filter) {
+        self.reach.follow(statement);
+        self.seen.unmatched.see_statement(statement);
+        Renaming::all_in(statement).iter().for_each(|renaming| filter.follow(renaming));
+        if let Outline::Drop = statement.outline {
+            statement.tables.iter().for_each(|table| filter.forget_names_of(&table.name));
+        }
     }
 }
 

@@ -126,7 +126,7 @@ impl OutputArgs {
     }
 
     /// Refuses flags that would be ignored, and a URL that would be taken for a file's name.
-    fn check(&self) -> Result<(), Failure> {
+    pub fn check(&self) -> Result<(), Failure> {
         if self.format != FormatName::Debezium {
             self.debezium.check_unused()?;
         }
@@ -182,7 +182,7 @@ impl OutputArgs {
     }
 
     /// A sink that stores no checkpoints.
-    fn sink(&self) -> Result<Box<dyn Sink>, Failure> {
+    pub fn sink(&self) -> Result<Box<dyn Sink>, Failure> {
         Ok(match &self.to {
             Destination::Kafka(brokers) => {
                 self.kafka.open(brokers, &self.debezium.topic_prefix, self.description(), false)?.0

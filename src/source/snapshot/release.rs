@@ -63,8 +63,11 @@ impl Snapshot {
         let chunk = &self.chunks[0];
         let (query, is_complete) = (chunk.query.clone(), chunk.is_complete());
         let keyed = query.keyed.as_ref();
-        let bound =
-            keyed.zip(chunk.end.clone()).map(|(keyed, key)| Bound { key, collations: keyed.collations.clone() });
+        let bound = keyed.zip(chunk.end.clone()).map(|(keyed, key)| Bound {
+            key,
+            collations: keyed.collations.clone(),
+            ..Bound::default()
+        });
         let keys = self.withheld.keys_of(&query.name);
         let within = match keyed.zip(bound.as_ref()) {
             Some((keyed, bound)) => keyed.index.are_within(context.connection, &keys, bound)?,

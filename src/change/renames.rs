@@ -1,0 +1,115 @@
+//! Keeping an excluded column out when it, or its table, gets another name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, Patterns, Statement};
+use crate::schema::{Outline, TableName};
+
+/// The other names that tables and columns have had, by any of which a pattern excludes a column.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Renames(Arc<BTreeMap<String, OtherNames>>);
+
+/// What is known under one table's quoted name. It stays there when the table moves on, since what takes its place
+/// is usually a copy of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct OtherNames {
+    /// Each a database and a table.
+    tables: BTreeSet<(String, String)>,
+    /// By the column's name in lower case.
+    columns: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// One name giving way to another.
+#[derive(Clone, Debug)]
+pub(crate) enum Renaming {
+    Table(TableName, TableName),
+    /// The columns of one statement are all renamed at once.
+    Columns(TableName, Vec<(String, String)>),
+}
+
+impl Renaming {
+    /// What a statement renames, in order.
+    pub fn all_in(statement: &Statement) -> Vec<Self> {
+        match (&statement.outline, statement.tables.first().map(|table| &table.name)) {
+            (Outline::Rename(pairs), _) => pairs.iter().cloned().map(|(old, new)| Self::Table(old, new)).collect(),
+            (Outline::Alter { renamed_columns, new_name, .. }, Some(table)) => {
+                let columns = Self::Columns(table.clone(), renamed_columns.clone());
+                [columns].into_iter().chain(new_name.clone().map(|new| Self::Table(table.clone(), new))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Table(old, new) => Self::Table(new, old),
+            Self::Columns(table, pairs) => {
+                Self::Columns(table, pairs.into_iter().map(|(old, new)| (new, old)).collect())
+            }
+        }
+    }
+}
+
+impl Renames {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `patterns` match the column under any of its names.
+    pub(super) fn excludes(&self, patterns: &Patterns, database: &str, table: &str, column: &str) -> bool {
+        if patterns.is_empty() {
+            return false;
+        }
+        let other = self.0.get(&TableName::new(database, table).quoted());
+        let tables = other.iter().flat_map(|other| &other.tables).map(|(database, table)| (&**database, &**table));
+        let columns = other.and_then(|other| other.columns.get(&column.to_lowercase())).into_iter().flatten();
+        tables.chain([(database, table)]).any(|(database, table)| {
+            columns
+                .clone()
+                .map(String::as_str)
+                .chain([column])
+                .any(|column| patterns.matches(&[database, table, column]))
+        })
+    }
+
+    fn of(&mut self, table: &TableName) -> &mut OtherNames {
+        Arc::make_mut(&mut self.0).entry(table.quoted()).or_default()
+    }
+}
+
+impl Filter {
+    /// Makes sure that what was excluded before `renaming` is excluded after it.
+    pub(crate) fn follow(&mut self, renaming: &Renaming) {
+        let Self { exclude_columns: patterns, renames, .. } = self;
+        let (table, arriving) = match renaming {
+            _ if patterns.is_empty() => return,
+            Renaming::Table(old, new) => {
+                let mut known = renames.0.get(&old.quoted()).cloned().unwrap_or_default();
+                known.tables.insert((old.database.clone(), old.table.clone()));
+                renames.of(new).tables.append(&mut known.tables);
+                (new, Vec::from_iter(known.columns))
+            }
+            Renaming::Columns(table, pairs) => {
+                let depart = |(old, new): &(String, String)| {
+                    let mut names = renames.of(table).columns.remove(&old.to_lowercase()).unwrap_or_default();
+                    names.insert(old.clone());
+                    (new.to_lowercase(), names)
+                };
+                (table, pairs.iter().filter(|(old, new)| old != new).map(depart).collect())
+            }
+        };
+        for (column, mut names) in arriving {
+            renames.of(table).columns.entry(column).or_default().append(&mut names);
+        }
+    }
+
+    /// Forgets the former names of a table that has been dropped, which would otherwise pile up.
+    pub(crate) fn forget_names_of(&mut self, table: &TableName) {
+        if self.renames.0.get(&table.quoted()).is_some_and(|other| other.columns.is_empty()) {
+            Arc::make_mut(&mut self.renames.0).remove(&table.quoted());
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Finding the patterns that match nothing. A slip in one that excludes would let out what it was meant to keep in.
+
+use super::filter::Pattern;
+use super::{Filter, Patterns, Statement, Table};
+use crate::schema::{self, Catalog, Target};
+
+/// The patterns of a filter, and other names that a run relies on, that nothing seen so far has matched.
+#[derive(Clone, Debug, Default)]
+pub struct Unmatched {
+    filter: Filter,
+    patterns: Vec<Wanted>,
+    renamed: Vec<Target>,
+}
+
+#[derive(Clone, Debug)]
+struct Wanted {
+    pattern: Pattern,
+    /// The parts in the names that it is for: one for a database, two for a table and three for a column.
+    parts: usize,
+    excludes: bool,
+}
+
+/// Each list, with its `parts` and whether it excludes.
+fn lists(filter: &Filter) -> [(&Patterns, usize, bool); 6] {
+    [
+        (&filter.databases, 1, false),
+        (&filter.tables, 2, false),
+        (&filter.columns, 3, false),
+        (&filter.exclude_databases, 1, true),
+        (&filter.exclude_tables, 2, true),
+        (&filter.exclude_columns, 3, true),
+    ]
+}
+
+impl Unmatched {
+    /// Looks for matches of the patterns in `filter`, and for the captured databases and tables that are to be `renamed`.
+    pub fn new(filter: &Filter, renamed: &[Target]) -> Self {
+        let mut patterns = Vec::new();
+        for (list, parts, excludes) in lists(filter) {
+            let required = list.iter().filter(|pattern| !pattern.is_optional());
+            patterns.extend(required.map(|pattern| Wanted { pattern: pattern.clone(), parts, excludes }));
+        }
+        // A name that the filter spells out too is no slip, though it may not exist yet.
+        let is_spelled_out = |Target { database, table }: &Target| {
+            let (list, name) = table.as_ref().map_or((&filter.databases, database), |table| (&filter.tables, table));
+            let spellings = [name.clone(), format!("{database}.{name}"), format!(r"{database}\.{name}")];
+            filter.has_database(database) && list.iter().any(|pattern| spellings.contains(&pattern.text))
+        };
+        let renamed = renamed.iter().filter(|name| !is_spelled_out(name)).cloned().collect();
+        let mut unmatched = Self { filter: filter.clone(), patterns, renamed };
+        Filter::SYSTEM_DATABASES.into_iter().for_each(|database| unmatched.see(&[database]));
+        unmatched
+    }
+
+    /// Notes a database `[db]`, a table `[db, table]` or a column `[db, table, column]`, and what holds it.
+    pub(crate) fn see(&mut self, name: &[&str]) {
+        let Self { filter, patterns, renamed } = self;
+        if patterns.is_empty() && renamed.is_empty() {
+            return;
+        }
+        let is_captured = |parts: usize| match parts {
+            1 => filter.has_database(name[0]),
+            _ => filter.has_table(name[0], name[1]),
+        };
+        patterns.retain(|Wanted { pattern, parts, excludes }| {
+            // Excluding a table that is out anyway does no harm. Any other pattern is meant for what is captured.
+            let counts = || *parts == 1 || (*parts == 2 && *excludes) || is_captured(parts - 1);
+            !(name.get(..*parts).is_some_and(|name| pattern.matches(name)) && counts())
+        });
+        renamed.retain(|Target { database, table }| match table {
+            None => !(database == name[0] && is_captured(1)),
+            Some(table) => !(name.starts_with(&[database, table]) && is_captured(2)),
+        });
+    }
+
+    fn see_columns(&mut self, database: &str, table: &str, columns: impl Iterator<Item: AsRef<str>>) {
+        self.see(&[database, table]);
+        if self.patterns.iter().any(|wanted| wanted.parts == 3) {
+            columns.for_each(|column| self.see(&[database, table, column.as_ref()]));
+        }
+    }
+
+    fn see_definition(&mut self, table: &schema::Table) {
+        self.see_columns(&table.name.database, &table.name.table, table.columns.iter().map(|column| &column.name));
+    }
+
+    pub(crate) fn see_table(&mut self, table: &Table) {
+        self.see_columns(&table.database, &table.name, table.logged_names());
+    }
+
+    pub(crate) fn see_statement(&mut self, statement: &Statement) {
+        self.see(&[&statement.database]);
+        for table in &statement.tables {
+            self.see(&[&table.name.database, &table.name.table]);
+            table.after.iter().for_each(|definition| self.see_definition(definition));
+        }
+    }
+
+    pub(crate) fn see_catalog(&mut self, catalog: &Catalog) {
+        catalog.tables().for_each(|table| self.see_definition(table));
+    }
+
+    /// Lets a run go on with the exclusions of an `earlier` one, since what they matched may have been dropped.
+    pub(crate) fn excuse(&mut self, earlier: &Filter) {
+        for (list, parts, _) in lists(earlier).into_iter().filter(|&(.., excludes)| excludes) {
+            let is_listed = |wanted: &Wanted| list.iter().any(|pattern| pattern.text == wanted.pattern.text);
+            self.patterns.retain(|wanted| !(wanted.excludes && wanted.parts == parts && is_listed(wanted)));
+        }
+    }
+
+    /// Whether any pattern or name is left.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.patterns.is_empty() && self.renamed.is_empty()
+    }
+
+    /// Why the run must not start, if an exclusion or a rename is left. `place` says where they were looked for.
+    pub fn refusal(&self, place: &str) -> Option<String> {
+        if let Some(wanted) = self.patterns.iter().find(|wanted| wanted.excludes) {
+            let remedy = format!("correct it or, if nothing need match yet, write it as `({})?`", wanted.as_typed());
+            return Some(format!("{}; {remedy}", wanted.describe(place)));
+        }
+        self.renamed.first().map(|Target { database, table }| {
+            let (name, noun) = match table {
+                Some(table) => (format!("{database}.{table}"), "table"),
+                None => (database.clone(), "database"),
+            };
+            let remedy = format!("correct it or, if the {noun} is yet to come, name it in --{noun}s too");
+            format!("--rename names `{name}`, which matches no captured {noun} {place}; {remedy}")
+        })
+    }
+
+    /// A sentence for each pattern that includes nothing.
+    pub fn warnings(&self, place: &str) -> impl Iterator<Item = String> {
+        self.patterns.iter().filter(|wanted| !wanted.excludes).map(move |wanted| wanted.describe(place))
+    }
+}
+
+impl Wanted {
+    /// Without what a config file's pattern is wrapped in.
+    fn as_typed(&self) -> &str {
+        let text = &self.pattern.text;
+        text.strip_prefix(r"\A(?i:").and_then(|inner| inner.strip_suffix(')')).unwrap_or(text)
+    }
+
+    fn describe(&self, place: &str) -> String {
+        let noun = ["database", "table", "column"][self.parts - 1];
+        let flag = if self.excludes { "--exclude-" } else { "--" };
+        let among = match (self.parts, self.excludes) {
+            (3, _) => " of a captured table",
+            (2, false) => " of a captured database",
+            _ => "",
+        };
+        let hint = match &self.pattern.text {
+            text if text.contains(',') => "a comma makes no list: repeat the flag",
+            text if text.starts_with(r"\A") && self.parts > 1 => "it must match a whole name, with its database",
+            _ => "it must match a whole name",
+        };
+        format!("{flag}{noun}s `{}` matches no {noun}{among} {place} ({hint})", self.as_typed())
+    }
+}
