@@ -31,15 +31,16 @@ pub struct FilterArgs {
     pub exclude_columns: Vec<String>,
 }
 
+fn compile(flag: &str, patterns: &[String]) -> Result<Patterns, Failure> {
+    Patterns::new(patterns).map_err(|error| {
+        let reason = error.to_string();
+        let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        usage(format!("--{flag} takes a regular expression, such as `shop_.*`, but in {patterns:?}: {reason}"))
+    })
+}
+
 impl FilterArgs {
     pub fn filter(&self) -> Result<Filter, Failure> {
-        let compile = |flag: &str, patterns: &[String]| {
-            Patterns::new(patterns).map_err(|error| {
-                let reason = error.to_string();
-                let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                usage(format!("--{flag} takes a regular expression, such as `shop_.*`, but in {patterns:?}: {reason}"))
-            })
-        };
         Ok(Filter {
             databases: compile("databases", &self.databases)?,
             exclude_databases: compile("exclude-databases", &self.exclude_databases)?,
@@ -47,6 +48,7 @@ impl FilterArgs {
             exclude_tables: compile("exclude-tables", &self.exclude_tables)?,
             columns: compile("columns", &self.columns)?,
             exclude_columns: compile("exclude-columns", &self.exclude_columns)?,
+            ..Filter::default()
         })
     }
 }
@@ -67,6 +69,10 @@ pub struct Selection {
     /// For a data change logged as a statement, or an event that cannot be decoded
     #[arg(long, value_name = "ACTION", default_value = "fail", ignore_case = true, help_heading = "Problems")]
     pub on_bad_event: OnError,
+    /// Tables whose changes may be logged as statements, since no trigger, view or function leads from them to a
+    /// captured table
+    #[arg(long, value_name = "REGEX", help_heading = "Problems")]
+    pub ignore_statements_on: Vec<String>,
     /// Go on after DDL that cannot be read, with its table's schema unknown
     #[arg(long, help_heading = "Problems")]
     pub skip_unparseable_ddl: bool,
@@ -74,8 +80,9 @@ pub struct Selection {
 
 impl Selection {
     pub fn options(&self, range: Range) -> Result<Options, Failure> {
+        let ignore_statements_on = compile("ignore-statements-on", &self.ignore_statements_on)?;
         Ok(Options {
-            filter: self.filter.filter()?,
+            filter: Filter { ignore_statements_on, ..self.filter.filter()? },
             range,
             skip_ops: self.skip_ops.iter().copied().collect(),
             on_bad_event: self.on_bad_event,
