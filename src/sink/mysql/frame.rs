@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use crate::binlog::ServerVersion;
 use crate::change::{self, Change, Entry, Position, Row, Table};
+use crate::format::sql::edits::push_edited;
 use crate::format::sql::literal::{Literals, Problem, SqlColumn, needs_lax_mode};
 use crate::format::{Format, PerTable};
 use crate::schema::KeyPart;
@@ -16,6 +17,7 @@ const HAS_BEFORE: u8 = 1;
 const HAS_AFTER: u8 = 2;
 const MAY_CASCADE: u8 = 4;
 const NEEDS_LAX_MODE: u8 = 8;
+const HAS_EDITS: u8 = 16;
 
 /// The format for a [`MySql`](super::MySql) sink, which comes with it.
 pub struct Frames {
@@ -47,7 +49,7 @@ impl Entries {
             self.last = Some((number, self.receiver.try_iter().find(|(sent, _)| *sent == number)?.1.into()));
         }
         let (_, entry) = self.last.as_ref()?;
-        frame.take(bytes, entry.table().map_or(0, |table| table.columns.len())).map(|()| entry.clone())
+        frame.take(bytes, entry.table().map(|table| &**table)).map(|()| entry.clone())
     }
 }
 
@@ -70,6 +72,9 @@ impl Speller {
         let (Value::Json(document), true) = (value, self.json_is_text) else {
             return write(&mut self.literals, column, value, out);
         };
+        if let Some(edits) = document.edits() {
+            return push_edited(out, &column.name, edits, true);
+        }
         self.printed.clear();
         document.write_to(&mut self.printed)?;
         write(&mut self.literals, column, &Value::Text(Text { bytes: &self.printed, charset: Charset::UTF8MB4 }), out)
@@ -111,7 +116,8 @@ impl Format for Frames {
             flag(HAS_BEFORE, before.is_some())
                 | flag(HAS_AFTER, after.is_some())
                 | flag(MAY_CASCADE, entry.checked_foreign_keys() && !entry.logs_cascades())
-                | flag(NEEDS_LAX_MODE, after.is_some_and(|row| row.values.iter().any(needs_lax_mode))),
+                | flag(NEEDS_LAX_MODE, after.is_some_and(|row| row.values.iter().any(needs_lax_mode)))
+                | flag(HAS_EDITS, before.and(after).is_some_and(|row| row.values.iter().any(is_edits))),
         );
         let Some(table) = entry.table() else { return Ok(()) };
         let columns =
@@ -131,6 +137,10 @@ impl Format for Frames {
         }
         Ok(())
     }
+}
+
+fn is_edits(value: &Value<'_>) -> bool {
+    matches!(value, Value::Json(document) if document.edits().is_some())
 }
 
 /// Appends what finds the row: its key or, without one, every column that is not computed.
@@ -165,8 +175,9 @@ pub(super) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    fn take(&mut self, bytes: &mut &'a [u8], width: usize) -> Option<()> {
+    fn take(&mut self, bytes: &mut &'a [u8], table: Option<&Table>) -> Option<()> {
         self.flags = *bytes.split_off_first()?;
+        let Some(table) = table else { return Some(()) };
         let mut take = || {
             let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
             bytes.split_off(..length as usize)
@@ -174,13 +185,15 @@ impl<'a> Frame<'a> {
         self.condition = if self.flags & HAS_BEFORE != 0 { take()? } else { b"" };
         for (side, bit) in [(&mut self.before, HAS_BEFORE), (&mut self.after, HAS_AFTER)] {
             side.clear();
-            for _ in 0..if self.flags & bit != 0 { width } else { 0 } {
+            for _ in 0..if self.flags & bit != 0 { table.columns.len() } else { 0 } {
                 side.push(take()?);
             }
         }
         // What an update does not mention stays as it was.
-        for (before, after) in self.before.iter().zip(&mut self.after).filter(|(_, after)| after.is_empty()) {
-            *after = before;
+        for ((before, after), column) in self.before.iter().zip(&mut self.after).zip(&table.columns) {
+            if after.is_empty() && !table.may_change_unlogged(column) {
+                *after = before;
+            }
         }
         Some(())
     }
@@ -192,6 +205,11 @@ impl<'a> Frame<'a> {
 
     pub fn may_cascade(&self) -> bool {
         self.flags & MAY_CASCADE != 0
+    }
+
+    /// Whether a new value is an expression on the old one, which only an UPDATE can hold.
+    pub fn has_edits(&self) -> bool {
+        self.flags & HAS_EDITS != 0
     }
 
     pub fn needs_lax_mode(&self) -> bool {

@@ -43,6 +43,13 @@ impl Rows {
         };
         let (has_before, has_after, has_key) =
             (!frame.before.is_empty(), !frame.after.is_empty(), !shape.key.is_empty());
+        if has_after && let Some(&index) = shape.must_be_logged.iter().find(|&&index| frame.after[index].is_empty()) {
+            return Err(Error::Refused(format!(
+                "MariaDB left the generated column `{}` out of a change to {}, and {} on the target needs its value, \
+                 to store it or to cascade it; make it a generated column there, or leave it out with --exclude-columns",
+                shape.names[index], shape.source, shape.copy.name
+            )));
+        }
         let changes = |name: &str| shape.table.column_index(name).is_some_and(|index| frame.changes(index));
         let cascades = has_before
             && frame.may_cascade()
@@ -70,6 +77,7 @@ impl Rows {
         let moves = is_update && shape.unique.iter().any(|&index| frame.changes(index));
         let goes_alone = cascades
             || frame.needs_lax_mode()
+            || frame.has_edits()
             || lacks(&shape.key)
             || (has_before && !has_key)
             || (is_update && lacks(&shape.written))

@@ -22,6 +22,8 @@ pub(super) struct Shape {
     pub key: Vec<usize>,
     /// Those that the copy does not compute.
     pub written: Vec<usize>,
+    /// Those that the source may change without logging them, and whose values the copy cannot do without.
+    pub must_be_logged: Vec<usize>,
     /// Those on which the copy's unique keys depend.
     pub unique: Vec<usize>,
     /// Whether the copy has columns of its own, which deleting and inserting a row would lose.
@@ -73,6 +75,11 @@ impl Shape {
 
         let all = 0..columns.len();
         let written: Vec<_> = all.clone().filter(|&index| columns[index].generated.is_none()).collect();
+        let referrers = Referrers::new(&table.references_below, tables);
+        let cascades =
+            |index| !referrers.set_off(&source, Some(&|name| table.column_index(name) == Some(index))).is_empty();
+        let generated = all.clone().filter(|&index| table.may_change_unlogged(&table.columns[index]));
+        let must_be_logged = generated.filter(|&index| written.contains(&index) || cascades(index)).collect();
         let unique_keys = actual.keys.iter().filter(|key| matches!(key.kind, KeyKind::Primary | KeyKind::Unique));
         let depends_on = |part: &KeyPart, index: usize| match part.column().and_then(|name| actual.column(name)) {
             Some(column) if column.generated.is_none() => column.name == names[index],
@@ -98,7 +105,8 @@ impl Shape {
                 .iter()
                 .any(|column| column.generated.is_none() && !names.contains(&column.name)),
             unique: unique.collect(),
-            referrers: Referrers::new(&table.references_below, tables),
+            referrers,
+            must_be_logged,
             table: table.clone(),
             copy: copy.clone(),
             source,
