@@ -114,6 +114,10 @@ impl<E: Encoder> Router<E> {
             if !table.key.is_empty() {
                 encoder.key(change.entry, [old, new], key)?;
                 record.key = Some(key);
+            } else if table.has_filtered_key {
+                let problem =
+                    "the column filter leaves out part of its key, which records need; keep the key's columns";
+                return Err(change.entry.error(None, problem));
             }
             if moves {
                 new_key.clear();
