@@ -1,5 +1,8 @@
 //! A stream's status line and its Prometheus metrics.
 
+mod http;
+
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -11,13 +14,13 @@ use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
 use rowtide::source::{Monitor, Status};
-use tiny_http::{Header, Response, Server};
 
 use super::{Failure, terminal};
 
 /// Binds the address before anything else is done, so that a mistake in it shows at once.
-pub fn listen(address: &str) -> Result<Server, Failure> {
-    Server::http(address)
+pub fn listen(address: &str) -> Result<TcpListener, Failure> {
+    TcpListener::bind(address)
+        .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
         .map_err(|error| format!("cannot serve metrics on {address}: {error}; give a free HOST:PORT").into())
 }
 
@@ -28,19 +31,15 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    pub fn serve(self, server: Server) {
+    pub fn serve(self, listener: TcpListener) {
         let mut registry = Registry::with_prefix("rowtide");
         registry.register_collector(Box::new(self));
-        thread::spawn(move || {
-            let content_type: Header = "Content-Type: application/openmetrics-text; version=1.0.0; charset=utf-8"
-                .parse()
-                .expect("it is fixed");
-            for request in server.incoming_requests() {
-                let mut body = String::new();
-                _ = text::encode(&mut body, &registry);
-                _ = request.respond(Response::from_string(body).with_header(content_type.clone()));
-            }
-        });
+        let body = move || {
+            let mut body = String::new();
+            _ = text::encode(&mut body, &registry);
+            body
+        };
+        thread::spawn(move || http::serve(&listener, body));
     }
 
     pub fn with_status_line<T>(&self, writes_to_stdout: bool, work: impl FnOnce() -> T) -> T {
