@@ -1,39 +1,59 @@
 //! A file or a pipe, with checkpoints in a state folder.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::state::{Output, StateDir};
+use super::own_file::OwnFile;
+use super::pipe::{Pipe, STDOUT};
+use super::state::{Mark, Output, StateDir, sync};
 use super::{Error, Sink, Writer};
 use crate::change::Checkpoint;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-const TAIL_LEN: u64 = 4096;
+/// At the end of a run, how long a reader may take nothing. One that waits for the process to exit never will.
+const READER_PATIENCE: Duration = Duration::from_secs(5);
+const READER_POLL: Duration = Duration::from_millis(2);
 
 /// Writes straight through, and stores a checkpoint about once a second, on another thread.
 ///
 /// A file gets each change exactly once, because what follows the last checkpoint is cut off before it is written
 /// again. Anything else gets each at least once.
 pub struct Checkpointed {
-    writer: Box<dyn Sink>,
+    outlet: Box<dyn Outlet>,
     store: Store,
-    /// The bytes written, over all runs.
-    length: u64,
-    /// The latest checkpoint, and the length that leads up to it.
-    latest: Option<(Arc<Checkpoint>, u64)>,
+    /// The checkpoints whose data is not known to be delivered yet, each with the end of that data.
+    waiting: VecDeque<(Arc<Checkpoint>, Mark)>,
+    /// The last one before those.
+    delivered: Option<(Arc<Checkpoint>, Mark)>,
     is_stored: bool,
     storing: Option<JoinHandle<Result<(), Error>>>,
     due: Instant,
 }
 
+/// Where the bytes go.
+pub(super) trait Outlet: Sink {
+    /// The end of what was written.
+    fn end(&self) -> Mark;
+
+    /// How much of that has arrived. It fails if the rest never will, or if something else has changed the output.
+    fn delivered(&self) -> Result<u64, Error>;
+
+    /// Takes back what follows the run's last checkpoint, if it can.
+    fn close(&mut self, _at: Mark) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
 #[derive(Clone)]
 struct Store {
     state: Arc<StateDir>,
+    /// What to sync before each checkpoint.
     file: Option<Arc<File>>,
     output: Output,
 }
@@ -41,31 +61,63 @@ struct Store {
 impl Checkpointed {
     /// Writes to `pipe`, and gives the checkpoint to resume from. The folder `state` is created if it is missing, and
     /// locked. `format` describes what is written: a state made with another description, or for a file, is refused.
+    ///
+    /// A checkpoint may be stored as soon as `pipe`'s own [`Sink::commit`] has returned for it.
     pub fn to_pipe(state: &Path, pipe: impl Sink + 'static, format: &str) -> Result<(Self, Option<Checkpoint>), Error> {
+        Self::piped(state, Pipe { sink: Box::new(pipe), stdout: None, written: 0 }, format)
+    }
+
+    /// Like [`Self::to_pipe`], for standard output. On Linux, a checkpoint waits until the reader of a pipe or a Unix
+    /// socket has taken all that leads up to it. A file is synced first.
+    pub fn to_stdout(state: &Path, format: &str) -> Result<(Self, Option<Checkpoint>), Error> {
+        let stdout = io::stdout().as_fd().try_clone_to_owned();
+        let stdout = Some(Arc::new(stdout.map_err(|source| Error::Write { name: STDOUT.into(), source })?.into()));
+        Self::piped(state, Pipe { sink: Box::new(Writer::new(STDOUT, io::stdout())), stdout, written: 0 }, format)
+    }
+
+    fn piped(state: &Path, pipe: Pipe, format: &str) -> Result<(Self, Option<Checkpoint>), Error> {
         let state = StateDir::open(state)?;
         let output = Output { path: "-".into(), format: format.into(), ..Output::default() };
         let checkpoint = load_for(&state, &output)?.map(|(checkpoint, _)| checkpoint);
-        Ok((Self::new(pipe, Store { state: state.into(), file: None, output }, 0), checkpoint))
+        let store = Store { state: state.into(), file: pipe.stdout.clone(), output };
+        Ok((Self::new(pipe, store), checkpoint))
     }
 
-    /// Like [`Self::to_pipe`], for a file. It must be new, empty, or the one that the checkpoint accounts for.
+    /// Like [`Self::to_pipe`], for a file. It must be new, empty, or the one that the checkpoint accounts for, and the
+    /// sink fails if anything else writes to it, replaces it or moves it.
     pub fn to_file(state: &Path, path: &Path, format: &str) -> Result<(Self, Option<Checkpoint>), Error> {
-        let (state, name) = (StateDir::open(state)?, path.display().to_string());
-        let error = |source| Error::Write { name: name.clone(), source };
-        let file = Arc::new(File::options().read(true).append(true).create(true).open(path).map_err(error)?);
-        let path = path.canonicalize().map_err(error)?;
-        let output = Output { path: path.clone(), format: format.into(), ..Output::default() };
+        let state = StateDir::open(state)?;
+        let mut file = OwnFile::open(path, &state)?;
+        let output = Output { path: file.path.clone(), format: format.into(), ..Output::default() };
         let (checkpoint, saved) = load_for(&state, &output)?.unzip();
         let saved = saved.unwrap_or(Output { closed: true, ..Output::default() });
-        cut_back(&file, &saved).map_err(error)?;
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(error)?;
-        let writer = Writer::new(&name, file.clone());
-        Ok((Self::new(writer, Store { state: state.into(), file: Some(file), output }, saved.length), checkpoint))
+        file.resume(saved.end, saved.closed, &state)?;
+        let store = Store { state: state.into(), file: Some(file.file.clone()), output };
+        Ok((Self::new(file, store), checkpoint))
     }
 
-    fn new(writer: impl Sink + 'static, store: Store, length: u64) -> Self {
-        let writer = Box::new(writer);
-        Self { writer, store, length, latest: None, is_stored: true, storing: None, due: Instant::now() }
+    fn new(outlet: impl Outlet + 'static, store: Store) -> Self {
+        let (outlet, waiting) = (Box::new(outlet), VecDeque::new());
+        Self { outlet, store, waiting, delivered: None, is_stored: true, storing: None, due: Instant::now() }
+    }
+
+    /// Finds the latest checkpoint whose data has arrived. It waits for the last, until nothing has arrived for as long
+    /// as `patience`.
+    fn await_delivery(&mut self, patience: Duration) -> Result<(), Error> {
+        let (mut since, mut seen) = (Instant::now(), 0);
+        loop {
+            let length = self.outlet.delivered()?;
+            while let Some(checkpoint) = self.waiting.pop_front_if(|(_, end)| end.length <= length) {
+                (self.delivered, self.is_stored) = (Some(checkpoint), false);
+            }
+            if length > seen {
+                (since, seen) = (Instant::now(), length);
+            }
+            if self.waiting.is_empty() || since.elapsed() >= patience {
+                return Ok(());
+            }
+            thread::sleep(READER_POLL);
+        }
     }
 
     fn await_store(&mut self) -> Result<(), Error> {
@@ -88,65 +140,51 @@ fn load_for(state: &StateDir, wanted: &Output) -> Result<Option<(Checkpoint, Out
     }
 }
 
-/// Locks the file, and cuts off what an interrupted run wrote after its checkpoint.
-fn cut_back(file: &File, saved: &Output) -> io::Result<()> {
-    let metadata = file.metadata()?;
-    let problem = if !metadata.is_file() {
-        "it is not a regular file, so it cannot be cut back; write to `-` and redirect that"
-    } else if file.try_lock().is_err() {
-        "another rowtide is writing to it"
-    } else if metadata.len() > saved.length && saved.closed {
-        "it holds data that no checkpoint accounts for; remove that, or choose another path"
-    } else if metadata.len() < saved.length || tail_crc(file, saved.length)? != saved.tail_crc {
-        "it has changed since its checkpoint; restore it, or start afresh with a new --state"
-    } else {
-        return file.set_len(saved.length);
-    };
-    Err(io::Error::other(problem))
-}
-
-fn tail_crc(file: &File, length: u64) -> io::Result<u32> {
-    let mut tail = vec![0; length.min(TAIL_LEN) as usize];
-    file.read_exact_at(&mut tail, length.saturating_sub(TAIL_LEN)).map(|()| crc32fast::hash(&tail))
-}
-
 impl Store {
     /// Makes the data safe, and only then the checkpoint.
-    fn store(&self, checkpoint: &Checkpoint, length: u64, closed: bool) -> Result<(), Error> {
-        let mut output = Output { closed, ..self.output.clone() };
-        if let Some(file) = &self.file {
-            let synced = if closed { file.set_len(length) } else { Ok(()) }.and_then(|()| file.sync_data());
-            let error = |source| Error::Write { name: self.output.path.display().to_string(), source };
-            (output.length, output.tail_crc) = (length, synced.and_then(|()| tail_crc(file, length)).map_err(error)?);
-        }
-        self.state.store(checkpoint, output)
+    fn store(&self, (checkpoint, end): (Arc<Checkpoint>, Mark), closed: bool) -> Result<(), Error> {
+        let error = |source| Error::Write { name: self.output.path.display().to_string(), source };
+        self.file.as_deref().map_or(Ok(()), sync).map_err(error)?;
+        self.state.store(&checkpoint, Output { end, closed, ..self.output.clone() })
     }
 }
 
 impl Sink for Checkpointed {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.length += bytes.len() as u64;
-        self.writer.write(bytes)
+        self.outlet.write(bytes)
     }
 
     fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
-        if self.latest.as_ref().is_none_or(|(latest, _)| !Arc::ptr_eq(latest, checkpoint)) {
-            (self.latest, self.is_stored) = (Some((checkpoint.clone(), self.length)), false);
+        self.outlet.commit(checkpoint)?;
+        if self.waiting.back().or(self.delivered.as_ref()).is_none_or(|(last, _)| !Arc::ptr_eq(last, checkpoint)) {
+            let end = self.outlet.end();
+            self.waiting.pop_back_if(|(_, last)| *last == end);
+            self.waiting.push_back((checkpoint.clone(), end));
         }
         if checkpoint.must_store || self.storing.as_ref().is_some_and(JoinHandle::is_finished) {
             self.await_store()?;
         }
-        if !self.is_stored && self.storing.is_none() && (checkpoint.must_store || Instant::now() >= self.due) {
-            let (store, stored, length) = (self.store.clone(), checkpoint.clone(), self.length);
-            self.storing = Some(thread::spawn(move || store.store(&stored, length, false)));
+        if self.storing.is_none() && (checkpoint.must_store || Instant::now() >= self.due) {
+            self.await_delivery(if checkpoint.must_store { Duration::MAX } else { Duration::ZERO })?;
+            if let Some(delivered) = self.delivered.clone().filter(|_| !self.is_stored) {
+                let store = self.store.clone();
+                self.storing = Some(thread::spawn(move || store.store(delivered, false)));
+            }
             (self.is_stored, self.due) = (true, Instant::now() + INTERVAL);
         }
         if checkpoint.must_store { self.await_store() } else { Ok(()) }
     }
 
-    fn finish(&mut self, _succeeded: bool) -> Result<(), Error> {
+    fn finish(&mut self, succeeded: bool) -> Result<(), Error> {
+        self.outlet.finish(succeeded)?;
         self.await_store()?;
-        self.latest.take().map_or(Ok(()), |(checkpoint, length)| self.store.store(&checkpoint, length, true))
+        self.await_delivery(READER_PATIENCE)?;
+        if !self.waiting.is_empty() {
+            log::warn!("the reader of {STDOUT} has not taken the last changes, so the next run sends them again");
+        }
+        let Some(delivered) = self.delivered.take() else { return Ok(()) };
+        self.outlet.close(delivered.1)?;
+        self.store.store(delivered, true)
     }
 }
 

@@ -4,6 +4,9 @@ mod checkpointed;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod mysql;
+mod own_file;
+mod pieces;
+mod pipe;
 mod reversed;
 mod state;
 mod writer;
@@ -26,7 +29,9 @@ pub trait Sink: Send {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
 
     /// Says that all written so far leads up to `checkpoint`. A sink stores one only once the data before it is safe,
-    /// and may pass over some. A live source repeats the call several times a second, even when nothing changes.
+    /// and may pass over some. But one with [`Checkpoint::must_store`] set must be stored before this returns, since
+    /// the data that follows is right only for a run that resumes from it or later. A live source repeats the call
+    /// several times a second, even when nothing changes.
     fn commit(&mut self, _checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
         Ok(())
     }

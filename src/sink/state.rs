@@ -1,12 +1,15 @@
 //! The folder in which a stream to a file or a pipe keeps its checkpoint.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::pieces::Pieces;
 use crate::change::Checkpoint;
 
 const STATE_FILE: &str = "checkpoint.json";
@@ -14,8 +17,9 @@ const STATE_FILE: &str = "checkpoint.json";
 /// A state folder, locked against other processes for as long as this lives.
 #[derive(Debug)]
 pub(super) struct StateDir {
-    path: PathBuf,
+    pub path: PathBuf,
     lock: File,
+    pieces: Mutex<Pieces>,
 }
 
 /// The output that a checkpoint accounts for.
@@ -25,12 +29,19 @@ pub(super) struct Output {
     pub path: PathBuf,
     /// A description of how changes are written, such as the format's name.
     pub format: String,
-    /// How much of the file leads up to the checkpoint.
-    pub length: u64,
-    /// The CRC32 of the last few kilobytes of that.
-    pub tail_crc: u32,
-    /// Whether the run ended in good order, so that anything after `length` is someone else's.
+    /// The end of what leads up to the checkpoint.
+    #[serde(flatten)]
+    pub end: Mark,
+    /// Whether the run ended in good order, so that anything after `end` is someone else's.
     pub closed: bool,
+}
+
+/// A place in the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub length: u64,
+    /// In a file, the CRC32 of the last few kilobytes before it.
+    pub tail_crc: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,15 +52,27 @@ struct Stored {
 impl StateDir {
     /// Creates the folder if it is missing, and locks it.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let lock = fs::create_dir_all(path).and_then(|()| File::create(path.join("lock")));
-        let state = Self { path: path.into(), lock: lock.map_err(|error| state_error(path, error))? };
+        let create = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            open_private(&path.join("lock"))
+        };
+        let lock = create().map_err(|error| state_error(path, error))?;
+        let state = Self { path: path.into(), lock, pieces: Mutex::default() };
         match state.lock.try_lock() {
             Ok(()) => Ok(state),
             Err(TryLockError::WouldBlock) => {
                 Err(state.error("another rowtide is using it; give each stream its own --state"))
             }
-            Err(TryLockError::Error(error)) => Err(state.error(error)),
+            Err(TryLockError::Error(error)) => {
+                Err(state.error(format!("it cannot be locked: {error}; choose a file system that has locks")))
+            }
         }
+    }
+
+    /// Opens a file in the folder, creating it if need be.
+    pub fn open_file(&self, name: &str) -> io::Result<File> {
+        open_private(&self.path.join(name))
     }
 
     pub fn error(&self, reason: impl std::fmt::Display) -> Error {
@@ -70,15 +93,38 @@ impl StateDir {
     /// Replaces the checkpoint in one step that survives a power cut.
     pub fn store(&self, checkpoint: &Checkpoint, output: Output) -> Result<(), Error> {
         let (path, next) = (self.path.join(STATE_FILE), self.path.join("checkpoint.new"));
+        let mut pieces = self.pieces.lock().unwrap_or_else(PoisonError::into_inner);
+        pieces.update(checkpoint);
+        let mut json = pieces.to_json().map_err(|error| self.error(error))?;
         let replace = || {
-            let (own, added) = (checkpoint.to_json(), serde_json::to_string(&Stored { output })?);
-            let mut file = File::create(&next)?;
-            writeln!(file, "{},{}", &own[..own.len() - 1], &added[1..])?;
+            json.pop();
+            writeln!(json, ",{}", &serde_json::to_string(&Stored { output })?[1..])?;
+            // One that an earlier run left may be open to others.
+            _ = fs::remove_file(&next);
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&next)?;
+            file.write_all(&json)?;
             file.sync_all()?;
             fs::rename(&next, path)?;
-            File::open(&self.path)?.sync_all()
+            sync(&File::open(&self.path)?)
         };
         replace().map_err(|error| self.error(error))
+    }
+}
+
+/// The folder holds definitions and rows, so its files are for the owner alone.
+fn open_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// Syncs what can be synced. A pipe cannot, nor can a folder on some file systems.
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    let kind = file.metadata()?.file_type();
+    if !kind.is_dir() {
+        return if kind.is_file() { file.sync_data() } else { Ok(()) };
+    }
+    match file.sync_all() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        outcome => outcome,
     }
 }
 

@@ -17,6 +17,25 @@ use crate::sink::Error;
 
 /// Properties that delivery depends on.
 const RESERVED: [&str; 4] = ["bootstrap.servers", "metadata.broker.list", "transactional.id", "enable.idempotence"];
+/// What a broker's absence can cause, or its forgetting an idle producer. A new producer starts clear of them.
+const PASSING: [Code; 16] = [
+    Code::AllBrokersDown,
+    Code::BrokerTransportFailure,
+    Code::CoordinatorNotAvailable,
+    Code::Inconsistent,
+    Code::InvalidProducerIdMapping,
+    Code::KafkaStorageError,
+    Code::MessageTimedOut,
+    Code::NotCoordinator,
+    Code::NotEnoughReplicas,
+    Code::NotEnoughReplicasAfterAppend,
+    Code::OperationTimedOut,
+    Code::OutOfOrderSequenceNumber,
+    Code::RequestTimedOut,
+    Code::Resolve,
+    Code::TimedOutQueue,
+    Code::UnknownProducerId,
+];
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Makes clients, and hears what their threads report.
@@ -85,25 +104,26 @@ impl Context {
         *self.reports() = Reports { warn_after: Some(Instant::now()), ..Reports::default() };
     }
 
-    /// Fails if the broker has refused a record.
-    pub fn check_deliveries(&self) -> Result<(), Error> {
-        let refused = self.reports().refused.take();
-        refused.map_or(Ok(()), |(topic, len, error)| Err(self.refusal(&topic, len, error)))
-    }
-
-    pub fn refusal(&self, topic: &str, len: usize, error: KafkaError) -> Error {
-        self.explain(format!("cannot send a record of {len} bytes to {topic}"), error)
+    /// The first record that the broker has refused: its topic, its size and why.
+    pub fn take_refused(&self) -> Option<(String, usize, KafkaError)> {
+        self.reports().refused.take()
     }
 
     pub fn failure(&self, reason: impl Display) -> Error {
-        Error::other(format!("kafka://{}: {reason}", self.options().brokers))
+        Error::other(self.message(reason))
+    }
+
+    /// A failure after which a new sink can resume.
+    pub fn setback(&self, reason: impl Display) -> Error {
+        Error::Unavailable(self.message(reason).into())
+    }
+
+    fn message(&self, reason: impl Display) -> String {
+        format!("kafka://{}: {reason}", self.options().brokers)
     }
 
     pub fn explain(&self, what: impl Display, error: KafkaError) -> Error {
-        let code = match &error {
-            KafkaError::AdminOp(code) => Some(*code),
-            error => error.rdkafka_error_code(),
-        };
+        let (code, passes) = (code_of(&error), passes(&error));
         let trouble = self.reports().trouble.take().map_or_else(String::new, |trouble| format!(" ({trouble})"));
         let remedy = match code {
             Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch | Code::Fatal) => {
@@ -111,7 +131,8 @@ impl Context {
                  transaction.timeout.ms; give each stream its own prefix, or raise that"
             }
             Some(Code::MessageSizeTooLarge | Code::QueueFull) => {
-                "raise the topic's max.message.bytes, or leave the column out with --exclude-columns"
+                "raise the topic's max.message.bytes, or leave the column out with --exclude-columns; if the record is \
+                 within that limit its batch was not, so set --kafka batch.size below it"
             }
             Some(Code::InvalidTransactionTimeout) => {
                 "set --kafka transaction.timeout.ms to at most the broker's transaction.max.timeout.ms"
@@ -123,9 +144,11 @@ impl Context {
                 "allow this account the topics and the transactional id that start with the --topic-prefix"
             }
             _ if self.reports().warn_after.is_none() => "check the brokers' addresses and the --kafka properties",
+            _ if passes => "nothing after the last commit was delivered",
             _ => "nothing after the last commit was delivered, so run the same command again",
         };
-        self.failure(format!("{what}: {}; {remedy}", self.without_values(&format!("{error}{trouble}"))))
+        let reason = format!("{what}: {}; {remedy}", self.without_values(&format!("{error}{trouble}")));
+        if passes { self.setback(reason) } else { self.failure(reason) }
     }
 
     /// librdkafka quotes some values in its messages. Very short ones would match in other words.
@@ -133,6 +156,17 @@ impl Context {
         let properties = self.options().properties.iter().filter(|(_, value)| value.len() > 3);
         properties.fold(message.into(), |message, (key, value)| message.replace(value, &format!("<{key}>")))
     }
+}
+
+pub(super) fn code_of(error: &KafkaError) -> Option<Code> {
+    match error {
+        KafkaError::AdminOp(code) => Some(*code),
+        error => error.rdkafka_error_code(),
+    }
+}
+
+pub(super) fn passes(error: &KafkaError) -> bool {
+    code_of(error).is_some_and(|code| PASSING.contains(&code))
 }
 
 impl ClientContext for Context {

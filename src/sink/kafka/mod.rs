@@ -37,7 +37,7 @@ pub struct KafkaOptions {
 
 /// Sends records, which a format must write as [`Layout::Frames`](crate::format::Layout::Frames).
 ///
-/// Opening one shuts out any other that has the same prefix.
+/// Opening one shuts out any other that has the same prefix. After [`Error::Unavailable`], drop it and resume anew.
 pub struct Kafka {
     producer: Producer,
     ledger: Ledger,
@@ -68,7 +68,7 @@ impl Kafka {
 
     fn open(options: &KafkaOptions, resumes: bool) -> Result<(Self, Option<Checkpoint>), Error> {
         let context = Context::new(options)?;
-        let ledger = Ledger::new(&context);
+        let mut ledger = Ledger::new(&context);
         let mut producer = Producer::connect(&context, &ledger.topic)?;
         let saved = ledger.take_over(&mut producer, resumes)?;
         context.start_warning();

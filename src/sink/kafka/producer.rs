@@ -1,14 +1,15 @@
 //! Sending records in transactions, to topics that are created as needed.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
-use super::client::Context;
+use super::client::{Context, code_of, passes};
 use crate::format::Record;
 use crate::sink::Error;
 
@@ -25,6 +26,11 @@ const DEFAULTS: [(&str, &str); 6] = [
 ];
 /// As a number of partitions or replicas.
 const BROKER_DEFAULT: i32 = -1;
+/// librdkafka's own `batch.size`.
+const LARGEST_BATCH: usize = 1_000_000;
+/// A topic's settings take a few kilobytes of an answer.
+const TOPICS_PER_QUESTION: usize = 500;
+const PATIENCE_TO_END: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct Producer {
@@ -33,18 +39,48 @@ pub(super) struct Producer {
     admin: AdminClient<Context>,
     topics: HashSet<String>,
     in_transaction: bool,
+    /// The lowest `max.message.bytes` that batches were made to fit.
+    limit: usize,
 }
 
 impl Producer {
     /// Connects, without disturbing whoever has the transactional `id`.
     pub fn connect(context: &Context, id: &str) -> Result<Self, Error> {
-        let fixed = [("transactional.id", id), ("delivery.report.only.error", "true")];
-        let client: BaseProducer<_> = context.client(&DEFAULTS, &fixed)?;
+        let client = new_client(context, id, LARGEST_BATCH)?;
         let metadata = client.client().fetch_metadata(None, context.patience());
         client.poll(POLL);
         let metadata = metadata.map_err(|error| context.explain("cannot reach a broker", error))?;
         let topics = metadata.topics().iter().map(|topic| topic.name().into()).collect();
-        Ok(Self { context: context.clone(), client, admin: context.client(&[], &[])?, topics, in_transaction: false })
+        let admin = context.client(&[], &[])?;
+        Ok(Self { context: context.clone(), client, admin, topics, in_transaction: false, limit: LARGEST_BATCH })
+    }
+
+    /// A topic's limit applies to a whole batch, so this makes batches fit the lowest among the prefix's topics. It
+    /// replaces the client, and must come before [`Self::fence`].
+    pub fn fit_batches(&mut self, id: &str) -> Result<(), Error> {
+        let prefix = self.context.options().prefix.as_str();
+        let is_ours =
+            |name: &&str| name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let ours: Vec<_> = self.topics.iter().map(String::as_str).filter(is_ours).collect();
+        if let Some(limit) = self.lower_limit(&ours) {
+            // Compression can add a little.
+            (self.client, self.limit) = (new_client(&self.context, id, limit - limit / 8)?, limit);
+        }
+        Ok(())
+    }
+
+    /// The lowest limit of these topics, if batches may exceed it.
+    fn lower_limit(&self, topics: &[&str]) -> Option<usize> {
+        let limits = topics.chunks(TOPICS_PER_QUESTION).flat_map(|topics| self.settings(topics, "max.message.bytes"));
+        limits.filter_map(|limit| limit.parse().ok()).min().filter(|&limit| limit < self.limit)
+    }
+
+    /// The value of a setting for each of these topics, as far as the account may see them.
+    pub fn settings(&self, topics: &[&str], name: &str) -> Vec<String> {
+        let topics: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
+        let options = AdminOptions::new().request_timeout(Some(self.context.patience()));
+        let described = futures_executor::block_on(self.admin.describe_configs(&topics, &options)).unwrap_or_default();
+        described.into_iter().flatten().filter_map(|topic| topic.get(name)?.value.clone()).collect()
     }
 
     /// Settles what the id's last owner left open, and shuts that owner out.
@@ -115,9 +151,7 @@ impl Producer {
     /// Adds a record to the open transaction, or to a new one.
     pub fn send(&mut self, record: Record<'_>, partition: Option<i32>) -> Result<(), Error> {
         if !std::mem::replace(&mut self.in_transaction, true) {
-            self.client
-                .begin_transaction()
-                .map_err(|error| self.context.explain("cannot begin a transaction", error))?;
+            self.client.begin_transaction().map_err(|error| self.abandon("cannot begin a transaction", error))?;
         }
         let Record { topic, key, header, value } = record;
         let headers = header.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
@@ -137,7 +171,7 @@ impl Producer {
                         Some(Code::State | Code::Fatal) => self.client.begin_transaction().err().unwrap_or(error),
                         _ => error,
                     };
-                    return Err(self.context.refusal(topic, value.map_or(0, <[u8]>::len), error));
+                    return Err(self.refusal(topic, value.map_or(0, <[u8]>::len), error));
                 }
             }
         }
@@ -145,7 +179,35 @@ impl Producer {
 
     pub fn poll(&self, duration: Duration) -> Result<(), Error> {
         self.client.poll(duration);
-        self.context.check_deliveries()
+        self.context.take_refused().map_or(Ok(()), |(topic, len, error)| Err(self.refusal(&topic, len, error)))
+    }
+
+    fn refusal(&self, topic: &str, len: usize, error: KafkaError) -> Error {
+        if code_of(&error) == Some(Code::MessageSizeTooLarge)
+            && let Some(limit) = self.lower_limit(&[topic])
+        {
+            return self
+                .context
+                .setback(format!("{topic} now takes only {limit} bytes at once, so batches must shrink"));
+        }
+        self.abandon(format!("cannot send a record of {len} bytes to {topic}"), error)
+    }
+
+    /// A new producer would shut out any that has taken over since. Only an abort shows whether one has.
+    fn abandon(&self, what: impl Display, mut error: KafkaError) -> Error {
+        if passes(&error)
+            && let Err(fenced) = self.abort()
+            && matches!(code_of(&fenced), Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch))
+        {
+            error = fenced;
+        }
+        self.context.explain(what, error)
+    }
+
+    fn abort(&self) -> Result<(), KafkaError> {
+        self.client.purge(PurgeConfig::default().queue());
+        _ = self.client.flush(PATIENCE_TO_END);
+        self.client.abort_transaction(PATIENCE_TO_END)
     }
 
     /// Waits for as long as the brokers are away, up to the transaction's timeout.
@@ -156,14 +218,20 @@ impl Producer {
         }
         while self.in_transaction {
             self.poll(Duration::ZERO)?;
-            match self.client.commit_transaction(Duration::from_secs(5)) {
+            match self.client.commit_transaction(PATIENCE_TO_END) {
                 Ok(()) => self.in_transaction = false,
                 Err(KafkaError::Transaction(error)) if error.is_retriable() => {}
-                Err(error) => return Err(self.context.explain("cannot commit", error)),
+                Err(error) => return Err(self.abandon("cannot commit", error)),
             }
         }
         Ok(())
     }
+}
+
+fn new_client(context: &Context, id: &str, batch_size: usize) -> Result<BaseProducer<Context>, Error> {
+    let batch_size = batch_size.max(1).to_string();
+    let fixed = [("transactional.id", id), ("delivery.report.only.error", "true")];
+    context.client(&[&DEFAULTS[..], &[("batch.size", &batch_size)]].concat(), &fixed)
 }
 
 pub(super) fn new_topic(name: &str, partitions: i32) -> NewTopic<'_> {
@@ -174,9 +242,7 @@ impl Drop for Producer {
     /// An open transaction holds consumers up until it times out. If this fails, the next run aborts it.
     fn drop(&mut self) {
         if self.in_transaction {
-            self.client.purge(PurgeConfig::default().queue());
-            _ = self.client.flush(Duration::from_secs(5));
-            _ = self.client.abort_transaction(Duration::from_secs(5));
+            _ = self.abort();
         }
     }
 }

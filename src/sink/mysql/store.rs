@@ -10,6 +10,7 @@ use super::steps::Step;
 use super::tables::{database_creation, listing};
 use crate::change::{Checkpoint, Position};
 use crate::schema::TableName;
+use crate::sink::pieces::Pieces;
 
 const TABLE: &str = "rowtide_checkpoints";
 /// Matches the name of every table that a target keeps for itself.
@@ -40,6 +41,7 @@ pub(super) struct Store {
     subject: Arc<str>,
     /// The stream's name, as a literal.
     name: String,
+    pieces: Pieces,
     /// The checkpoint's parts as the target has them. Most hold the schema, and seldom need writing again.
     parts: Vec<Vec<u8>>,
     intent_parts: Vec<Vec<u8>>,
@@ -52,6 +54,7 @@ impl Store {
             subject: table.to_string().into(),
             table,
             name: text_literal(name),
+            pieces: Pieces::default(),
             parts: Vec::new(),
             intent_parts: Vec::new(),
         }
@@ -116,9 +119,11 @@ impl Store {
         checkpoint: &Checkpoint,
         intent: Option<&Intent>,
     ) -> Result<(), Error> {
-        let (json, size) = (checkpoint.to_json(), LARGEST_PART.min(session.budget() / 3));
+        self.pieces.update(checkpoint);
+        let json = self.pieces.to_json().map_err(|error| Error::Refused(error.to_string()))?;
+        let size = LARGEST_PART.min(session.budget() / 3);
         // The position varies in length, and would shift the schema that follows it.
-        let (head, tail) = json.as_bytes().split_at(json.find("\"catalog\":").unwrap_or(0));
+        let (head, tail) = json.split_at(memchr::memmem::find(&json, br#""catalog":"#).unwrap_or(0));
         let parts: Vec<_> = head.chunks(size).chain(tail.chunks(size)).map(<[u8]>::to_vec).collect();
         self.replace(session, "checkpoint", &self.parts, &parts)?;
         let intent = intent.map_or(Vec::new(), |intent| serde_json::to_vec(intent).expect("it has no maps"));
