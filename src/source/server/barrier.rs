@@ -1,43 +1,134 @@
 //! Waiting until SELECT can see what the log holds. A transaction is logged before its engine commits it.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Connection, Error, GtidMode, Stop};
-use crate::binlog::GtidSet;
+use super::{Connection, Dump, DumpStart, Error, GtidMode, Remote, Stop};
+use crate::binlog::{EventType, GtidSet, Header};
 use crate::change::Position;
-use crate::schema::quote_text;
 
 /// An XA transaction that stays prepared for this long is waiting for its coordinator, and is not committing.
 const XA_PATIENCE: Duration = Duration::from_secs(1);
+/// A second reader that has fallen this far behind is not worth bringing up to date.
+const MOST_LAG: u64 = 4 << 20;
 
-/// Returns once every transaction before `position` is visible. `gtids` is the set at that position, if known.
-pub(crate) fn barrier(
-    connection: &mut Connection,
-    position: &Position,
-    gtids: Option<&GtidSet>,
-    stop: &Stop,
-) -> Result<(), Error> {
-    if connection.version().is_mariadb() {
-        return wait_until(stop, || Ok(mariadb_visible_end(connection)? >= *position));
+/// Waits for one position after another, on one server.
+#[derive(Default)]
+pub(crate) struct Barrier {
+    /// The last position waited for.
+    passed: Option<Position>,
+    lookahead: Option<Lookahead>,
+}
+
+impl Barrier {
+    /// Returns once every transaction before `position` is visible. `gtids` is the set at that position, if known.
+    pub fn wait(
+        &mut self,
+        remote: &Remote,
+        connection: &mut Connection,
+        position: &Position,
+        gtids: Option<&GtidSet>,
+    ) -> Result<(), Error> {
+        if self.passed.as_ref() == Some(position) {
+            return Ok(());
+        }
+        self.lookahead.take_if(|lookahead| !lookahead.is_near(position));
+        let stop = &remote.stop;
+        if connection.version().is_mariadb() {
+            wait_until(stop, || Ok(mariadb_visible_end(connection)? >= *position))?;
+        } else if let Some(gtids) = gtids {
+            let wait = format!("SELECT WAIT_FOR_EXECUTED_GTID_SET('{gtids}', 1)");
+            wait_until(stop, || Ok(connection.query_value::<u8>(&wait)? == 0))?;
+        } else {
+            let mode = connection.gtid_mode()?;
+            if mode != GtidMode::Off {
+                let mut owned = owned_gtids(connection)?;
+                wait_until(stop, || {
+                    owned = owned.difference(&owned.difference(&owned_gtids(connection)?));
+                    Ok(owned.is_empty())
+                })?;
+            }
+            if mode != GtidMode::On {
+                wait_until(stop, || self.anonymous_are_visible(remote, connection, position))?;
+            }
+        }
+        self.passed = Some(position.clone());
+        Ok(())
     }
-    if let Some(gtids) = gtids {
-        let wait = format!("SELECT WAIT_FOR_EXECUTED_GTID_SET('{gtids}', 1)");
-        return wait_until(stop, || Ok(connection.query_value::<u8>(&wait)? == 0));
+
+    /// Commits go in the log's order. So if the transactions still committing number no more than those logged after
+    /// `position`, none of them is before it.
+    fn anonymous_are_visible(
+        &mut self,
+        remote: &Remote,
+        connection: &mut Connection,
+        position: &Position,
+    ) -> Result<bool, Error> {
+        // In this order: the count then covers every unfinished transaction up to that end.
+        let end = connection.log_end()?;
+        let committing: usize =
+            connection.query("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")?.one()?.get(1)?;
+        // A server starts a new file only when all that the last one holds has been committed.
+        if committing == 0 || end.file != position.file {
+            return Ok(true);
+        }
+        // A dump cannot start past 4 GiB, but a file that long is about to end.
+        if end == *position
+            || position.offset > u32::MAX.into()
+            || connection.query_value::<u8>("SELECT @@global.binlog_order_commits")? == 0
+        {
+            return Ok(false);
+        }
+        let lookahead = self.lookahead.take().map_or_else(|| Lookahead::open(remote, position), Ok)?;
+        self.lookahead.insert(lookahead).finds(committing, position.offset..end.offset, &remote.stop)
     }
-    let mode = connection.gtid_mode()?;
-    if mode != GtidMode::Off {
-        let mut owned = owned_gtids(connection)?;
-        wait_until(stop, || {
-            owned = owned.difference(&owned.difference(&owned_gtids(connection)?));
-            Ok(owned.is_empty())
-        })?;
+}
+
+/// A second reader, which finds the transactions that lie ahead of the stream's.
+///
+/// A dump gets only events that have been written whole. `SHOW BINLOG EVENTS` reads on into one that is half written.
+struct Lookahead {
+    dump: Dump,
+    reached: Position,
+    /// Where the anonymous transactions up to there start.
+    starts: VecDeque<u64>,
+}
+
+impl Lookahead {
+    fn open(remote: &Remote, from: &Position) -> Result<Self, Error> {
+        const HEARTBEAT: Duration = Duration::from_millis(200);
+        let mut connection = remote.connect()?;
+        connection.set_read_timeout(Some(remote.options.connect_timeout.max(5 * HEARTBEAT)))?;
+        let dump = connection.dump(&DumpStart::At(from.clone()), fastrand::u32(1 << 24..1 << 31), HEARTBEAT)?;
+        Ok(Self { dump, reached: from.clone(), starts: VecDeque::new() })
     }
-    if mode != GtidMode::On {
-        wait_until(stop, || anonymous_are_visible(connection, position))?;
+
+    fn is_near(&self, position: &Position) -> bool {
+        self.reached.file == position.file && position.offset < self.reached.offset + MOST_LAG
     }
-    Ok(())
+
+    /// Whether `count` transactions start within `range`, which never moves back.
+    fn finds(&mut self, count: usize, range: Range<u64>, stop: &Stop) -> Result<bool, Error> {
+        loop {
+            while self.starts.pop_front_if(|start| *start < range.start).is_some() {}
+            if self.starts.len() >= count || self.reached.offset >= range.end {
+                return Ok(self.starts.len() >= count);
+            }
+            stop.check()?;
+            let header = Header::peek(self.dump.next_event()?);
+            let header = header.ok_or_else(|| Error::Answer("has an event with no header".into()))?;
+            if header.kind == EventType::ANONYMOUS_GTID {
+                self.starts.push_back(self.reached.offset);
+            }
+            // The events that a dump makes up stand nowhere in the file.
+            let is_heartbeat = matches!(header.kind, EventType::HEARTBEAT | EventType::HEARTBEAT_V2);
+            if !is_heartbeat && !header.has(Header::ARTIFICIAL) && header.next_position != 0 {
+                self.reached.offset += u64::from(header.len);
+            }
+        }
+    }
 }
 
 /// MariaDB and MySQL 5.7 let an XA commit past the barrier before they release its rows, but list it as prepared
@@ -98,32 +189,4 @@ fn owned_gtids(connection: &mut Connection) -> Result<GtidSet, Error> {
         _ => part.trim_start_matches(|c: char| c.is_ascii_digit()),
     });
     without_threads.collect::<String>().parse().map_err(|_| Error::Answer("has GTIDs that cannot be read".into()))
-}
-
-/// Commits go in the log's order. So if the transactions still committing number no more than those logged after
-/// `position`, none of them is before it.
-fn anonymous_are_visible(connection: &mut Connection, position: &Position) -> Result<bool, Error> {
-    // In this order: the count then covers every unfinished transaction up to that end.
-    let end = connection.log_end()?;
-    let committing: usize =
-        connection.query("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")?.one()?.get(1)?;
-    // A server starts a new file only when all that the last one holds has been committed.
-    if committing == 0 || end.file != position.file {
-        return Ok(true);
-    }
-    if end == *position || connection.query_value::<u8>("SELECT @@global.binlog_order_commits")? == 0 {
-        return Ok(false);
-    }
-    let (mut later, mut from) = (0, position.offset);
-    while later < committing && from < end.offset {
-        let events =
-            connection.query(format!("SHOW BINLOG EVENTS IN {} FROM {from} LIMIT 200", quote_text(&position.file)))?;
-        let Some(last) = events.iter().last() else { break };
-        for event in events.iter() {
-            later += usize::from(event.get::<u64>(1)? < end.offset && event.get::<String>(2)? == "Anonymous_Gtid");
-        }
-        // The stated end has only 32 bits.
-        from = last.get::<u64>(1)? + u64::from(last.get::<u32>(4)?.wrapping_sub(last.get::<u64>(1)? as u32));
-    }
-    Ok(later >= committing)
 }

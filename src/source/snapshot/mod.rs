@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Error;
-use super::server::{Connection, PreparedXa, Remote};
+use super::server::{Barrier, Connection, PreparedXa, Remote};
 use crate::change::{
     Batch, Checkpoint, Decoder, Entry, Filter, OpSet, Options, Position, Progress, TableProgress, Unfinished,
 };
@@ -95,6 +95,7 @@ pub(super) struct Snapshot {
     needs_barrier: bool,
     /// When a change from an XA transaction was last withheld.
     last_xa: Option<Instant>,
+    barrier: Barrier,
     prepared_xa: PreparedXa,
     /// The table that is being cut into chunks, and how many rows the next should have.
     query: Option<(Arc<TableQuery>, u64)>,
@@ -161,6 +162,7 @@ impl Snapshot {
     pub fn disconnect(&mut self) {
         self.abandon_chunks();
         (self.workers, self.query, self.needs_barrier) = (None, None, true);
+        self.barrier = Barrier::default();
     }
 
     fn abandon_chunks(&mut self) {

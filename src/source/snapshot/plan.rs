@@ -12,7 +12,7 @@ use super::{Context, Snapshot};
 use crate::change::{Position, TableProgress};
 use crate::schema::{TableName, quote_text};
 use crate::source::Error;
-use crate::source::server::{barrier, code};
+use crate::source::server::code;
 
 /// The rows in a table's first chunks, before their size is known.
 const FIRST_CHUNK_ROWS: u64 = 2048;
@@ -126,7 +126,12 @@ impl Snapshot {
 
     fn await_visibility(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
         if self.needs_barrier && !self.options.without_barrier {
-            barrier(context.connection, &context.decoder.position(), context.decoder.gtids(), &context.remote.stop)?;
+            self.barrier.wait(
+                context.remote,
+                context.connection,
+                &context.decoder.position(),
+                context.decoder.gtids(),
+            )?;
             // A commit from before the first barrier was not read, and may be an XA one too.
             if self.last_xa.is_some() || self.query.is_none() {
                 self.prepared_xa.outlast(context.connection, &context.remote.stop)?;

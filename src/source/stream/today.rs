@@ -8,7 +8,7 @@ use crate::binlog::GtidSet;
 use crate::change::{Checkpoint, Filter, Position};
 use crate::schema::{Catalog, TableName};
 use crate::source::Error;
-use crate::source::server::{Connection, GtidMode, Remote, barrier};
+use crate::source::server::{Barrier, Connection, GtidMode, Remote};
 
 /// How often to start over when DDL runs while the definitions are being read.
 const ATTEMPTS: usize = 5;
@@ -73,7 +73,7 @@ impl Today {
         loop {
             attempt += 1;
             let position = connection.log_end()?;
-            barrier(connection, &position, None, &remote.stop)?;
+            Barrier::default().wait(remote, connection, &position, None)?;
             // This set holds all that came before `position`, and perhaps some of what the scan below finds.
             let executed = connection.executed_gtids()?;
             let (mut catalog, databases, mut tables) = read_definitions(connection, filter, skip_unreadable)?;
