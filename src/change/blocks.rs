@@ -137,6 +137,11 @@ fn states_its_end(header: &Header, offset: u64) -> bool {
     header.next_position == (offset + u64::from(header.len)) as u32
 }
 
+/// The whole events at the start of `bytes`, unverified.
+pub fn events_in(mut bytes: &[u8], format: LogFormat) -> impl Iterator<Item = RawEvent<'_>> {
+    std::iter::from_fn(move || RawEvent::frame(bytes, format).inspect(|event| bytes = &bytes[event.bytes.len()..]))
+}
+
 /// The length of the whole events at the start of `bytes`, and the header of the last.
 pub fn whole_events(bytes: &[u8]) -> (usize, Option<Header>) {
     let (mut rest, mut last) = (bytes, bytes);

@@ -58,6 +58,12 @@ impl Decoder {
         decoder
     }
 
+    /// The same, with no notes on tables, for a look at the log that shows no rows.
+    pub(crate) fn silent(mut self) -> Self {
+        self.interpreter.tracker.is_silent = true;
+        self
+    }
+
     /// Lets it ask `history` for what the events leave open.
     pub(crate) fn set_history(&mut self, history: impl History + 'static) {
         self.interpreter.tracker.history = Some(Box::new(history));

@@ -36,7 +36,7 @@ mod unmatched;
 
 pub(crate) use assembler::Ending;
 pub use batch::Batch;
-pub(crate) use blocks::{Blocks, whole_events};
+pub(crate) use blocks::{Blocks, events_in, whole_events};
 pub(crate) use boundaries::{Boundaries, Stretch};
 pub(crate) use checkpoint::{Bound, Sample, TableProgress, Unfinished};
 pub use checkpoint::{Checkpoint, CheckpointError};

@@ -11,11 +11,11 @@ use bytes::Bytes;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Filter;
 use super::checkpoint::optional_text;
 use super::held::{MEMORY_BUDGET, Place, Run, Spill};
 use super::transaction::Contents;
-use crate::binlog::{EventType, Flavor, Gtid, LogFormat, RawEvent, ServerVersion, TableMapEvent};
+use super::{Filter, events_in};
+use crate::binlog::{EventType, Flavor, Gtid, LogFormat, ServerVersion, TableMapEvent};
 
 /// The transactions that await their outcome, by XA id.
 #[derive(Default)]
@@ -70,11 +70,7 @@ impl Waiting {
 }
 
 fn maps_only_captured(run: &Run, filter: &Filter) -> bool {
-    let mut rest = &run.bytes[..];
-    let events = std::iter::from_fn(|| {
-        RawEvent::frame(rest, run.place.format).inspect(|event| rest = &rest[event.bytes.len()..])
-    });
-    events.filter(|event| event.header.kind == EventType::TABLE_MAP).all(|event| {
+    events_in(&run.bytes, run.place.format).filter(|event| event.header.kind == EventType::TABLE_MAP).all(|event| {
         let map = TableMapEvent::parse(&event);
         map.is_ok_and(|map| map.names().is_ok_and(|(database, table)| filter.has_table(database, table)))
     })

@@ -91,7 +91,7 @@ impl Reach {
             let is_plain = match (self.0.get(&name), &mut history) {
                 _ if creates => true,
                 (Some(&known), _) => known,
-                (None, Some(_)) => false,
+                (None, Some(history)) => history.has_no_triggers(&name, write.position).map_err(Cause::History)?,
                 (None, None) => false,
             };
             self.0.insert(name.clone(), is_plain);

@@ -31,6 +31,8 @@ pub(super) struct Tracker {
     pub maps: Maps<Capture>,
     pub history: Option<Box<dyn History>>,
     pub seen: Seen,
+    /// Whether to say nothing of what is unknown, since no rows will be shown.
+    pub is_silent: bool,
     catalog: Catalog,
     /// The captured part of `catalog`, worked out when a checkpoint first needs it.
     captured: OnceCell<Catalog>,
@@ -227,9 +229,10 @@ impl Tracker {
         self.seen.unmatched.see_table(&table);
         table.referrers = referrers;
         table.logged_map = event.description.into();
+        table.may_have_triggers = event.has_triggers || self.catalog.triggers.may_be_on(&table.database, &table.name);
         table.references_below = references_below;
         let unknowns = table.unknowns().join(", ");
-        if !unknowns.is_empty() && self.is_first_report(name.clone()) {
+        if !unknowns.is_empty() && !self.is_silent && self.is_first_report(name.clone()) {
             let remedy = match table.definition {
                 _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => {
                     "SHOW CREATE TABLE prints some with `?`, so spell them out in --schema DUMP.sql, or set binlog_row_metadata=FULL"
@@ -273,7 +276,7 @@ impl Tracker {
                 // CREATE TABLE ... SELECT is among these, and it changes the catalog.
                 self.catalog_changed();
                 if occasion.wanted {
-                    let write = LoggedWrite { sql, tables, databases: None, position: &occasion.position };
+                    let write = LoggedWrite { sql, tables, databases: session.databases, position: &occasion.position };
                     self.reach.check(write, filter, &self.catalog, self.history.as_mut())?;
                 }
                 return Ok(None);

@@ -3,9 +3,7 @@
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use rowtide::change::OnError;
-use rowtide::source::StreamOptions;
-use rowtide::source::server::check::{Severity, Topic, check};
+use rowtide::source::server::check::{Severity, check};
 use rowtide::source::server::{ConnectOptions, Connection};
 
 use super::Failure;
@@ -48,19 +46,4 @@ impl Check {
             failed => Err(format!("the server is not ready: {failed} of {} checks failed", findings.len()).into()),
         }
     }
-}
-
-/// Reports what is wrong, and fails if the stream could not work or would lose changes.
-pub fn at_start(options: &StreamOptions, applies_cascades: bool) -> Result<(), Failure> {
-    let mut ready = true;
-    for finding in check(&mut Connection::open(&options.connect)?, None, &options.changes.filter)? {
-        let is_handled = finding.topic == Topic::Cascades && applies_cascades;
-        let Some(fix) = finding.fix.as_ref().filter(|_| !is_handled) else { continue };
-        // Someone who has chosen to go on past statements may do so on a server that logs them.
-        let is_accepted = finding.topic == Topic::LogFormat && options.changes.on_bad_event != OnError::Fail;
-        let is_fatal = finding.severity == Severity::Failure && !is_accepted;
-        log::log!(if is_fatal { log::Level::Error } else { log::Level::Warn }, "{}; fix: {fix}", finding.message);
-        ready &= !is_fatal;
-    }
-    if ready { Ok(()) } else { Err("the server is not ready to stream from".into()) }
 }

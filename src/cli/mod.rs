@@ -14,6 +14,7 @@ mod option_file;
 mod output;
 mod range;
 mod schema;
+mod secrets;
 mod selection;
 mod stats;
 mod stream;
@@ -26,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
-use rowtide::source::server;
+use rowtide::source::{self, server};
 
 /// Exact row changes from MySQL and MariaDB binlogs
 #[derive(Parser)]
@@ -44,6 +45,14 @@ enum Command {
 /// Why a command failed. Its message is for the user.
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// A job that was ended before it was done, as the signal with this number would end it.
+#[derive(Debug, thiserror::Error)]
+#[error("the job was cut short by {by}, so its output is not complete")]
+struct CutShort {
+    signal: i32,
+    by: &'static str,
+}
+
 /// A mistake in the arguments that clap cannot see by itself.
 fn usage(message: impl std::fmt::Display) -> Failure {
     Box::new(clap::Error::raw(ErrorKind::ValueValidation, format!("{}\n", terminal::printable(message))))
@@ -56,7 +65,8 @@ fn connect_failure(error: server::Error) -> Failure {
 
 pub fn run() -> ExitCode {
     terminal::start_logging();
-    let outcome = config::parse().and_then(|(command, server)| match command {
+    let parsed = secrets::refuse_misplaced(&Command::command(), std::env::args_os()).and_then(|()| config::parse());
+    let outcome = parsed.and_then(|(command, server)| match command {
         Command::Decode(decode) => decode.run(),
         Command::Stats(stats) => stats.run(),
         Command::Events(events) => events.run(),
@@ -71,19 +81,23 @@ pub fn run() -> ExitCode {
         Err(failure) if reader_left(&failure) => ExitCode::SUCCESS,
         Err(failure) => {
             log::error!("{failure}");
-            ExitCode::FAILURE
+            match (failure.downcast_ref(), failure.downcast_ref()) {
+                (Some(&CutShort { signal, .. }), _) => ExitCode::from(128 + signal as u8),
+                (_, Some(source::Error::Usage(_))) => ExitCode::from(2),
+                _ => ExitCode::FAILURE,
+            }
         }
     }
 }
 
-/// clap repeats the argument that it did not expect, and that may be a URL.
+/// clap repeats the argument that it did not expect, and that may hold a password.
 fn exit_without_passwords(error: &clap::Error) -> ! {
     let message = error.to_string();
-    let password = regex::Regex::new(r"(://[^:/@\s\[]*:).*@").expect("the pattern is fixed");
-    if !error.use_stderr() || !password.is_match(&message) {
+    let masked = secrets::without_arguments(&message, std::env::args_os());
+    if !error.use_stderr() || masked == message {
         error.exit();
     }
-    eprint!("{}", password.replace_all(&message, "$1***@"));
+    eprint!("{masked}");
     std::process::exit(error.exit_code())
 }
 

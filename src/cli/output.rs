@@ -6,9 +6,10 @@ use std::path::Path;
 use clap::ValueEnum;
 use rowtide::change::{Checkpoint, Options};
 use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text, Undo};
-use rowtide::sink::{Checkpointed, MySql, MySqlOptions, Reversed, Sink, Writer};
+use rowtide::sink::{Checkpointed, MySql, Rename, Reversed, Sink, Writer};
 use rowtide::source::StreamOptions;
 use rowtide::source::server::ConnectOptions;
+use rowtide::source::server::check::Topic;
 
 use super::debezium::DebeziumArgs;
 use super::destination::Destination;
@@ -20,14 +21,9 @@ pub const STDOUT: &str = "standard output";
 
 pub type Output = (Box<dyn Format>, Box<dyn Sink>);
 
-/// A stream's output.
-pub struct Resumed {
-    pub output: Output,
-    /// The checkpoint that the sink has stored.
-    pub saved: Option<Checkpoint>,
-    /// How to open it again, if it is a server.
-    pub target: Option<MySqlOptions>,
-}
+/// Endings that promise a kind of file which no format writes.
+const OTHER_KINDS_OF_FILE: [&str; 14] =
+    ["arrow", "avro", "bz2", "csv", "feather", "gz", "lz4", "orc", "parquet", "tsv", "xlsx", "xz", "zip", "zst"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FormatName {
@@ -72,6 +68,19 @@ pub struct OutputArgs {
     pub kafka: KafkaArgs,
 }
 
+/// A flag that shapes the output.
+struct Setting {
+    flag: &'static str,
+    value: String,
+    is_default: bool,
+    /// Whether this format and destination use it.
+    applies: bool,
+}
+
+fn name_of(choice: &impl ValueEnum) -> String {
+    choice.to_possible_value().unwrap_or_default().get_name().into()
+}
+
 impl OutputArgs {
     pub fn is_stdout(&self) -> bool {
         self.to == Destination::Stdout
@@ -82,27 +91,37 @@ impl OutputArgs {
         self.format == FormatName::Sql || self.to.is_server()
     }
 
-    pub fn open_for_stream(&self, state: Option<&Path>, source: &mut StreamOptions) -> Result<Resumed, Failure> {
-        self.check()?;
-        if state.is_some() && (self.to.is_kafka() || self.to.is_server()) {
-            log::info!("the destination keeps the checkpoint, so --state is not used");
-        }
+    /// Whether the destination is a server, which keeps the checkpoint and may be away for a while.
+    pub fn is_remote(&self) -> bool {
+        self.to.is_kafka() || self.to.is_server()
+    }
+
+    /// The output, and the checkpoint that it has stored. This tells `source` what shapes the output.
+    pub fn open_for_stream(
+        &self,
+        state: Option<&Path>,
+        source: &mut StreamOptions,
+    ) -> Result<(Output, Option<Checkpoint>), Failure> {
+        source.output_settings =
+            self.settings().filter(|setting| setting.applies).map(|it| (it.flag.into(), it.value)).collect();
+        source.renames = self.target.rename.iter().map(Rename::sides).collect();
         let (format, description) = (self.format()?, self.description());
         let boxed = |(sink, saved): (Checkpointed, _)| (Box::new(sink) as Box<dyn Sink>, saved);
         let (sink, saved) = match (&self.to, state) {
             (Destination::Server(url), _) => {
+                source.handled_checks.push(Topic::Cascades);
                 let target = self.target.options(url, Some(&source.connect), &mut source.changes.filter)?;
-                let (format, sink, saved) = MySql::resume(target.clone())?;
-                return Ok(Resumed { output: (Box::new(format), Box::new(sink)), saved, target: Some(target) });
+                let (format, sink, saved) = MySql::resume(target)?;
+                return Ok(((Box::new(format), Box::new(sink)), saved));
             }
             (Destination::Kafka(brokers), _) => {
                 self.kafka.open(brokers, &self.debezium.topic_prefix, description, true)?
             }
             (Destination::File(path), Some(state)) => boxed(Checkpointed::to_file(state, path, &description)?),
-            (_, Some(state)) => boxed(Checkpointed::to_pipe(state, Writer::new(STDOUT, io::stdout()), &description)?),
+            (_, Some(state)) => boxed(Checkpointed::to_stdout(state, &description)?),
             (_, None) => (self.sink()?, None),
         };
-        Ok(Resumed { output: (format, sink), saved, target: None })
+        Ok(((format, sink), saved))
     }
 
     /// The format and the sink for a run with `options`, which an undo makes stricter.
@@ -125,7 +144,7 @@ impl OutputArgs {
         Ok((Box::new(undo), Box::new(sink)))
     }
 
-    /// Refuses flags that would be ignored, and a URL that would be taken for a file's name.
+    /// Refuses or notes the flags that can have no effect, and refuses a URL that would be taken for a file's name.
     pub fn check(&self) -> Result<(), Failure> {
         if self.format != FormatName::Debezium {
             self.debezium.check_unused()?;
@@ -135,6 +154,22 @@ impl OutputArgs {
         }
         if !self.to.is_server() {
             self.target.check_unused()?;
+        }
+        for Setting { flag, .. } in self.settings().filter(|setting| !setting.applies && !setting.is_default) {
+            log::info!("{flag} has no effect on this format and destination");
+        }
+        if self.allow_partial_undo && self.format != FormatName::Undo {
+            log::info!("--allow-partial-undo has no effect without --format undo");
+        }
+        // A stream that has written to such a file already may go on.
+        if let Destination::File(path) = &self.to
+            && let Some(ending) = path.extension().map(|ending| ending.to_string_lossy().to_lowercase())
+            && OTHER_KINDS_OF_FILE.contains(&&*ending)
+            && !path.metadata().is_ok_and(|file| file.len() > 0)
+        {
+            return Err(usage(format!(
+                "--to writes plain text, which a .{ending} file does not hold; choose another ending, or write to `-` and pipe that"
+            )));
         }
         let has_records = matches!(self.format, FormatName::Json | FormatName::Debezium);
         Err(usage(match self.to {
@@ -157,20 +192,50 @@ impl OutputArgs {
         }
     }
 
-    /// What a stream that resumes must keep to. It is stored with the checkpoint.
+    /// The flags that shape what a format writes, beyond those in [`Self::description`].
+    fn settings(&self) -> impl Iterator<Item = Setting> {
+        let is_debezium = self.format == FormatName::Debezium;
+        let has_values = is_debezium || (self.format == FormatName::Json && !self.to.is_server());
+        let has_topics = self.layout() != Layout::Values;
+        let DebeziumArgs { time_precision, transaction_records, topic_prefix, no_tombstones, .. } = &self.debezium;
+        let switch = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
+        [
+            ("--binary", name_of(&self.binary), self.binary == BinaryMode::default(), has_values),
+            ("--decimal", name_of(&self.modes().decimal), self.decimal.is_none(), has_values),
+            (
+                "--bigint-unsigned",
+                name_of(&self.bigint_unsigned),
+                self.bigint_unsigned == Default::default(),
+                has_values,
+            ),
+            ("--time-precision", name_of(&time_precision.unwrap_or_default()), time_precision.is_none(), is_debezium),
+            ("--transaction-records", switch(*transaction_records), !transaction_records, is_debezium),
+            (
+                "--topic-prefix",
+                topic_prefix.to_string(),
+                *topic_prefix == Default::default(),
+                is_debezium || has_topics,
+            ),
+            ("--no-tombstones", switch(*no_tombstones), !no_tombstones, has_topics),
+        ]
+        .into_iter()
+        .map(|(flag, value, is_default, applies)| Setting { flag, value, is_default, applies })
+    }
+
+    /// The kind of output, which a sink stores with its checkpoint and compares before it touches anything.
     fn description(&self) -> String {
         let schemas = if self.debezium.schemas { " --schemas" } else { "" };
         let records = if self.layout() == Layout::Lines { " --records" } else { "" };
-        format!("--format {}{schemas}{records}", self.format.to_possible_value().unwrap_or_default().get_name())
+        format!("--format {}{schemas}{records}", name_of(&self.format))
+    }
+
+    fn modes(&self) -> Modes {
+        let usual = if self.format == FormatName::Debezium { DecimalMode::Precise } else { DecimalMode::String };
+        Modes { binary: self.binary, decimal: self.decimal.unwrap_or(usual), bigint_unsigned: self.bigint_unsigned }
     }
 
     fn format(&self) -> Result<Box<dyn Format>, Failure> {
-        let (is_debezium, records) = (self.format == FormatName::Debezium, self.debezium.records(self.layout()));
-        let modes = Modes {
-            binary: self.binary,
-            decimal: self.decimal.unwrap_or(if is_debezium { DecimalMode::Precise } else { DecimalMode::String }),
-            bigint_unsigned: self.bigint_unsigned,
-        };
+        let (modes, records) = (self.modes(), self.debezium.records(self.layout()));
         Ok(match self.format {
             FormatName::Json if records.layout != Layout::Values => Box::new(records.json(modes)),
             FormatName::Json => Box::new(Json::new(modes)),

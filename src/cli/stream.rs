@@ -3,24 +3,24 @@
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use rowtide::sink::{self, MySql, MySqlOptions};
-use rowtide::source::server::ConnectOptions;
+use rowtide::source::server::{self, ConnectOptions};
 use rowtide::source::{self, Startup, Stop, Stream, StreamOptions};
-use rowtide::{Error, Pipeline};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use rowtide::{Error, Pipeline, sink};
+use signal_hook::consts::{SIGINT, SIGPIPE, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
-use super::output::{Output, OutputArgs, Resumed};
+use super::output::{Output, OutputArgs};
 use super::range::{RangeArgs, parse_position, parse_time};
 use super::selection::Selection;
-use super::{Failure, check, monitor};
+use super::{CutShort, Failure, monitor, reader_left};
 
-const TARGET_PAUSE: Duration = Duration::from_secs(1);
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 /// Print a live server's rows and then its changes, as they commit
 #[derive(clap::Args)]
@@ -29,12 +29,15 @@ pub struct StreamCommand {
     #[arg(required_unless_present_any = ["config", "set"])]
     url: Option<String>,
     /// Where to start without a checkpoint: initial (snapshot, then the log), snapshot (then exit), when-needed,
-    /// earliest, latest, FILE:POS, gtid:SET or time:WHEN
-    #[arg(long, value_name = "MODE", default_value = "initial", value_parser = parse_startup)]
-    startup: Startup,
+    /// earliest, latest, FILE:POS, gtid:SET or time:WHEN [default: initial]
+    #[arg(long, value_name = "MODE", value_parser = parse_startup)]
+    startup: Option<Startup>,
     /// Keep a checkpoint in this folder, and resume from it
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+    /// Resume although the checkpoint was made with other value modes, columns, --skip-ops or --rename
+    #[arg(long)]
+    allow_output_change: bool,
     /// Exit once any snapshot is done and the log has been read to its end
     #[arg(long)]
     until_caught_up: bool,
@@ -67,29 +70,92 @@ pub struct StreamCommand {
 
 impl StreamCommand {
     pub fn run(self, server: Option<ConnectOptions>) -> Result<(), Failure> {
-        let mut options = self.options(server)?;
+        let options = self.options(server)?;
+        self.output.check()?;
         let pipeline = Pipeline { on_bad_event: options.changes.on_bad_event, ..Pipeline::default() };
         let metrics = self.metrics.as_deref().map(monitor::listen).transpose()?;
-        check::at_start(&options, self.output.to.is_server())?;
-        let Resumed { output, saved, target } = self.output.open_for_stream(self.state.as_deref(), &mut options)?;
-        let stream = Stream::open(options.clone(), saved)?;
-        stop_on_signals(options.stop.clone())?;
+        let job = self.open(&options, |resumes| self.note_unused(&options.startup, resumes))?;
+        let signal = stop_on_signals(options.stop.clone())?;
         let gauges = monitor::Gauges { monitor: options.monitor.clone(), changes: pipeline.changes_written.clone() };
         metrics.into_iter().for_each(|server| gauges.clone().serve(server));
-        let run = |mut stream, (mut format, mut sink): Output| pipeline.run(&mut stream, &mut *format, &mut *sink);
-        Ok(gauges.with_status_line(self.output.is_stdout(), || match (run(stream, output), target) {
-            (Err(error), Some(target)) => outlast(error, &target, &options, &pipeline),
-            (outcome, _) => outcome,
-        })?)
+        let range = &options.changes.range;
+        let has_end = options.until_caught_up
+            || options.startup == Startup::Snapshot
+            || range.stop_position.is_some()
+            || range.stop_time.is_some();
+        match gauges.with_status_line(self.output.is_stdout(), || self.run_to_end(job, &options, &pipeline)) {
+            Ok(Ending::Stopped) if has_end => Err(CutShort { signal: *signal.wait(), by: "a signal" }.into()),
+            Err(failure) if reader_left(&failure) => {
+                Err(CutShort { signal: SIGPIPE, by: "its reader's leaving" }.into())
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    /// Opens the output, tells `on_output` whether that has a checkpoint, and opens the stream there.
+    fn open(&self, options: &StreamOptions, on_output: impl FnOnce(bool)) -> Result<(Stream, Output), Failure> {
+        let mut options = options.clone();
+        let (output, saved) = self.output.open_for_stream(self.state.as_deref(), &mut options)?;
+        on_output(saved.is_some());
+        Ok((Stream::open(options, saved)?, output))
+    }
+
+    /// Runs the job, and opens it again from a remote destination's checkpoint for as long as a server is away or busy.
+    fn run_to_end(
+        &self,
+        job: (Stream, Output),
+        options: &StreamOptions,
+        pipeline: &Pipeline,
+    ) -> Result<Ending, Failure> {
+        let (mut job, mut reported) = (Ok(job), String::new());
+        loop {
+            let outcome = job.and_then(|(mut stream, (mut format, mut sink))| {
+                pipeline.run(&mut stream, &mut *format, &mut *sink)?;
+                Ok(if stream.was_stopped() { Ending::Stopped } else { Ending::Finished })
+            });
+            match outcome {
+                Err(failure) if self.output.is_remote() && may_pass(&failure) => {
+                    if std::mem::replace(&mut reported, failure.to_string()) != reported {
+                        log::warn!("{failure}; trying again every {REOPEN_PAUSE:?}");
+                    }
+                }
+                outcome => return outcome,
+            }
+            thread::sleep(REOPEN_PAUSE);
+            if options.stop.is_requested() {
+                return Ok(Ending::Stopped);
+            }
+            job = self.open(options, |_| {}).inspect(|_| log::info!("connected again"));
+        }
+    }
+
+    fn note_unused(&self, startup: &Startup, resumes: bool) {
+        let (has_state, is_remote) = (self.state.is_some(), self.output.is_remote());
+        let tunes_snapshot = self.parallelism.is_some() || self.chunk_size.is_some() || self.lock_keyless_tables;
+        let notes = [
+            (has_state && is_remote, "the destination keeps the checkpoint, so --state is not used"),
+            (
+                resumes && self.startup.is_some() && !matches!(startup, Startup::Initial | Startup::WhenNeeded),
+                "there is a checkpoint, so the stream goes on from it and not from --startup",
+            ),
+            (resumes && self.selection.schema.is_some(), "the checkpoint has the schema, so --schema is not used"),
+            (
+                !resumes && tunes_snapshot && !startup.takes_snapshots(),
+                "this --startup takes no snapshot, so the snapshot's flags have no effect",
+            ),
+            (self.allow_output_change && !resumes, "there is no checkpoint, so --allow-output-change has no effect"),
+        ];
+        notes.into_iter().filter(|&(applies, _)| applies).for_each(|(_, note)| log::info!("{note}"));
     }
 
     fn options(&self, server: Option<ConnectOptions>) -> Result<StreamOptions, Failure> {
         let server = self.connect.source(self.url.as_deref(), server)?;
         let mut options = StreamOptions::new(server);
-        let file = if let Startup::Position(position) = &self.startup { &*position.file } else { "" };
+        let file = if let Some(Startup::Position(position)) = &self.startup { &*position.file } else { "" };
         options.changes = self.selection.options(self.range.range(file, file)?)?;
         options.schema = self.selection.catalog()?;
-        options.startup = self.startup.clone();
+        options.startup = self.startup.clone().unwrap_or_default();
+        options.allow_output_change = self.allow_output_change;
         options.until_caught_up = self.until_caught_up;
         options.server_ids = self.server_id.clone().unwrap_or(options.server_ids);
         options.snapshot.parallelism = self.parallelism.map_or(options.snapshot.parallelism, Into::into);
@@ -99,45 +165,35 @@ impl StreamCommand {
     }
 }
 
-/// Starts again from a target's checkpoint, for as long as what stops the stream is a server's being away or busy.
-fn outlast(mut error: Error, target: &MySqlOptions, source: &StreamOptions, pipeline: &Pipeline) -> Result<(), Error> {
-    let run = || {
-        let (mut format, mut sink, saved) = MySql::resume(target.clone())?;
-        let mut stream = Stream::open(source.clone(), saved)?;
-        log::info!("connected again");
-        pipeline.run(&mut stream, &mut format, &mut sink)
-    };
-    let mut reported = String::new();
-    loop {
-        match &error {
-            Error::Sink(sink::Error::Unavailable(_)) => {}
-            Error::Source(source::Error::Server(cause)) if cause.is_transient() => {}
-            _ => return Err(error),
-        }
-        if std::mem::replace(&mut reported, error.to_string()) != reported {
-            log::warn!("{error}; trying again every {TARGET_PAUSE:?}");
-        }
-        thread::sleep(TARGET_PAUSE);
-        if source.stop.is_requested() {
-            return Ok(());
-        }
-        let Err(next) = run() else { return Ok(()) };
-        error = next;
-    }
+enum Ending {
+    Finished,
+    Stopped,
 }
 
-/// The first signal ends the stream in good order. A second one does not wait.
-fn stop_on_signals(stop: Stop) -> std::io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+/// Whether a server was away or busy.
+fn may_pass(failure: &Failure) -> bool {
+    let (source, sink) = match failure.downcast_ref() {
+        Some(Error::Source(error)) => (Some(error), None),
+        Some(Error::Sink(error)) => (None, Some(error)),
+        None => (failure.downcast_ref(), failure.downcast_ref()),
+    };
+    matches!(sink, Some(sink::Error::Unavailable(_)))
+        || matches!(source, Some(source::Error::Server(cause)) if cause.is_transient() || matches!(cause, server::Error::Stopped))
+}
+
+/// The first signal ends the stream in good order, and is kept. A second one does not wait.
+fn stop_on_signals(stop: Stop) -> std::io::Result<Arc<OnceLock<i32>>> {
+    let (mut signals, first) = (Signals::new([SIGINT, SIGTERM])?, Arc::<OnceLock<i32>>::default());
+    let kept = first.clone();
     thread::spawn(move || {
         for signal in &mut signals {
-            if stop.is_requested() {
+            if first.set(signal).is_err() {
                 _ = signal_hook::low_level::emulate_default_handler(signal);
             }
             stop.request();
         }
     });
-    Ok(())
+    Ok(kept)
 }
 
 pub fn parse_startup(text: &str) -> Result<Startup, String> {

@@ -14,7 +14,7 @@ use super::{Failure, connect_failure, usage};
 pub struct TargetArgs {
     /// Give a database (`shop=copy`) or a table (`shop.orders=copy.sales`) another name on the target
     #[arg(long, value_name = "FROM=TO")]
-    rename: Vec<Rename>,
+    pub rename: Vec<Rename>,
     /// Read the target's password from this file. TLS is set in its URL: ?ssl-mode=MODE&ssl-ca=FILE
     #[arg(long, value_name = "FILE")]
     to_password_file: Option<PathBuf>,

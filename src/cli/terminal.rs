@@ -45,9 +45,10 @@ pub fn start_logging() {
     log::set_max_level(LevelFilter::Info);
 }
 
-/// Escapes control characters, so that a name from the log cannot steer the terminal or pose as a line of ours.
+/// Masks the password in any URL. Also escapes control characters, so that a name from the log cannot steer the
+/// terminal or pose as a line of ours.
 pub fn printable(text: impl fmt::Display) -> String {
-    rowtide::value::printable(&text.to_string())
+    rowtide::value::printable(&super::secrets::without_url_passwords(&text.to_string()))
 }
 
 /// Whether standard output is a terminal, and `NO_COLOR` and `TERM` allow colour.

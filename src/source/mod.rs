@@ -8,6 +8,7 @@ mod log_file;
 pub mod server;
 mod snapshot;
 mod stream;
+mod survey;
 
 use std::io;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ pub(crate) use log_file::LogFile;
 pub use server::Stop;
 pub use snapshot::SnapshotOptions;
 pub use stream::{FileHistory, Monitor, Startup, Status, Stream, StreamOptions, read_catalog};
+pub use survey::survey_files;
 
 use crate::change::{self, Batch};
 
@@ -48,6 +50,9 @@ pub enum Error {
     /// Going on would risk wrong output. The message gives the reason and the remedy.
     #[error("{0}")]
     Refused(String),
+    /// The options cannot do what they seem to ask. The message gives the reason and the remedy.
+    #[error("{0}")]
+    Usage(String),
     /// A file or folder cannot be opened.
     #[error("cannot read {}: {source}", path.display())]
     Open {

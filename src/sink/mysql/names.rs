@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::schema::TableName;
+use crate::schema::{TableName, Target};
 
 /// Gives a database, or one table, another name on the target. Parses from `FROM=TO`, where both are `db` or both are
 /// `db.table`. A name with a dot or an equals sign goes in backticks.
@@ -10,6 +10,13 @@ use crate::schema::TableName;
 pub struct Rename {
     from: Vec<String>,
     to: Vec<String>,
+}
+
+impl Rename {
+    /// The database or table that it renames, and the new name, for [`StreamOptions`](crate::source::StreamOptions).
+    pub fn sides(&self) -> (Target, String) {
+        (Target { database: self.from[0].clone(), table: self.from.get(1).cloned() }, self.to.join("."))
+    }
 }
 
 impl FromStr for Rename {

@@ -27,7 +27,7 @@ impl MySqlOptions {
     /// taken out of it, since the source may be a target too.
     pub fn new(connect: ConnectOptions, filter: &mut Filter) -> Self {
         let mut excluded = Vec::from(filter.exclude_tables.clone());
-        excluded.push(OWN_TABLES.into());
+        excluded.push(format!("({OWN_TABLES})?"));
         filter.exclude_tables = excluded.try_into().expect("each is valid");
         Self {
             connect,

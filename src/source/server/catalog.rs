@@ -1,16 +1,22 @@
 //! The definitions of a server's databases and tables.
 
-use super::error::{code, unless};
+use super::error::code;
 use super::{Connection, Error};
-use crate::change::Filter;
-use crate::schema::{Catalog, LoadError, TableName, quote_identifier};
+use crate::change::{Filter, Unmatched};
+use crate::schema::{Catalog, TableName, quote_identifier};
 
 /// Statements sent in one round trip: few enough for the smallest `max_allowed_packet` in real use.
 const BATCH: usize = 250;
 const VIRTUAL_DATABASES: &str = "('information_schema', 'performance_schema')";
 
-/// A database or a table, and a catalog of it alone.
-type Definition<Name> = (Name, Result<Catalog, LoadError>);
+/// A database or a table, and a catalog of it alone or the reason why it cannot be read.
+type Definition<Name> = (Name, Result<Catalog, String>);
+/// A definition's text, or the server's reason for not showing it.
+type Shown = Result<Vec<u8>, String>;
+
+fn load(script: Shown) -> Result<Catalog, String> {
+    Catalog::load(&*script?).map_err(|error| error.to_string())
+}
 
 impl Connection {
     /// The captured databases that the account may use. Empty ones count: they set their future tables' charset.
@@ -20,7 +26,7 @@ impl Connection {
         names.retain(|name| filter.has_database(name));
         let show = names.iter().map(|name| format!("SHOW CREATE DATABASE {}", quote_identifier(name))).collect();
         let texts = self.show_create(show, &[code::UNKNOWN_DATABASE, code::DATABASE_DENIED])?;
-        Ok(names.into_iter().zip(texts).filter_map(|(name, sql)| Some((name, Catalog::load(&*sql?)))).collect())
+        Ok(names.into_iter().zip(texts).filter_map(|(name, sql)| Some((name, load(sql?)))).collect())
     }
 
     /// The captured tables that the account can see, in order. Views and sequences are left out.
@@ -36,7 +42,21 @@ impl Connection {
         Ok(names)
     }
 
-    /// The same tables' definitions, without those dropped meanwhile.
+    /// Shows `unmatched` every database, table and view that the account can see, captured or not.
+    pub(crate) fn show_names(&mut self, unmatched: &mut Unmatched) -> Result<(), Error> {
+        if !unmatched.is_empty() {
+            let databases: Vec<String> = self.query_column("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?;
+            databases.iter().for_each(|database| unmatched.see(&[database]));
+        }
+        if !unmatched.is_empty() {
+            for row in self.query("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES")?.iter() {
+                unmatched.see(&[&row.get::<String>(0)?, &row.get::<String>(1)?]);
+            }
+        }
+        Ok(())
+    }
+
+    /// The captured tables' definitions, without those dropped meanwhile.
     pub(crate) fn table_definitions(
         &mut self,
         filter: &Filter,
@@ -45,13 +65,13 @@ impl Connection {
         let show = names.iter().map(|name| format!("SHOW CREATE TABLE {}", name.quoted())).collect();
         let texts = self.show_create(show, &code::NO_SUCH_TABLE)?;
         Ok(names.into_iter().zip(texts).filter_map(|(name, sql)| {
-            let script = [format!("USE {};\n", quote_identifier(&name.database)).into_bytes(), sql?].concat();
-            Some((name, Catalog::load(&*script)))
+            let start = format!("USE {};\n", quote_identifier(&name.database)).into_bytes();
+            Some((name, load(sql?.map(|sql| [start, sql].concat()))))
         }))
     }
 
     /// The text that each statement shows, or `None` where it fails with one of the `excused` errors.
-    fn show_create(&mut self, statements: Vec<String>, excused: &[u16]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+    fn show_create(&mut self, statements: Vec<String>, excused: &[u16]) -> Result<Vec<Option<Shown>>, Error> {
         // The caller may have changed these since the session began; they decide how a definition is printed.
         self.execute(
             "SET @rowtide_mode = @@sql_mode, @rowtide_charset = @@character_set_results, \
@@ -62,16 +82,24 @@ impl Connection {
         texts.and_then(|texts| restored.and(Ok(texts)))
     }
 
-    fn show_in_batches(&mut self, statements: &[String], excused: &[u16]) -> Result<Vec<Option<Vec<u8>>>, Error> {
+    fn show_in_batches(&mut self, statements: &[String], excused: &[u16]) -> Result<Vec<Option<Shown>>, Error> {
         let mut texts = Vec::new();
         while let Some(batch) = statements.get(texts.len()..).and_then(|rest| rest.chunks(BATCH).next()) {
             let mut results = Vec::new();
-            let outcome = unless(excused, self.query_each(batch.join(";"), |rows| results.push(rows)))?;
+            let outcome = self.query_each(batch.join(";"), |rows| results.push(rows));
             for rows in results {
-                texts.push(rows.one()?.bytes(1)?.map(Vec::from));
+                texts.push(rows.one()?.bytes(1)?.map(|text| Ok(text.into())));
             }
-            if outcome.is_none() {
-                texts.push(None);
+            match outcome {
+                Ok(_) => {}
+                Err(error) if error.is_any_of(excused) => texts.push(None),
+                // The server cannot open this one, as when a MERGE table has lost a part.
+                Err(error @ Error::Server { .. })
+                    if !error.is_transient() && !error.is_any_of(&[code::TABLE_DENIED]) =>
+                {
+                    texts.push(Some(Err(error.to_string())));
+                }
+                Err(error) => return Err(error),
             }
         }
         Ok(texts)

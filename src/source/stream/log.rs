@@ -10,7 +10,7 @@ use bytes::BytesMut;
 use crate::binlog::{self, Event, EventType, Header, LogFormat, RawEvent};
 use crate::change::{self, Position, Segment};
 use crate::source::Error;
-use crate::source::server::{Dump, DumpStart, FIRST_EVENT, LogFile, Remote, ShutdownHandle};
+use crate::source::server::{self, Dump, DumpFault, DumpStart, FIRST_EVENT, LogFile, Remote, ShutdownHandle};
 
 /// Heartbeats also pace an idle stream: its checkpoints, its status, and how soon it sees a request to stop.
 const HEARTBEAT: Duration = Duration::from_millis(200);
@@ -25,6 +25,8 @@ pub(super) struct LogReader {
     remote: Remote,
     dump: Dump,
     log: Log,
+    server_id: u32,
+    by_gtid: bool,
 }
 
 /// What is known of the dump so far.
@@ -56,10 +58,17 @@ impl LogReader {
         };
         let mut connection = remote.connect()?;
         connection.set_read_timeout(Some(remote.options.connect_timeout.max(5 * HEARTBEAT)))?;
-        let mut long_files = if let DumpStart::After(_) = start { connection.log_files()? } else { Vec::new() };
+        let by_gtid = matches!(start, DumpStart::After(_));
+        let mut long_files = if by_gtid { connection.log_files()? } else { Vec::new() };
         long_files.retain(|file| file.size >= LAP);
         let log = Log { skip_to, long_files, ..Log::default() };
-        Ok(Self { remote: remote.clone(), dump: connection.dump(start, server_id, HEARTBEAT)?, log })
+        Ok(Self {
+            remote: remote.clone(),
+            dump: connection.dump(start, server_id, HEARTBEAT)?,
+            log,
+            server_id,
+            by_gtid,
+        })
     }
 
     /// A reader for a short look at the log, beside the stream's own.
@@ -74,7 +83,10 @@ impl LogReader {
                 return Ok(segment);
             }
             loop {
-                let event = self.dump.next_event()?;
+                let event = match self.dump.next_event() {
+                    Ok(event) => event,
+                    Err(error) => break self.pass_torn_end(error)?,
+                };
                 while let Some(earliest) =
                     self.log.take(event).map_err(|cause| change::Error::new(self.log.position.clone(), cause))?
                 {
@@ -88,6 +100,39 @@ impl LogReader {
             }
             self.log.end_segment();
         }
+    }
+
+    /// MariaDB leaves the event that it was writing when it crashed half written, and its dump stops there. If that is
+    /// the `error`, this goes on in the next file, whose list of GTIDs shows that nothing committed is passed over.
+    #[cold]
+    fn pass_torn_end(&mut self, error: server::Error) -> Result<(), Error> {
+        let at = self.log.position.clone();
+        if !(self.log.format.server.is_mariadb()
+            && matches!(error, server::Error::Dump { fault: DumpFault::BadPosition, .. }))
+        {
+            return Err(error.into());
+        }
+        let mut connection = self.remote.connect()?;
+        let Some(next) = connection.log_files()?.iter().map(LogFile::start).find(|start| *start > at) else {
+            return Err(error.into());
+        };
+        match connection.mariadb_gtids_at(&next)?.zip(connection.mariadb_gtids_at(&at)?) {
+            Some((committed, reached)) if committed.is_subset(&reached) => {}
+            _ => return Err(error.into()),
+        }
+        if self.by_gtid {
+            // A new dump by GTID starts in the next file by itself.
+            return Err(
+                server::Error::Disconnected(std::io::Error::other(format!("its log is cut off at {at}"))).into()
+            );
+        }
+        self.dump = Self::open(&self.remote, &DumpStart::At(next), self.server_id)?.dump;
+        Ok(())
+    }
+
+    /// The events in the segment that [`Self::next`] gave last.
+    pub fn events_in<'a>(&self, segment: &'a Segment) -> impl Iterator<Item = RawEvent<'a>> + use<'a> {
+        change::events_in(&segment.bytes, self.log.format)
     }
 
     /// Whether the server had nothing more to send when it was last heard from.
@@ -107,13 +152,28 @@ impl LogReader {
 
 /// When the server began `file`, in seconds since 1970.
 pub(super) fn file_created(remote: &Remote, file: &str) -> Result<u32, Error> {
-    let mut reader = LogReader::glance(remote, &Position::new(file, FIRST_EVENT))?;
-    loop {
-        reader.next(None)?;
-        if let Some(&(_, created)) = reader.log.created.front() {
-            return Ok(created);
+    first_events(remote, &Position::new(file, FIRST_EVENT), 0).map(|(created, _)| created)
+}
+
+/// Consecutive events, and the offset of the first.
+type Stretch = (u64, Vec<u8>);
+
+/// When the server began a file, and the events that start between `from` and the offset `end`, if any do. The file's
+/// format description is not among them, since the server edits it as it sends it.
+pub(super) fn first_events(remote: &Remote, from: &Position, end: u64) -> Result<(u32, Option<Stretch>), Error> {
+    let (mut reader, limit) = (LogReader::glance(remote, from)?, Position::new(from.file.clone(), end));
+    let (description, mut stretch) = (reader.next(Some(&limit))?, None::<Stretch>);
+    let mut reached = description.offset + description.bytes.len() as u64;
+    while reached < end {
+        let segment = reader.next(Some(&limit))?;
+        let is_next = segment.file == from.file && (stretch.is_none() || segment.offset == reached);
+        if !is_next || segment.bytes.is_empty() {
+            break;
         }
+        reached = segment.offset + segment.bytes.len() as u64;
+        stretch.get_or_insert((segment.offset, Vec::new())).1.extend_from_slice(&segment.bytes);
     }
+    Ok((reader.log.created.front().map_or(0, |&(_, created)| created), stretch))
 }
 
 /// Reads on by position, to learn whether `event` stands at `offset` or some laps later.

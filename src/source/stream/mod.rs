@@ -1,5 +1,6 @@
 //! The changes of a live server, with a snapshot first if asked.
 
+mod continuity;
 mod history;
 mod labels;
 mod link;
@@ -9,7 +10,9 @@ mod scan;
 mod start;
 mod status;
 mod today;
+mod vetting;
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -20,7 +23,7 @@ pub use start::Startup;
 pub use status::{Monitor, Status};
 pub use today::read_catalog;
 
-use super::server::{self, Connection, DumpFault, Remote};
+use super::server::{self, Connection, DumpFault, Remote, check};
 use super::snapshot::Snapshot;
 use super::{Error, Source};
 use crate::change::{Batch, Cause, Checkpoint, Decoder, Position, Progress, Segment};
@@ -52,6 +55,8 @@ pub struct Stream {
     snapshot: Snapshot,
     /// The last checkpoint given out.
     checkpoint: Arc<Checkpoint>,
+    /// Whether a new connection has put its position into `checkpoint`, whose other parts may then be behind it.
+    is_relocated: bool,
     link: Option<Link>,
     server_id: u32,
     retry: Option<Retry>,
@@ -60,6 +65,7 @@ pub struct Stream {
     /// Whether the first batch, which holds only a checkpoint, has been given.
     announced: bool,
     outcome: Option<Result<(), Error>>,
+    was_stopped: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -82,9 +88,9 @@ enum Next {
 impl Stream {
     /// Connects, and finds the start: `saved` if there is one, and otherwise the startup mode's.
     pub fn open(options: StreamOptions, saved: Option<Checkpoint>) -> Result<Self, Error> {
-        let (remote, mut connection) = Remote::reach(&options.connect, &options.stop)?;
+        let (remote, mut connection, today) = connect(&options, true)?;
         let server_id = free_server_id(&options.server_ids, &remote, &mut connection)?;
-        let today = read_today(&options, &remote, &mut connection)?;
+        let is_first_run = saved.is_none();
         let mut start = match saved {
             Some(saved) => saved,
             None => {
@@ -95,12 +101,13 @@ impl Stream {
         if let Some(folds) = today.catalog.lower_case_table_names() {
             start.catalog.set_lower_case_table_names(folds);
         }
+        vetting::survey_filter(&options, &mut start, &remote, &mut connection, &today)?;
         let mut snapshot = Snapshot::new(&options.snapshot, &options.changes, &std::mem::take(&mut start.snapshot));
         if options.startup.takes_snapshots() {
             snapshot.add_new_tables(&today.tables, &start.filters);
         }
-        start.filters.retain(|filter| *filter != options.changes.filter);
-        start.filters.push(options.changes.filter.clone());
+        vetting::check_range(&options, snapshot.tables_left() > 0, is_first_run, &today)?;
+        vetting::record_output(&options, &mut start)?;
         let mut stream = Self {
             decoder: Decoder::resume(options.changes.clone(), &start),
             checkpoint: start.into(),
@@ -112,6 +119,8 @@ impl Stream {
             goal: None,
             announced: false,
             outcome: None,
+            is_relocated: false,
+            was_stopped: false,
         };
         stream.attach(remote, connection, today)?;
         Ok(stream)
@@ -122,18 +131,27 @@ impl Stream {
         &self.decoder
     }
 
+    /// Whether it has ended because it was asked to, and not because it had reached an end of its own.
+    pub fn was_stopped(&self) -> bool {
+        self.was_stopped
+    }
+
     /// Finds the checkpoint's place on this server, and makes the link.
     fn attach(&mut self, remote: Remote, mut connection: Connection, today: Today) -> Result<(), Error> {
         let mut start = Checkpoint::clone(&self.checkpoint);
         if start.position.is_some() {
-            start.position = Some(self.decoder.position());
+            self.place(&mut start, Some(self.decoder.position()));
         }
         start.gtids = self.decoder.gtids().cloned();
-        match start::locate(&mut start, &remote, &mut connection, &today) {
+        match continuity::locate(&mut start, &remote, &mut connection, &today) {
             Err(error @ Error::Purged(_)) if self.options.startup == Startup::WhenNeeded => {
+                let filter = &self.decoder.options().filter;
+                vetting::check_gap(&self.options, filter, self.decoder.catalog(), &today.catalog)?;
                 ::log::warn!("{error}; taking a new snapshot");
-                start =
-                    Checkpoint { filters: start.filters, ..Startup::Latest.resolve(&remote, &mut connection, &today)? };
+                let (latest, renames) =
+                    (Startup::Latest.resolve(&remote, &mut connection, &today)?, filter.renames.clone());
+                start = Checkpoint { filters: start.filters, settings: start.settings, renames, ..latest };
+                continuity::locate(&mut start, &remote, &mut connection, &today)?;
                 self.decoder = Decoder::resume(self.options.changes.clone(), &start);
                 self.snapshot.restart(&today.tables);
             }
@@ -149,7 +167,7 @@ impl Stream {
         ));
         self.goal = Some((today.position.clone(), Instant::now()));
         self.link = Some(Link::new(remote, connection, today, start.position.is_none(), self.server_id));
-        self.checkpoint = start.into();
+        (self.checkpoint, self.is_relocated) = (start.into(), true);
         self.options.monitor.edit().connected = true;
         Ok(())
     }
@@ -159,8 +177,7 @@ impl Stream {
         let left = self.retry.map_or(Duration::ZERO, |retry| retry.due.saturating_duration_since(Instant::now()));
         std::thread::sleep(left.min(FIRST_PAUSE));
         if left <= FIRST_PAUSE {
-            let (remote, mut connection) = Remote::reach(&self.options.connect, &self.options.stop)?;
-            let today = read_today(&self.options, &remote, &mut connection)?;
+            let (remote, connection, today) = connect(&self.options, false)?;
             self.attach(remote, connection, today)?;
             ::log::info!("connected again");
         }
@@ -172,7 +189,7 @@ impl Stream {
         let mut has_read = false;
         loop {
             if self.options.stop.is_requested() && !self.decoder.is_mid_transaction() && self.snapshot.is_settled() {
-                return Ok(false);
+                return Err(server::Error::Stopped.into());
             }
             let Some(link) = &mut self.link else { return self.reconnect().map(|()| true) };
             let progress = match self.snapshot.is_finished() {
@@ -181,8 +198,8 @@ impl Stream {
             };
             match progress {
                 Progress::RangeEnded if self.snapshot.tables_left() > 0 => {
-                    ::log::warn!("the range has ended before the snapshot, so the output lacks rows");
-                    return Ok(false);
+                    let remedy = "run it again with a later end, or none";
+                    return Err(Error::Refused(format!("the range has ended before the snapshot has; {remedy}")));
                 }
                 Progress::RangeEnded => return Ok(false),
                 Progress::NeedsInput if batch.entries().is_empty() && !has_read => {}
@@ -193,8 +210,34 @@ impl Stream {
                 (Next::End, _) => return Ok(false),
                 _ => {}
             }
+            self.check_file()?;
             has_read = true;
         }
+    }
+
+    /// The dump has a connection of its own, and the log may have been reset since the checkpoint was found in it.
+    fn check_file(&self) -> Result<(), server::Error> {
+        let file = self.checkpoint.position.as_ref().map(|position| &position.file);
+        match self.checkpoint.file_created.zip(file.and_then(|file| self.file_created(file))) {
+            Some((then, now)) if then != now => Err(server::Error::Disconnected(io::Error::other("its log was reset"))),
+            _ => Ok(()),
+        }
+    }
+
+    fn file_created(&self, file: &str) -> Option<u32> {
+        self.link.as_ref()?.reader.as_ref()?.file_created(file)
+    }
+
+    /// Moves `checkpoint` to the decoder's `position`, with what is known of the history there.
+    fn place(&self, checkpoint: &mut Checkpoint, position: Option<Position>) {
+        let file = position.as_ref().map(|position| &position.file);
+        if file != checkpoint.position.as_ref().map(|position| &position.file) {
+            (checkpoint.file_created, checkpoint.sample) = (None, None);
+        }
+        checkpoint.file_created = checkpoint.file_created.or_else(|| self.file_created(file?));
+        checkpoint.sample = file.and(self.decoder.sample().or(checkpoint.sample));
+        checkpoint.gtids_as_of = checkpoint.gtids_as_of.max(self.decoder.last_commit());
+        checkpoint.position = position;
     }
 
     /// First the log up to today's schema, then the snapshot, and then the rest of the log.
@@ -227,18 +270,23 @@ impl Stream {
         Ok(if position < *goal { Next::Read(Some(goal.clone())) } else { Next::End })
     }
 
-    /// Prepares to connect again, if that can help.
-    fn recover(&mut self, error: Error) -> Result<(), Error> {
+    /// Prepares to connect again, if that can help, and returns whether there is more to do.
+    fn recover(&mut self, error: Error) -> Result<bool, Error> {
         let cause = match &error {
             Error::Log(logged) if let Cause::History(cause) = logged.cause() => cause.downcast_ref().unwrap_or(&error),
             _ => &error,
         };
         let passes = match cause {
+            Error::Server(server::Error::Stopped) => true,
             // Connecting again tells what was purged, and GTIDs or a new snapshot may get past it.
             Error::Server(server::Error::Dump { fault: DumpFault::Purged, .. }) => self.retry.is_none(),
             Error::Server(error) => error.is_transient(),
             _ => false,
         };
+        if passes && self.options.stop.is_requested() {
+            self.was_stopped = true;
+            return Ok(false);
+        }
         if !passes || self.decoder.is_mid_transaction() {
             return Err(error);
         }
@@ -250,7 +298,7 @@ impl Stream {
         let mut status = self.options.monitor.edit();
         status.disconnections += u64::from(self.link.take().is_some());
         status.connected = false;
-        Ok(())
+        Ok(true)
     }
 
     /// Brings the checkpoint and the status up to date, and returns whether the batch in hand ends at the checkpoint.
@@ -270,19 +318,17 @@ impl Stream {
 
         let old = &self.checkpoint;
         let moved = position != old.position || self.decoder.gtids() != old.gtids.as_ref() || self.snapshot.has_news();
-        if moved || !self.announced || old.must_store {
-            let mut new =
-                Checkpoint { server: old.server.clone(), filters: old.filters.clone(), ..Checkpoint::default() };
-            let file = position.as_ref().map(|position| &position.file);
-            let same_file = file == old.position.as_ref().map(|position| &position.file);
-            new.file_created = old.file_created.filter(|_| same_file).or_else(|| reader?.file_created(file?));
+        if moved || self.is_relocated || old.must_store {
+            let mut new = Checkpoint::clone(old);
             if !self.snapshot.is_settled() || !self.decoder.save(&mut new) {
                 return false;
             }
+            new.position.clone_from(&old.position);
+            self.place(&mut new, position);
             self.snapshot.save(&mut new);
             new.must_store |= !self.announced;
             self.retry = self.retry.filter(|_| !moved || self.link.is_none());
-            self.checkpoint = Checkpoint { position, ..new }.into();
+            (self.checkpoint, self.is_relocated) = (new.into(), false);
         }
         if is_idle {
             self.retry = None;
@@ -291,8 +337,17 @@ impl Stream {
     }
 }
 
-fn read_today(options: &StreamOptions, remote: &Remote, connection: &mut Connection) -> Result<Today, Error> {
-    Today::read(remote, connection, &options.changes.filter, options.changes.skip_unparseable_ddl)
+/// Connects to whichever server has the address now, checks it, and reads its schema.
+fn connect(options: &StreamOptions, is_first: bool) -> Result<(Remote, Connection, Today), Error> {
+    let (remote, mut connection) = Remote::reach(&options.connect, &options.stop)?;
+    if options.checks_server {
+        vetting::accept(check::of_server(&mut connection)?, options, is_first)?;
+    }
+    let today = Today::read(&remote, &mut connection, &options.changes.filter, options.changes.skip_unparseable_ddl)?;
+    if options.checks_server {
+        vetting::accept(check::of_tables(&mut connection, &today.catalog)?, options, is_first)?;
+    }
+    Ok((remote, connection, today))
 }
 
 impl Source for Stream {
@@ -302,12 +357,8 @@ impl Source for Stream {
             return std::mem::replace(outcome, Ok(())).map(|()| false);
         }
         // The first batch is empty, so that the start is stored before any data.
-        self.outcome = match if self.announced { self.step(batch) } else { Ok(true) } {
-            Ok(true) => None,
-            Ok(false) => Some(Ok(())),
-            Err(_) if self.options.stop.is_requested() => Some(Ok(())),
-            Err(error) => self.recover(error).err().map(Err),
-        };
+        let goes_on = if self.announced { self.step(batch).or_else(|error| self.recover(error)) } else { Ok(true) };
+        self.outcome = (!matches!(goes_on, Ok(true))).then(|| goes_on.map(drop));
         batch.checkpoint = self.take_stock().then(|| self.checkpoint.clone());
         self.announced = true;
         Ok(true)

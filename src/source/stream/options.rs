@@ -1,12 +1,14 @@
 //! What to stream, and from where.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::log::RANDOM_IDS;
 use super::{Monitor, Startup};
 use crate::change::Options;
-use crate::schema::Catalog;
+use crate::schema::{Catalog, Target};
 use crate::source::SnapshotOptions;
+use crate::source::server::check::Topic;
 use crate::source::server::{ConnectOptions, Stop};
 
 /// The settings of a [`Stream`](super::Stream).
@@ -27,6 +29,17 @@ pub struct StreamOptions {
     pub server_ids: RangeInclusive<u32>,
     /// How to take snapshots.
     pub snapshot: SnapshotOptions,
+    /// Whether each connection begins with the [checks](crate::source::server::check), and ends the stream if one fails.
+    /// On by default.
+    pub checks_server: bool,
+    /// The checks whose findings the caller deals with, so that they neither warn nor fail.
+    pub handled_checks: Vec<Topic>,
+    /// What shapes the output beyond `changes`, such as a format's modes, by name. A checkpoint records it.
+    pub output_settings: BTreeMap<String, String>,
+    /// The databases and tables that the output gives other names, and those names. Each must be captured.
+    pub renames: Vec<(Target, String)>,
+    /// Whether to go on from a checkpoint whose output had other settings, names, operations or columns.
+    pub allow_output_change: bool,
     /// Ends the stream from another thread.
     pub stop: Stop,
     /// Reads its status from another thread.
@@ -44,6 +57,11 @@ impl StreamOptions {
             until_caught_up: false,
             server_ids: RANDOM_IDS,
             snapshot: SnapshotOptions::default(),
+            checks_server: true,
+            handled_checks: Vec::new(),
+            output_settings: BTreeMap::new(),
+            renames: Vec::new(),
+            allow_output_change: false,
             stop: Stop::default(),
             monitor: Monitor::default(),
         }

@@ -1,12 +1,15 @@
-//! Where a stream starts: from its startup mode the first time, and from its checkpoint after that.
+//! Where a stream starts when it has no checkpoint.
 
 use super::Today;
-use super::log::file_created;
+use super::log::{file_created, first_events};
 use super::scan::{self, ddl_only};
 use crate::binlog::GtidSet;
-use crate::change::{Checkpoint, Decoder, Position, Range, log_number};
+use crate::change::{Checkpoint, Decoder, Position, Range, Sample, log_number};
 use crate::source::Error;
 use crate::source::server::{Connection, FIRST_EVENT, LogFile, Remote};
+
+/// How far into its file a new checkpoint samples the log.
+const FIRST_SAMPLE_END: u64 = 16 << 10;
 
 /// Where to start when there is no checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -103,8 +106,12 @@ impl Startup {
             }
         };
         start.server.clone_from(&remote.identity);
-        start.file_created =
-            start.position.as_ref().map(|position| file_created(remote, &position.file)).transpose()?;
+        if let Some(position) = &start.position {
+            let from = Position::new(position.file.clone(), FIRST_EVENT);
+            let (created, first) = first_events(remote, &from, position.offset.min(FIRST_SAMPLE_END))?;
+            start.file_created = Some(created);
+            start.sample = first.map(|(offset, events)| Sample::of(offset, &events));
+        }
         Ok(start)
     }
 }
@@ -122,7 +129,7 @@ fn last_begun_before(time: i64, files: &[LogFile], remote: &Remote) -> Result<us
     }
 }
 
-fn missing_file(position: &Position, LogFile { name: oldest, .. }: &LogFile) -> Error {
+pub(super) fn missing_file(position: &Position, LogFile { name: oldest, .. }: &LogFile) -> Error {
     match log_number(&position.file).zip(log_number(oldest)) {
         Some(((stem, number), (oldest_stem, first))) if stem == oldest_stem && number < first => {
             Error::Purged(format!("the stream stands at {position}, but the oldest log is now {oldest}"))
@@ -131,67 +138,8 @@ fn missing_file(position: &Position, LogFile { name: oldest, .. }: &LogFile) -> 
     }
 }
 
-fn no_event_at(position: &Position) -> Error {
+pub(super) fn no_event_at(position: &Position) -> Error {
     Error::Refused(format!("no event of this server's log starts at {position}; {FOREIGN_POSITION}"))
 }
 
-const FOREIGN_POSITION: &str = "a position holds only in the log that it came from, so connect to that server, or start afresh with a new snapshot";
-
-/// Checks that this server's log goes on from `checkpoint`. If only its GTIDs can find the place, it loses its position.
-pub(super) fn locate(
-    checkpoint: &mut Checkpoint,
-    remote: &Remote,
-    connection: &mut Connection,
-    today: &Today,
-) -> Result<(), Error> {
-    let same_server = checkpoint.server == remote.identity;
-    if let Some(position) = checkpoint.position.as_ref().filter(|_| same_server) {
-        let files = connection.log_files()?;
-        let oldest = &files[0];
-        match files.iter().find(|file| *file.name == *position.file) {
-            Some(file) if file.size < position.offset => return Err(no_event_at(position)),
-            Some(file)
-                if checkpoint.file_created.is_none()
-                    || checkpoint.file_created == Some(file_created(remote, &file.name)?) =>
-            {
-                return Ok(());
-            }
-            Some(file) => {
-                let reason = format!("the server's {} is not the file that the checkpoint was made in", file.name);
-                return Err(Error::Refused(format!(
-                    "{reason}: it is another server, or its log was reset; {FOREIGN_POSITION}"
-                )));
-            }
-            None => match missing_file(position, oldest) {
-                // Nothing is lost if the purged files held no more transactions.
-                Error::Purged(_) if checkpoint.gtids.is_some() => {}
-                error => return Err(error),
-            },
-        }
-    }
-    let moved =
-        || format!("the checkpoint comes from server {}, and this is server {}", checkpoint.server, remote.identity);
-    let Some(seen) = checkpoint.gtids.as_ref().filter(|seen| same_server || !seen.is_empty()) else {
-        return Err(Error::Refused(format!(
-            "{}; following a failover needs gtid_mode=ON, since {FOREIGN_POSITION}",
-            moved()
-        )));
-    };
-    // Measured against today's set, so that nothing already seen lies past today's position.
-    let lacking = seen.difference(&today.gtids.clone().map_or_else(|| connection.executed_gtids(), Ok)?);
-    if !lacking.is_empty() {
-        let place = if same_server { "the start is ahead of this server".into() } else { moved() };
-        let remedy =
-            "connect to a server that has them, wait for this one to catch up, or start afresh with a new snapshot";
-        return Err(Error::Refused(format!("{place}, which lacks the transactions {lacking}; {remedy}")));
-    }
-    let lost = connection.purged_gtids()?.difference(seen);
-    if !lost.is_empty() {
-        return Err(Error::Purged(format!("the transactions {lost} have not been read")));
-    }
-    if !same_server {
-        log::info!("{}; going on by GTID", moved());
-    }
-    (checkpoint.server, checkpoint.position, checkpoint.file_created) = (remote.identity.clone(), None, None);
-    Ok(())
-}
+pub(super) const FOREIGN_POSITION: &str = "a position holds only in the log that it came from, so connect to that server, or start afresh with a new snapshot";

@@ -3,7 +3,7 @@
 use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
-use crate::schema::quote_identifier;
+use crate::schema::{TableName, quote_identifier, quote_text};
 
 /// Each privilege, what else serves in its place, and what it is for.
 const NEEDED: [(&str, &[&str], &str); 4] = [
@@ -42,4 +42,27 @@ pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> 
         }
     };
     Ok(NEEDED.map(finding).into())
+}
+
+impl Connection {
+    /// Whether `table` is a base table with no trigger. Only an account with the TRIGGER privilege can be sure of that.
+    pub(crate) fn has_no_triggers(&mut self, table: &TableName) -> Result<bool, Error> {
+        let lines: Vec<String> = self.query_column("SHOW GRANTS")?;
+        let scopes = ["*.*".into(), format!("{}.*", quote_identifier(&table.database)), table.quoted()];
+        let lists_triggers = |verb: &str| {
+            lines.iter().filter_map(|line| line.strip_prefix(verb)?.split_once(" ON ")).any(|(privileges, scope)| {
+                privileges.split(", ").any(|held| held == "TRIGGER" || held == "ALL PRIVILEGES")
+                    && scopes.iter().any(|wanted| scope.starts_with(wanted))
+            })
+        };
+        let [database, name] = [&table.database, &table.table].map(|name| quote_text(name));
+        Ok(lists_triggers("GRANT ")
+            && !lists_triggers("REVOKE ")
+            && self.query_value::<u8>(format!(
+                "SELECT EXISTS (SELECT 1 FROM information_schema.TABLES \
+                     WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name} AND TABLE_TYPE = 'BASE TABLE') \
+                 AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS \
+                     WHERE EVENT_OBJECT_SCHEMA = {database} AND EVENT_OBJECT_TABLE = {name})"
+            ))? == 1)
+    }
 }

@@ -5,8 +5,10 @@ mod settings;
 mod tables;
 
 use super::dump::REPLICA_HOST;
+use super::error::{code, unless};
 use super::{Connection, Error};
-use crate::change::Filter;
+use crate::change::{Filter, Unmatched};
+use crate::schema::Catalog;
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +49,14 @@ pub enum Topic {
     Cascades,
     /// Whether each table is in InnoDB.
     Engines,
+    /// Whether the log has every generated column's value.
+    GeneratedColumns,
+    /// Whether each table's definition can be read.
+    Definitions,
+    /// Whether each of the filter's patterns matches something.
+    Patterns,
+    /// Whether the other nodes of a cluster give a transaction the same GTID.
+    ClusterGtids,
 }
 
 /// The result of one check.
@@ -95,14 +105,52 @@ impl Finding {
 
 /// Runs every check, for the tables that `filter` captures and the reader's id, if it has one.
 pub fn check(connection: &mut Connection, server_id: Option<u32>, filter: &Filter) -> Result<Vec<Finding>, Error> {
-    let settings = settings::Settings::read(connection)?;
-    let mut findings = settings.check(connection)?;
-    findings.extend(grants::check(connection)?);
+    let mut findings = of_server(connection)?;
     if let Some(server_id) = server_id {
         findings.push(check_server_id(connection, server_id)?);
     }
-    findings.extend(tables::check(connection, filter, settings.logs_cascades())?);
+    // An account that may not read a definition has been told so by the check of its grants.
+    let Some(definitions) = unless(&[code::TABLE_DENIED], connection.table_definitions(filter))? else {
+        return Ok(findings);
+    };
+    let mut catalog = Catalog::default();
+    catalog.set_lower_case_table_names(connection.folds_names()?);
+    for (name, loaded) in definitions {
+        match loaded {
+            Ok(loaded) => _ = catalog.copy_table(&loaded, &name),
+            Err(reason) => {
+                let message = format!("cannot read the definition of {name}: {reason}");
+                let fix = Fix::Advice("repair the table, or leave it out with --exclude-tables".into());
+                findings.push(Finding::problem(Topic::Definitions, Severity::Warning, message, fix));
+            }
+        }
+    }
+    let mut unmatched = Unmatched::new(filter, &[]);
+    unmatched.see_catalog(&catalog);
+    connection.show_names(&mut unmatched)?;
+    let problem = |severity, message| {
+        Finding::problem(Topic::Patterns, severity, message, Fix::Advice("correct the pattern".into()))
+    };
+    findings.extend(unmatched.refusal(ON_SERVER).map(|message| problem(Severity::Failure, message)));
+    findings.extend(unmatched.warnings(ON_SERVER).map(|message| problem(Severity::Warning, message)));
+    findings.extend(of_tables(connection, &catalog)?);
     Ok(findings)
+}
+
+/// Where patterns are looked for, in a message about one that matches nothing.
+pub(crate) const ON_SERVER: &str = "on the server";
+
+/// The checks of the server's settings and the account's privileges.
+pub(crate) fn of_server(connection: &mut Connection) -> Result<Vec<Finding>, Error> {
+    let mut findings = settings::Settings::read(connection)?.check(connection)?;
+    findings.extend(grants::check(connection)?);
+    Ok(findings)
+}
+
+/// The checks of the `captured` tables.
+pub(crate) fn of_tables(connection: &mut Connection, captured: &Catalog) -> Result<Vec<Finding>, Error> {
+    let logs_cascades = settings::Settings::read(connection)?.logs_cascades();
+    tables::check(connection, &Vec::from_iter(captured.tables().cloned()), logs_cascades)
 }
 
 fn check_server_id(connection: &mut Connection, id: u32) -> Result<Finding, Error> {

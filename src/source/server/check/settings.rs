@@ -10,6 +10,15 @@ use crate::binlog::ServerVersion;
 
 const DAY: u64 = 86_400;
 
+impl Connection {
+    /// Whether this is a Galera node that numbers the cluster's transactions for itself.
+    pub(crate) fn has_local_gtids(&mut self) -> Result<bool, Error> {
+        let signs = "(Variable_name, Value) IN (('wsrep_on', 'ON'), ('wsrep_gtid_mode', 'OFF'))";
+        Ok(self.version().is_mariadb()
+            && self.query(format!("SHOW GLOBAL VARIABLES WHERE {signs}"))?.iter().count() == 2)
+    }
+}
+
 pub(super) struct Settings {
     version: ServerVersion,
     values: HashMap<String, String>,
@@ -46,6 +55,11 @@ impl Settings {
         if self.get("server_id") == "0" {
             let message = "server_id is 0, so the server refuses to send its log";
             findings.push(Finding::problem(Topic::ServerId, Failure, message, self.set("server_id", "1")));
+        }
+        if connection.has_local_gtids()? {
+            let message = "wsrep_gtid_mode is OFF, so each node has its own GTIDs, and a stream cannot move to another";
+            let fix = Fix::Advice("set wsrep_gtid_mode=ON and one wsrep_gtid_domain_id on every node".into());
+            findings.push(Finding::problem(Topic::ClusterGtids, Warning, message, fix));
         }
         Ok(findings)
     }

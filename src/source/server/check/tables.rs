@@ -7,18 +7,15 @@ use super::super::error::{code, unless};
 use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
-use crate::change::Filter;
-use crate::schema::{Table, quote_identifier};
+use crate::schema::{Generated, Table, quote_identifier};
 
-pub(super) fn check(connection: &mut Connection, filter: &Filter, logs_cascades: bool) -> Result<Vec<Finding>, Error> {
-    // An account that may not read a definition has been told so by the check of its grants.
-    let Some(definitions) = unless(&[code::TABLE_DENIED], connection.table_definitions(filter))? else {
-        return Ok(Vec::new());
-    };
-    // A stream reports a definition that cannot be read.
-    let tables: Vec<_> = definitions.filter_map(|(_, catalog)| catalog.ok()?.tables().next().cloned()).collect();
-    let mut findings = Vec::from_iter(unlogged_databases(connection, &tables)?);
-    for table in &tables {
+pub(super) fn check(
+    connection: &mut Connection,
+    tables: &[Arc<Table>],
+    logs_cascades: bool,
+) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::from_iter(unlogged_databases(connection, tables)?);
+    for table in tables {
         let name = table.name.quoted();
         let mut warn =
             |topic, text, fix| findings.push(Finding::problem(topic, Warning, format!("{name} {text}"), fix));
@@ -31,6 +28,15 @@ pub(super) fn check(connection: &mut Connection, filter: &Filter, logs_cascades:
             let advice = "make its foreign keys RESTRICT and change its rows explicitly, or use MySQL 9.6 or later";
             let fix = Fix::Advice(advice.into());
             warn(Topic::Cascades, "is changed by foreign-key cascades, which are not logged", fix);
+        }
+        let is_computed = |generated: &Generated| matches!(generated, Generated::Virtual(_) | Generated::Stored(_));
+        if connection.version().is_mariadb_since(110000)
+            && table.columns.iter().filter_map(|column| column.generated.as_ref()).any(is_computed)
+        {
+            let fix = Fix::Advice("take their values from the table, or leave them out with --exclude-columns".into());
+            let text =
+                "has generated columns, which this server may leave out of updates and deletes; they are then absent";
+            warn(Topic::GeneratedColumns, text, fix);
         }
         if table.engine.as_deref() != Some("innodb") {
             let fix = Fix::Sql(format!("ALTER TABLE {name} ENGINE=InnoDB"));

@@ -1,0 +1,183 @@
+//! What must hold before a stream gives out anything: of the server, of the options, and of both beside the checkpoint.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use super::scan::{self, ddl_decoder};
+use super::{Startup, StreamOptions, Today};
+use crate::change::{Checkpoint, Filter, OnError, Op};
+use crate::schema::{Catalog, Table, Target};
+use crate::source::Error;
+use crate::source::server::check::{Finding, ON_SERVER, Severity, Topic};
+use crate::source::server::{Connection, Remote};
+use crate::source::survey::Survey;
+
+const OUTPUT_REMEDY: &str =
+    "give the earlier flags again, start afresh, or pass --allow-output-change if consumers can take both";
+
+/// Fails if the stream could not work or would lose changes. Lesser findings are logged if the connection is the first.
+pub(super) fn accept(findings: Vec<Finding>, options: &StreamOptions, is_first: bool) -> Result<(), Error> {
+    let mut ready = true;
+    for Finding { topic, severity, message, fix } in findings {
+        let Some(fix) = fix.filter(|_| !options.handled_checks.contains(&topic)) else { continue };
+        // Someone who has chosen to go on past statements may do so on a server that logs them.
+        let is_accepted = topic == Topic::LogFormat && options.changes.on_bad_event != OnError::Fail;
+        if severity == Severity::Failure && !is_accepted {
+            log::error!("{message}; fix: {fix}");
+            ready = false;
+        } else if is_first {
+            log::warn!("{message}; fix: {fix}");
+        }
+    }
+    if ready { Ok(()) } else { Err(Error::Refused("the server is not ready to stream from".into())) }
+}
+
+/// Checks the filter's patterns against the server. For a first start in the past, it also gives `start` the names
+/// that excluded columns had there.
+pub(super) fn survey_filter(
+    options: &StreamOptions,
+    start: &mut Checkpoint,
+    remote: &Remote,
+    connection: &mut Connection,
+    today: &Today,
+) -> Result<(), Error> {
+    let mut filter = options.changes.filter.clone();
+    let is_new =
+        |(from, _): &&(Target, String)| !start.settings.as_ref().is_some_and(|all| all.contains_key(&rename_key(from)));
+    let renamed: Vec<_> = options.renames.iter().filter(is_new).map(|(from, _)| from.clone()).collect();
+    let mut survey = Survey::new(&filter, &renamed);
+    survey.unmatched.see_catalog(&today.catalog);
+    survey.unmatched.see_catalog(&start.catalog);
+    connection.show_names(&mut survey.unmatched)?;
+    match start.filters.last() {
+        Some(earlier) => survey.unmatched.excuse(earlier),
+        None if survey.needs_log() => {
+            let from = start.position.clone().map_or_else(|| connection.log_files().map(|all| all[0].start()), Ok)?;
+            scan::scan(remote, &mut ddl_decoder(&scan::at(&from)), &today.position, |entry| survey.see_ddl(entry))?;
+        }
+        None => {}
+    }
+    filter.renames = start.renames.clone();
+    survey.conclude(&mut filter, ON_SERVER)?.warnings(ON_SERVER).for_each(|warning| log::warn!("{warning}"));
+    start.renames = filter.renames;
+    Ok(())
+}
+
+fn rename_key(Target { database, table }: &Target) -> String {
+    format!("--rename {database}{}", table.as_ref().map_or(String::new(), |table| format!(".{table}")))
+}
+
+/// Records in `start` what shapes this run's output, unless an earlier run's was shaped otherwise.
+pub(super) fn record_output(options: &StreamOptions, start: &mut Checkpoint) -> Result<(), Error> {
+    let mut settings = options.output_settings.clone();
+    let ops = [Op::Read, Op::Create, Op::Update, Op::Delete, Op::Truncate, Op::Ddl];
+    let skipped: Vec<_> = ops.into_iter().filter(|&op| options.changes.skip_ops.contains(op)).map(Op::code).collect();
+    settings.extend((!skipped.is_empty()).then(|| ("--skip-ops".into(), skipped.join(","))));
+    settings.extend(options.renames.iter().map(|(from, to)| (rename_key(from), to.clone())));
+    if !options.allow_output_change {
+        let change =
+            changed_setting(options, &settings, start).or_else(|| changed_column(&options.changes.filter, start));
+        change.map_or(Ok(()), |change| Err(Error::Refused(format!("{change}; {OUTPUT_REMEDY}"))))?;
+    }
+    let filter = options.changes.filter.patterns();
+    start.filters.retain(|earlier| *earlier != filter);
+    start.filters.push(filter);
+    start.settings = Some(settings.into());
+    Ok(())
+}
+
+fn changed_setting(options: &StreamOptions, settings: &BTreeMap<String, String>, start: &Checkpoint) -> Option<String> {
+    let earlier = start.settings.as_deref()?;
+    // A table that the output has not had yet may be given any name.
+    let renames_what_is_new = |name: &String| {
+        let is_under = |from: &Target, table: &Table| {
+            table.name.database == from.database && from.table.as_ref().is_none_or(|from| *from == table.name.table)
+        };
+        let mut renames = options.renames.iter().map(|(from, _)| from);
+        renames.any(|from| rename_key(from) == *name && !start.catalog.tables().any(|table| is_under(from, table)))
+    };
+    let name = earlier.keys().chain(settings.keys()).find(|&name| {
+        earlier.get(name) != settings.get(name) && (earlier.contains_key(name) || !renames_what_is_new(name))
+    })?;
+    let [was, is] = [earlier, settings].map(|all| all.get(name).map_or("not given", String::as_str));
+    Some(format!("the checkpoint belongs to an output for which {name} was {was}, and now it is {is}"))
+}
+
+fn changed_column(filter: &Filter, start: &Checkpoint) -> Option<String> {
+    let [earlier, now] =
+        [start.filters.last()?, filter].map(|filter| Filter { renames: start.renames.clone(), ..filter.clone() });
+    let mut kept = start.catalog.tables().filter(|table| {
+        [&earlier, &now].iter().all(|filter| filter.has_table(&table.name.database, &table.name.table))
+    });
+    kept.find_map(|table| {
+        let column = table
+            .columns
+            .iter()
+            .find(|column| shows(&earlier, table, &column.name) != shows(&now, table, &column.name))?;
+        let had = if shows(&earlier, table, &column.name) { "with" } else { "without" };
+        Some(format!("the checkpoint belongs to an output {had} the column `{}` of {}", column.name, table.name))
+    })
+}
+
+fn shows(filter: &Filter, table: &Table, column: &str) -> bool {
+    filter.has_column(&table.name.database, &table.name.table, column)
+}
+
+/// Fails if an excluded column may have been renamed in a part of the log that cannot be read.
+pub(super) fn check_gap(
+    options: &StreamOptions,
+    filter: &Filter,
+    before: &Catalog,
+    after: &Catalog,
+) -> Result<(), Error> {
+    let excluding = Filter { columns: Default::default(), ..filter.clone() };
+    let only_in = |catalog: &Catalog, other: &Catalog, wanted: &dyn Fn(&Table, &str) -> bool| {
+        catalog.tables().find_map(|table| {
+            let twin = other.table(&table.name.database, &table.name.table);
+            let is_alone = |name: &&String| twin.is_none_or(|twin| twin.column(name).is_none());
+            let name =
+                table.columns.iter().map(|column| &column.name).filter(is_alone).find(|name| wanted(table, name))?;
+            Some(format!("`{name}` of {}", table.name))
+        })
+    };
+    let gone = only_in(before, after, &|table, column| !shows(&excluding, table, column));
+    match gone.zip(only_in(after, before, &|table, column| shows(filter, table, column))) {
+        Some((gone, new)) if !options.allow_output_change => Err(Error::Refused(format!(
+            "the excluded column {gone} has gone while the log was purged, and may have become a new one, such as {new}; \
+             exclude that too, or pass --allow-output-change if no new column is secret"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Fails if the range asks for part of the log, while the stream would begin with the rows or the log of today.
+pub(super) fn check_range(
+    options: &StreamOptions,
+    snapshots: bool,
+    is_first_run: bool,
+    today: &Today,
+) -> Result<(), Error> {
+    let range = &options.changes.range;
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+    let is_past = |time: Option<i64>, position: &Option<_>| {
+        time.is_some_and(|time| time < now)
+            || position.as_ref().is_some_and(|bound| today.position.is_after(bound) == Some(true))
+    };
+    let chooses = range.start_time.is_some()
+        || range.start_position.is_some()
+        || range.include_gtids.is_some()
+        || range.exclude_gtids.is_some();
+    let starts_today = is_first_run && (options.startup == Startup::Latest || options.startup.takes_snapshots());
+    let problem = if snapshots && (chooses || is_past(range.stop_time, &range.stop_position)) {
+        "a snapshot gives today's rows, whatever the range"
+    } else if starts_today
+        && (is_past(range.start_time, &range.start_position) || is_past(range.stop_time, &range.stop_position))
+    {
+        "the stream starts at the end of the log, and the range lies before that"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(format!(
+        "{problem}; start with --startup earliest, FILE:POS or time:WHEN, or use `rowtide decode URL`"
+    )))
+}
