@@ -19,7 +19,12 @@ mod with_a_broker {
     use std::thread;
     use std::time::Duration;
 
+    use base64::Engine;
+    use base64::prelude::BASE64_STANDARD;
     use mysql::prelude::Queryable;
+    use rdkafka::Message;
+    use rowtide::change::Checkpoint;
+    use rowtide::sink::{Kafka, KafkaOptions, Sink};
     use serde_json::{Value, json};
 
     use super::SHOP;
@@ -37,7 +42,7 @@ mod with_a_broker {
     }
 
     impl Lab {
-        fn start() -> Self {
+        fn start(properties: &[&str]) -> Self {
             let folder = temp_dir();
             for arguments in
                 ["-genkeypair -keyalg EC -dname CN=broker -ext san=ip:127.0.0.1", "-exportcert -rfc -file ca.pem"]
@@ -47,7 +52,7 @@ mod with_a_broker {
                 Run::of(keytool.current_dir(&folder)).success();
             }
             let login = "org.apache.kafka.common.security.plain.PlainLoginModule required";
-            let broker = Broker::start(&[
+            let broker = Broker::start(&[properties, &[
                 "num.partitions=3",
                 "auto.create.topics.enable=false",
                 "listeners=PLAINTEXT://127.0.0.1:{PORT},CONTROLLER://127.0.0.1:{PORT+1},SASL_SSL://127.0.0.1:{PORT+2}",
@@ -55,7 +60,7 @@ mod with_a_broker {
                 &format!("listener.name.sasl_ssl.plain.sasl.jaas.config={login} user_cdc=\"{PASSWORD}\";"),
                 &format!("ssl.keystore.location={}/broker.p12", folder.path().display()),
                 "ssl.keystore.password=unguarded",
-            ]);
+            ]].concat());
             Self { broker, server: Server::with_gtids(Version::MySql84, &["--sync-binlog=0"]), folder }
         }
 
@@ -155,6 +160,77 @@ mod with_a_broker {
         lab.server.execute("INSERT INTO large.t VALUES (1)");
         lab.catch_up("large", &["--startup", "latest"]).success();
         assert_eq!(lab.ids("large"), [1]);
+    }
+
+    fn a_checkpoint_costs_what_changed(lab: &Lab) {
+        let columns = String::from_iter((0..20).map(|number| format!(", column_{number} INT")));
+        let table = |name| format!("CREATE TABLE {name} (id INT PRIMARY KEY {columns});");
+        let tables = String::from_iter((0..50).map(|number| table(format!("u{number}"))));
+        lab.create("cost", &format!("{tables} CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)"));
+        let definitions = || {
+            let values = lab.broker.read_as("cost.checkpoint", |record| record.payload().unwrap_or_default().to_vec());
+            values.concat().iter().filter(|value| value.starts_with(b"\nCREATE TABLE")).count()
+        };
+        lab.catch_up("cost", &[]).success();
+        assert_eq!(definitions(), 51);
+        let mut stream = Running::start(&mut lab.stream("cost", &[]));
+        lab.server.execute("USE cost; ALTER TABLE u1 ADD n INT; DROP TABLE u2; INSERT INTO t VALUES (2)");
+        stream.until(|_| lab.ids("cost") == [1, 2]);
+        stream.kill();
+        lab.server.execute("INSERT INTO cost.u1 (id, n) VALUES (1, 7)");
+        lab.catch_up("cost", &[]).success();
+        assert_eq!(lab.broker.read("cost.cost.u1").concat()[0]["value"]["after"]["n"], 7);
+        assert_eq!(definitions(), 52);
+
+        // An empty value stands in for a record that retention has deleted.
+        lab.broker.put("cost.checkpoint", b"piece 0 catalog \0cost\0u3", b"");
+        lab.catch_up("cost", &[]).fails(1, &["some of its records were deleted"]);
+    }
+
+    fn the_release_s_topic_resumes_whole(lab: &Lab) {
+        let records: BTreeMap<String, String> =
+            serde_json::from_str(include_str!("../testdata/checkpoint-v1-kafka.json")).unwrap();
+        let value = |key: &str| BASE64_STANDARD.decode(&records[key]).unwrap();
+        let released = Checkpoint::from_json(&zstd::decode_all(&*value("part-0")).unwrap()).unwrap();
+        assert!(released.in_snapshot());
+        for policy in ["compact", "delete"] {
+            let topic = format!("{policy}.checkpoint");
+            lab.broker.create(&topic, "cleanup.policy", policy);
+            records.keys().for_each(|key| lab.broker.put(&topic, key.as_bytes(), &value(key)));
+            let (brokers, prefix) = (lab.broker.address(), policy.parse().unwrap());
+            let options = KafkaOptions { brokers, prefix, format: "--format json".into(), ..KafkaOptions::default() };
+            for _ in ["as released", "in pieces"] {
+                let (mut sink, saved) = Kafka::resume(&options).unwrap();
+                assert_eq!(saved.as_ref().unwrap().to_json(), released.to_json());
+                sink.commit(&saved.unwrap().into()).and_then(|()| sink.finish(true)).unwrap();
+            }
+            // A topic that deletes old records gets all of them again at each start.
+            let copies = lab.broker.read_as(&topic, |record| record.key() == Some(b"piece 0 field server")).concat();
+            assert_eq!(copies.iter().filter(|&&found| found).count(), if policy == "delete" { 2 } else { 1 });
+        }
+    }
+
+    fn batches_fit_a_topic_s_limit(lab: &Lab) {
+        let insert = |table, ids: std::ops::Range<u64>| {
+            let rows = Vec::from_iter(ids.map(|id| format!("({id})"))).join(",");
+            lab.server.execute(&format!("INSERT INTO small.{table} VALUES {rows}"));
+        };
+        lab.create("small", "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE late LIKE t");
+        lab.broker.create("small.small.t", "max.message.bytes", "60000");
+        insert("t", 0..2000);
+        let mut stream = Running::start(&mut lab.stream("small", &["--kafka=compression.type=none"]));
+        stream.until(|_| lab.ids("small").len() == 2000);
+        assert_eq!(stream.stderr(), "");
+        // This limit is lower than any that the start could see.
+        lab.broker.create("small.small.late", "max.message.bytes", "20000");
+        insert("late", 0..2000);
+        stream.until(|_| lab.broker.read("small.small.late").concat().len() == 2000);
+    }
+
+    fn records_need_their_whole_key(lab: &Lab) {
+        lab.create("parts", "CREATE TABLE t (a INT, b INT, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 2)");
+        lab.decode(&lab.server.url(), "parts", &["--databases=parts", "--exclude-columns=b"])
+            .fails(1, &["parts.t", "part of its key"]);
     }
 
     fn a_refused_record_is_never_passed_over(lab: &Lab) {
@@ -264,8 +340,28 @@ mod with_a_broker {
     }
 
     #[test]
+    fn outlasts_the_expiry_of_its_transactional_id() {
+        let lab = Lab::start(&[
+            "transactional.id.expiration.ms=1500",
+            "transaction.remove.expired.transaction.cleanup.interval.ms=200",
+        ]);
+        lab.create("idle", "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (0)");
+        let (mut stream, mut count) = (Running::start(&mut lab.stream("idle", &[])), 1);
+        loop {
+            stream.until(|_| lab.broker.sent("idle.idle.t") > 0 && lab.ids("idle") == Vec::from_iter(0..count));
+            if stream.stderr().contains("transactional id") {
+                return;
+            }
+            assert!(count < 10, "it never expired: {}", stream.stderr());
+            thread::sleep(Duration::from_secs(2 * count));
+            lab.server.execute(&format!("INSERT INTO idle.t VALUES ({count})"));
+            count += 1;
+        }
+    }
+
+    #[test]
     fn delivers_exactly_once() {
-        let lab = &Lab::start();
+        let lab = &Lab::start(&[]);
         decode_sends_what_records_prints(lab);
         a_decode_of_a_server_leaves_no_checkpoint(lab);
         thread::scope(|scope| {
@@ -273,6 +369,10 @@ mod with_a_broker {
                 a_failed_decode_commits_nothing,
                 a_second_process_shuts_out_the_first,
                 a_checkpoint_may_be_larger_than_a_record,
+                a_checkpoint_costs_what_changed,
+                the_release_s_topic_resumes_whole,
+                batches_fit_a_topic_s_limit,
+                records_need_their_whole_key,
                 a_refused_record_is_never_passed_over,
                 awkward_names_get_topics_of_their_own,
                 logs_in_over_tls_and_shows_no_property,

@@ -9,6 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use mysql::prelude::Queryable;
+use rowtide::change::{Checkpoint, Filter};
+use rowtide::sink::{MySql, MySqlOptions, Sink};
 use support::case::Case;
 use support::live::{Running, wait_until};
 use support::oracle::Contents;
@@ -126,6 +128,12 @@ fn cases_on_mysql() {
 #[test]
 fn cases_on_mariadb() {
     cases(Version::MariaDb);
+}
+
+#[test]
+#[ignore = "slow"]
+fn cases_on_the_newest_mariadb() {
+    cases(Version::MariaDb118);
 }
 
 #[test]
@@ -387,11 +395,31 @@ fn a_target_that_goes_away_is_waited_for(pair: &Pair) {
     pair.check("away", "DO 0");
 }
 
+fn the_release_s_checkpoint_resumes_whole(pair: &Pair) {
+    let rows: Vec<(String, String, u32, String)> =
+        serde_json::from_str(include_str!("../testdata/checkpoint-v1-mysql.json")).unwrap();
+    let released = Checkpoint::from_json(String::from_iter(rows.iter().map(|row| &*row.3)).as_bytes()).unwrap();
+    assert!(released.in_snapshot());
+    pair.target.execute(
+        "CREATE DATABASE released; CREATE TABLE released.rowtide_checkpoints (name VARBINARY(255), item VARBINARY(16),
+         part INT, data MEDIUMBLOB NOT NULL, PRIMARY KEY (name, item, part)) ENGINE=InnoDB",
+    );
+    pair.target.connect().exec_batch("INSERT INTO released.rowtide_checkpoints VALUES (?, ?, ?, ?)", rows).unwrap();
+    for _ in ["as released", "as stored again"] {
+        let mut options = MySqlOptions::new(pair.target.url().parse().unwrap(), &mut Filter::default());
+        options.state_database = "released".into();
+        let (_, mut sink, saved) = MySql::resume(options).unwrap();
+        assert_eq!(saved.unwrap().to_json(), released.to_json());
+        sink.finish(true).unwrap();
+    }
+}
+
 #[test]
 fn restarts() {
     let pair = Pair::start(Version::MariaDb, Version::MariaDb);
     rows_after_ddl_that_is_left_out_on_restart(&pair);
     a_decode_leaves_a_stream_s_checkpoint_alone(&pair);
+    the_release_s_checkpoint_resumes_whole(&pair);
     a_target_that_goes_away_is_waited_for(&pair);
 }
 

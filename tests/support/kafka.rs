@@ -3,9 +3,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::message::Headers;
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
@@ -50,6 +52,20 @@ impl Broker {
         config.create().unwrap()
     }
 
+    /// Makes a topic of one partition.
+    pub fn create(&self, topic: &str, setting: &str, value: &str) {
+        let admin: AdminClient<_> = ClientConfig::new().set("bootstrap.servers", self.address()).create().unwrap();
+        let topic = NewTopic::new(topic, 1, TopicReplication::Fixed(1)).set(setting, value);
+        futures_executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    /// Adds a record outside any transaction.
+    pub fn put(&self, topic: &str, key: &[u8], value: &[u8]) {
+        let producer: BaseProducer = ClientConfig::new().set("bootstrap.servers", self.address()).create().unwrap();
+        producer.send(BaseRecord::to(topic).key(key).payload(value)).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    }
+
     /// The topics whose names start with `prefix`, sorted.
     pub fn topics(&self, prefix: &str) -> Vec<String> {
         let metadata = self.consumer("read_committed").fetch_metadata(None, PATIENCE).unwrap();
@@ -66,9 +82,20 @@ impl Broker {
         ends.map(|offsets| offsets.map_or(0, |(_, end)| end)).sum()
     }
 
-    /// Each partition's committed records, as `--records` prints them. It waits for open transactions to end.
+    /// Each partition's committed records, as `--records` prints them.
     pub fn read(&self, topic: &str) -> Vec<Vec<Value>> {
         let parse = |bytes: Option<&[u8]>| bytes.map_or(Value::Null, |bytes| serde_json::from_slice(bytes).unwrap());
+        self.read_as(topic, |message| {
+            let mut record = json!({"topic": topic, "key": parse(message.key()), "value": parse(message.payload())});
+            for header in message.headers().iter().flat_map(|headers| headers.iter()) {
+                record["headers"][header.key] = parse(header.value);
+            }
+            record
+        })
+    }
+
+    /// What `convert` makes of each partition's committed records. It waits for open transactions to end.
+    pub fn read_as<T>(&self, topic: &str, convert: impl Fn(&BorrowedMessage<'_>) -> T) -> Vec<Vec<T>> {
         let (consumer, dirty) = (self.consumer("read_committed"), self.consumer("read_uncommitted"));
         let read_partition = |number| {
             let (mut assignment, mut records) = (TopicPartitionList::new(), Vec::new());
@@ -84,12 +111,7 @@ impl Broker {
                     Err(KafkaError::PartitionEOF(_)) => return records,
                     message => message.unwrap(),
                 };
-                let mut record =
-                    json!({"topic": topic, "key": parse(message.key()), "value": parse(message.payload())});
-                for header in message.headers().iter().flat_map(|headers| headers.iter()) {
-                    record["headers"][header.key] = parse(header.value);
-                }
-                records.push(record);
+                records.push(convert(&message));
             }
         };
         partitions(&consumer, topic).map(read_partition).collect()
