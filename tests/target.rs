@@ -414,12 +414,40 @@ fn the_release_s_checkpoint_resumes_whole(pair: &Pair) {
     }
 }
 
+fn an_excluded_column_stays_out_under_other_names(pair: &Pair) {
+    pair.source.execute("CREATE DATABASE hidden; CREATE TABLE hidden.t (id INT PRIMARY KEY, ssn INT, n INT)");
+    let flag = r"--exclude-columns=hidden\.t\.ssn";
+    let columns = |database| {
+        let place = format!("TABLE_SCHEMA = '{database}'");
+        texts(
+            &pair.target,
+            &format!("SELECT CONCAT(TABLE_NAME, '.', COLUMN_NAME) FROM information_schema.COLUMNS WHERE {place}"),
+        )
+    };
+    for sql in [
+        "INSERT INTO t VALUES (1, 9, 1)",
+        "ALTER TABLE t RENAME COLUMN ssn TO tax_id; INSERT INTO t VALUES (2, 9, 2); RENAME TABLE t TO u",
+        "INSERT INTO u VALUES (3, 9, 3); ALTER TABLE u CHANGE tax_id n INT, CHANGE n tax_id INT, RENAME TO v",
+        "INSERT INTO v VALUES (4, 9, 4); ALTER TABLE v MODIFY n BIGINT",
+    ] {
+        pair.source.execute(&format!("USE hidden; {sql}"));
+        pair.catch_up("hidden", &[flag]).success();
+    }
+    let (source, target) = (pair.source.url(), pair.target.url());
+    rowtide(["decode", &source, "--to", &target, "--databases=hidden", "--rename=hidden=decoded", flag]).success();
+    for database in ["hidden", "decoded"] {
+        assert_eq!(columns(database), ["v.id", "v.tax_id"]);
+        assert_eq!(texts(&pair.target, &format!("SELECT tax_id FROM {database}.v")), ["1", "2", "3", "4"]);
+    }
+}
+
 #[test]
 fn restarts() {
     let pair = Pair::start(Version::MariaDb, Version::MariaDb);
     rows_after_ddl_that_is_left_out_on_restart(&pair);
     a_decode_leaves_a_stream_s_checkpoint_alone(&pair);
     the_release_s_checkpoint_resumes_whole(&pair);
+    an_excluded_column_stays_out_under_other_names(&pair);
     a_target_that_goes_away_is_waited_for(&pair);
 }
 
@@ -538,7 +566,7 @@ fn on_the_source_s_own_server() {
         let run = rowtide(args(more));
         assert!(run.status == Some(1) && run.stderr.contains(words), "{run:?}");
     }
-    let running = Running::start(&mut command(args(&["--rename=a=b", "--exclude-databases=b", "--startup=latest"])));
+    let running = Running::start(&mut command(args(&["--rename=a=b", "--exclude-databases=(b)?", "--startup=latest"])));
     await_texts(&server, "SELECT COUNT(*) FROM b.u", &["0"]);
     server.execute("INSERT INTO a.t VALUES (1); RENAME TABLE a.t TO a.v; INSERT INTO a.v VALUES (2)");
     await_texts(&server, "SELECT id FROM b.v", &["1", "2"]);

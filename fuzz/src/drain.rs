@@ -164,6 +164,10 @@ fn compare(row: Row<'_>, object: &serde_json::Value) {
             Value::Inet6(address) => address.to_string().into(),
             Value::Enum(member) => member.label.map_or(member.number.into(), Into::into),
             Value::Set(set) => set.labels().map_or(set.bits().into(), |labels| Vec::from_iter(labels).join(",").into()),
+            Value::Json(document) if let Some(edits) = document.edits() => {
+                assert_eq!(found.unwrap()["edits"].as_array().unwrap().len(), edits.count());
+                continue;
+            }
             Value::Json(document) => document.to_text().inspect(|text| assert_json(text)).unwrap().into(),
             _ => continue,
         };

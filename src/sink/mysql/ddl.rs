@@ -8,7 +8,7 @@ use super::definition::alterations;
 use super::steps::Step;
 use super::store::Store;
 use super::tables::{Tables, copy_afresh, database_creation, listing};
-use crate::change::{Entry, Redefinition, Statement};
+use crate::change::{Entry, Filter, Redefinition, Statement};
 use crate::schema::{Column, Outline, Table, TableName, quote_identifier, quote_text};
 
 pub(super) struct Planner<'a> {
@@ -17,6 +17,7 @@ pub(super) struct Planner<'a> {
     store: Option<&'a Store>,
     entry: &'a Entry,
     statement: &'a Statement,
+    filter_after: Filter,
     steps: Vec<Step>,
 }
 
@@ -28,7 +29,8 @@ impl<'a> Planner<'a> {
         statement: &'a Statement,
     ) -> Result<Vec<Step>, Error> {
         tables.dialects.source = statement.server;
-        let mut planner = Self { tables, store, entry, statement, steps: Vec::new() };
+        let filter_after = tables.filter_after(statement);
+        let mut planner = Self { tables, store, entry, statement, filter_after, steps: Vec::new() };
         let mut touched: Vec<_> = planner.captured().map(|table| table.name.clone()).collect();
         match &statement.outline {
             Outline::Truncate => planner.truncate()?,
@@ -55,6 +57,7 @@ impl<'a> Planner<'a> {
             Outline::DropDatabase(_) | Outline::Other => {}
         }
         touched.iter().for_each(|name| planner.tables.forget(name));
+        planner.tables.options.filter = planner.filter_after;
         Ok(planner.steps)
     }
 
@@ -158,7 +161,8 @@ impl<'a> Planner<'a> {
 
     /// The table's comment shows that the ALTER has happened, since a swap of two columns may leave no other trace.
     fn alter(&mut self, name: &TableName, sources: [&Table; 2], actual: &Table, comment: &str) -> Result<(), Error> {
-        let [before, after] = sources.map(|source| self.tables.dialects.copy_of(source, &self.tables.options.filter));
+        let before = self.tables.dialects.copy_of(sources[0], &self.tables.options.filter);
+        let after = self.tables.dialects.copy_of(sources[1], &self.filter_after);
         let mut origins = Vec::new();
         for column in &after.columns {
             let origin = self.origin(sources[0], &column.name);

@@ -126,6 +126,9 @@ impl MySql {
             let entry = self.entries.read(&mut bytes, &mut frame).ok_or(Error::Framing)?;
             self.is_ahead = true;
             if self.applied.as_mut().is_some_and(|applied| applied.includes(&entry)) {
+                if let Some(statement) = entry.statement() {
+                    self.rows.tables.options.filter = self.rows.tables.filter_after(statement);
+                }
                 continue;
             }
             if let Some(statement) = entry.statement() {
@@ -241,6 +244,8 @@ impl Sink for MySql {
     }
 
     fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), super::Error> {
+        // The source has seen statements that never come here.
+        self.rows.tables.options.filter.renames.clone_from(&checkpoint.renames);
         if self.store.is_some() { Ok(self.reach(checkpoint)?) } else { Ok(()) }
     }
 
