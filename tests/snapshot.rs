@@ -6,6 +6,7 @@
 
 mod support;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,10 +15,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use mysql::prelude::Queryable;
-use rowtide::Pipeline;
-use rowtide::format::Json;
-use rowtide::sink::Checkpointed;
-use rowtide::source::{Startup, Stream, StreamOptions};
+use serde_json::{Value, json};
 use support::live::{Job, check_strict_changelog, reader_url, wait_until};
 use support::proxy::{Fault, Proxy};
 use support::{Server, Version, command, rowtide, test_each_version};
@@ -43,16 +41,76 @@ const KEYS: &[(&str, &str, &str)] = &[
     ("amounts", "id DECIMAL(30, 12), id2 FLOAT, PRIMARY KEY (id, id2)", "(# % 9 - 4) / 3, (# - 100) / 7"),
     ("clock", "id TIME(1), id2 BIT(9), PRIMARY KEY (id, id2)", "SEC_TO_TIME((# % 20 - 10) * 50000.5), #"),
     ("uniq", "id TIMESTAMP NOT NULL DEFAULT '2000-01-01', UNIQUE KEY (id)", "'2025-03-30' + INTERVAL # MINUTE"),
+    ("flags", "id SET(MEMBERS) PRIMARY KEY", "# DIV 4 | (# & 1) << 20 | (# & 2) << 62"),
+    ("bits", "id BIT(64) PRIMARY KEY", "# DIV 4 | (# & 1) << 20 | (# & 2) << 62"),
+    ("blank", "id ENUM('b', '', '0', '-1'), id2 YEAR, PRIMARY KEY (id, id2)", "# % 5, IF(# = 2, 0, 1901 + #)"),
+    ("last_member", "id INT, id2 ENUM('z', 'a', 'm', 'b', 'y'), PRIMARY KEY (id, id2)", "# DIV 5, 1 + # % 5"),
+    ("zeros", "id DOUBLE, id2 FLOAT(7, 2), PRIMARY KEY (id, id2)", "(# % 3 - 1) * (# % 7) * 1e0 / 3, (# - 100) / 7"),
+    (
+        "no_dates",
+        "id DATE, id2 TIMESTAMP(2) NOT NULL DEFAULT '2000-01-01', PRIMARY KEY (id, id2)",
+        "ELT(1 + # % 5, '0000-00-00', '2020-00-00', '2020-02-00', '2020-02-31', '0000-01-01'), \
+         IF(# < 5, '0000-00-00', CONCAT('2001-01-01 00:00:0', # / 100))",
+    ),
+    ("downward", "id INT, id2 CHAR(4), PRIMARY KEY (id DESC, id2)", "# % 3, #"),
+    (
+        "padded",
+        "id CHAR(6) CHARSET utf8mb4 PRIMARY KEY",
+        "CONCAT(# DIV 6, REPEAT('\\t', # % 6 DIV 2), REPEAT('!', # % 2))",
+    ),
+    (
+        "expanding",
+        "id VARCHAR(20) COLLATE utf8mb4_unicode_ci, PRIMARY KEY (id(7))",
+        "CONCAT(IF(# & 2, 'ssss', 'ßß'), LPAD(# DIV 4, 3, 0), IF(# & 2, 'z', 'a'), # % 2, ' and a tail')",
+    ),
+    ("general", "id VARCHAR(40) COLLATE utf8mb4_general_ci, PRIMARY KEY (id(9))", "MD5(#)"),
+    ("exact", "id VARCHAR(40) COLLATE utf8mb4_bin, PRIMARY KEY (id(9))", "MD5(#)"),
+    ("shared_prefix", "id VARBINARY(40), id2 INT, PRIMARY KEY (id(1), id2)", "CONCAT('a', MD5(#)), #"),
 ];
 
+const MYSQL_8_KEYS: &[(&str, &str, &str)] = &[(
+    "levels",
+    "id VARCHAR(9) COLLATE utf8mb4_0900_as_cs PRIMARY KEY",
+    "CONCAT(ELT(1 + # % 5, 'a', 'A', 'á', 'Á', 'a '), # DIV 5)",
+)];
+
+const MARIADB_KEYS: &[(&str, &str, &str)] = &[
+    ("uuids", "id UUID PRIMARY KEY", "CONCAT(LEFT(MD5(#), 12), '11ef9', LEFT(SHA1(#), 15))"),
+    (
+        "addresses",
+        "id INET6, id2 INET4, PRIMARY KEY (id, id2)",
+        "CONCAT(HEX(# % 3 * 30000), '::1'), CONCAT(#, '.0.0.1')",
+    ),
+    ("hashed", "id TEXT NOT NULL, UNIQUE (id)", "MD5(#)"),
+    (
+        "unpadded",
+        "id CHAR(6) COLLATE utf8mb4_general_nopad_ci PRIMARY KEY",
+        "CONCAT(# DIV 6, REPEAT('\\t', # % 6 DIV 2), REPEAT('!', # % 2))",
+    ),
+    (
+        "levels",
+        "id VARCHAR(9) COLLATE utf8mb4_uca1400_as_cs PRIMARY KEY",
+        "CONCAT(ELT(1 + # % 5, 'a', 'A', 'á', 'Á', 'a '), # DIV 5)",
+    ),
+];
+
+/// Lets a key have zero dates, and an ENUM's error value.
+const LAX: &str = "SET sql_mode = 'ALLOW_INVALID_DATES';";
+
 fn tables(version: Version) -> Vec<(&'static str, &'static str, &'static str)> {
-    let uuid = ("uuids", "id UUID PRIMARY KEY", "CONCAT(LEFT(MD5(#), 12), '11ef9', LEFT(SHA1(#), 15))");
-    KEYS.iter().copied().chain((version.is_mariadb()).then_some(uuid)).collect()
+    let own = match version {
+        Version::MySql57 => &[],
+        _ if version.is_mariadb() => MARIADB_KEYS,
+        _ => MYSQL_8_KEYS,
+    };
+    [KEYS, own].concat()
 }
 
 fn create_tables(server: &Server) {
-    let mut sql = "DROP DATABASE IF EXISTS t; CREATE DATABASE t; USE t;".to_owned();
+    let members = Vec::from_iter((0..64).map(|member| format!("'m{member}'"))).join(", ");
+    let mut sql = format!("{LAX} DROP DATABASE IF EXISTS t; CREATE DATABASE t; USE t;");
     for (name, key, values) in tables(server.version()) {
+        let key = key.replace("MEMBERS", &members);
         let rows: Vec<_> =
             (0..ROWS).map(|row| format!("(0, {})", values.replace('#', &(2 * row).to_string()))).collect();
         sql += &format!("CREATE TABLE `{name}` (n INT, {key}); INSERT INTO `{name}` VALUES {};", rows.join(", "));
@@ -63,7 +121,7 @@ fn create_tables(server: &Server) {
 /// Inserts, updates, deletes and moves keys until `done`. Clashes and deadlocks just undo their transaction.
 fn write(server: &Server, seed: u64, done: &AtomicBool) {
     let (mut random, mut session, tables) = (Rng::with_seed(seed), server.connect(), tables(server.version()));
-    session.query_drop("USE t").unwrap();
+    session.query_drop(format!("{LAX} USE t")).unwrap();
     while !done.load(Ordering::Relaxed) {
         let xa = (random.u8(..25) == 0).then(|| format!("'{seed}'"));
         session.query_drop(xa.as_ref().map_or("BEGIN".into(), |id| format!("XA START {id}"))).unwrap();
@@ -154,6 +212,8 @@ fn writers_and_kills(server: &Server) {
         job.catch_up(&url, &flags).success();
         check_strict_changelog(&job.output(), server, "t").unwrap_or_else(|problem| panic!("round {round}: {problem}"));
     }
+    // That statement can meet an event that is half written.
+    assert_eq!(counters(server, "Com_show_binlog_events"), 0);
 }
 
 fn writers_without_gtids(version: Version) {
@@ -166,57 +226,67 @@ fn writers_with_gtids(version: Version) {
 }
 test_each_version!(writers_with_gtids: mysql_5_7 MySql57, mysql_8_4 MySql84, mysql_9_6 MySql96);
 
-/// Takes a snapshot through the library while every row is being updated, and then reads the rest of the log.
-fn contended_snapshot(server: &Server, without_barrier: bool) -> Result<(), String> {
-    let rows: Vec<_> = (0..64).map(|id| format!("({id}, 0)")).collect();
-    server.execute(&format!("DROP DATABASE IF EXISTS t; CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY, n INT); INSERT INTO t.t VALUES {}", rows.join(", ")));
-    let mut options = StreamOptions::new(server.url().parse().unwrap());
-    (options.startup, options.snapshot.without_barrier) = (Startup::Snapshot, without_barrier);
-    (options.snapshot.chunk_rows, options.snapshot.parallelism) = (1.try_into().unwrap(), 1.try_into().unwrap());
-    let update = |writer, done: &AtomicBool| {
-        let mut session = server.connect();
-        while !done.load(Ordering::Relaxed) {
-            session
-                .query_drop(format!(
-                    "UPDATE t.t SET n = n + 1 WHERE id BETWEEN {} AND {}",
-                    16 * writer,
-                    16 * writer + 15
-                ))
-                .unwrap();
-        }
-    };
-    let (job, mut format) = (Job::new(), Json::default());
-    let mut run = |options: StreamOptions| {
-        let (mut sink, saved) = Checkpointed::to_file(&job.path("state"), &job.path("out"), "json").unwrap();
-        Pipeline::default().run(&mut Stream::open(options, saved).unwrap(), &mut format, &mut sink).unwrap();
-    };
-    with_writers(4, update, || run(options.clone()));
-    (options.startup, options.until_caught_up) = (Startup::Initial, true);
-    run(options);
-    check_strict_changelog(&job.output(), server, "t")
+/// The sum of the server's status counters whose names are like `pattern`.
+fn counters(server: &Server, pattern: &str) -> u64 {
+    let counters = server.connect().query::<(String, u64), _>(format!("SHOW GLOBAL STATUS LIKE '{pattern}'")).unwrap();
+    counters.into_iter().map(|(_, count)| count).sum()
+}
+
+/// Whether another session's state or statement has `words`.
+fn is_running(server: &Server, words: &str) -> bool {
+    let sessions = "SELECT CONCAT_WS(' ', STATE, INFO) FROM information_schema.PROCESSLIST";
+    server.connect().query::<String, _>(sessions).unwrap().iter().any(|session| session.contains(words))
 }
 
 #[test]
-fn the_barrier_is_what_keeps_the_promise() {
+fn a_chunk_waits_for_a_commit_that_is_logged_but_not_visible() {
     for start in [Server::start, Server::with_gtids] {
-        let server = start(Version::MySql84, slow_commits(Version::MySql84));
-        (0..3).for_each(|_| contended_snapshot(&server, false).unwrap());
-        assert!((0..40).any(|_| contended_snapshot(&server, true).is_err()), "the check cannot tell a broken snapshot");
+        // With no replica to answer, semi-synchronous replication holds a commit just there.
+        let plugin = ["--plugin-load-add=semisync_source.so", "--rpl-semi-sync-source-timeout=900000"];
+        let (server, job) = (start(Version::MySql84, &plugin), Job::new());
+        let key = "id INT PRIMARY KEY";
+        server.execute(&format!("CREATE DATABASE t; {} {}", fill("a", key, 9, 1), fill("b", key, 9, 1)));
+        let mut gate = server.connect();
+        gate.query_drop("LOCK TABLES t.a WRITE").unwrap();
+        let mut running = job.start(&server.url(), &["--chunk-size=1", "--parallelism=1"]);
+        running.until(|_| is_running(&server, "metadata lock"));
+        server.execute("SET GLOBAL rpl_semi_sync_source_enabled = ON");
+        let is_finished = || job.checkpoint()["snapshot"] == json!([]);
+        thread::scope(|scope| {
+            scope.spawn(|| server.execute("UPDATE t.b SET pad = 'held'"));
+            wait_until(String::new, || is_running(&server, "semi-sync ACK"));
+            drop(gate);
+            // Without GTIDs, the barrier asks for a status again and again.
+            let (asked, mut own) = (counters(&server, "Com_show_status"), 0);
+            wait_until(String::new, || {
+                own += 1;
+                let polls = counters(&server, "Com_show_status") - asked - own;
+                is_finished() || polls > 20 || is_running(&server, "WAIT_FOR_EXECUTED_GTID_SET")
+            });
+            server.execute("SET GLOBAL rpl_semi_sync_source_enabled = OFF");
+        });
+        running.until(|_| is_finished());
+        check_strict_changelog(&job.output(), &server, "t").unwrap();
     }
 }
 
 fn chunks_use_the_index(version: Version) {
     let server = Server::start(version, &[]);
     create_tables(&server);
-    let reads = || {
-        let counters = server.connect().query::<(String, u64), _>("SHOW GLOBAL STATUS LIKE 'Handler_read%'").unwrap();
-        counters
-            .into_iter()
-            .filter(|(name, _)| name.ends_with("read_next") || name.ends_with("read_prev"))
-            .map(|(_, count)| count)
-            .sum::<u64>()
-    };
-    for (name, ..) in tables(version) {
+    let mut names: Vec<_> = tables(version).into_iter().map(|(name, ..)| name).collect();
+    // MySQL refuses to hide the key that tells rows apart.
+    let hidden =
+        if version.is_mariadb() { "id VARBINARY(20) NOT NULL, UNIQUE (id(9)) IGNORED" } else { "id INT PRIMARY KEY" };
+    // Neither index can be walked: a MEMORY table's is a hash.
+    server.execute(&format!(
+        "CREATE TABLE t.memory (PRIMARY KEY (id)) ENGINE = MEMORY SELECT * FROM t.signed;
+         CREATE TABLE t.hidden ({hidden});
+         INSERT INTO t.hidden (id) SELECT id FROM t.signed"
+    ));
+    names.extend(["memory", "hidden"]);
+    let reads = || counters(&server, "Handler_read_%next") + counters(&server, "Handler_read_prev");
+    let mut slow = Vec::new();
+    for name in names {
         let [whole, chunked] = ["1000", "4"].map(|chunk_size| {
             let before = reads();
             let run = rowtide([
@@ -233,8 +303,11 @@ fn chunks_use_the_index(version: Version) {
             reads() - before
         });
         // Thirty chunks that each walked the rest of the table would read it fifteen times over.
-        assert!(chunked < whole + 3 * u64::from(ROWS), "{name}: {chunked} reads, against {whole} for one chunk");
+        if chunked > whole + 3 * u64::from(ROWS) {
+            slow.push(format!("{name}: {chunked} reads, against {whole} for one chunk"));
+        }
     }
+    assert_eq!(slow, [""; 0]);
 }
 test_each_version!(chunks_use_the_index);
 
@@ -265,7 +338,7 @@ fn rows_print_as_in_the_log(version: Version) {
             );
             let after =
                 |line: &str| line[line.find(r#""after""#).unwrap()..line.rfind(r#","ts_ms""#).unwrap()].to_owned();
-            run.success().stdout.lines().map(after).collect::<std::collections::BTreeSet<_>>()
+            run.success().stdout.lines().map(after).collect::<BTreeSet<_>>()
         });
         assert_eq!((read.len(), read), (6, logged));
     }
@@ -332,6 +405,235 @@ fn ddl_during_a_snapshot() {
         );
     }
     assert_eq!(run("DROP DATABASE t").lines().last().unwrap()["op"], "ddl");
+}
+
+#[test]
+fn swaps_among_tables_at_every_stage() {
+    let server = Server::start(Version::MySql84, &[]);
+    let swap = |a: &str, b: &str| format!("RENAME TABLE {a} TO tmp, {b} TO {a}, tmp TO {b}");
+    let shadow = |name: &str| {
+        format!(
+            "CREATE TABLE new LIKE {name}; INSERT INTO new SELECT * FROM {name} WHERE id % 2;
+             RENAME TABLE {name} TO old, new TO {name}; DROP TABLE old"
+        )
+    };
+    let exchange = |other: &str| format!("ALTER TABLE b EXCHANGE PARTITION low WITH TABLE {other}");
+    // When the snapshot stops, `a` is finished, `b` is running and `c` is waiting; `x` is not captured.
+    for (sql, restarted) in [
+        (swap("a", "c"), "ac"),
+        (swap("b", "c"), "bc"),
+        (swap("a", "x"), "a"),
+        (swap("x", "b"), "b"),
+        (shadow("c"), "c"),
+        (exchange("a"), "ab"),
+        (exchange("x"), "b"),
+        ("ALTER TABLE b TRUNCATE PARTITION low".into(), "b"),
+        ("DROP TABLE c; ALTER TABLE a RENAME c; CREATE TABLE a LIKE c".into(), "ac"),
+        ("DROP TABLE c; CREATE VIEW c AS SELECT 1; ALTER TABLE b COMMENT 'kept'; OPTIMIZE TABLE a, b".into(), ""),
+    ] {
+        let key = "id INT PRIMARY KEY";
+        server.execute(&format!(
+            "DROP DATABASE IF EXISTS t; CREATE DATABASE t; {} {} {} {}
+             ALTER TABLE t.b PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (9), PARTITION high VALUES LESS THAN MAXVALUE)",
+            fill("a", key, 3, 1),
+            fill("b", key, 600, 1000),
+            fill("c", key, 5, 2),
+            fill("x", key, 7, 3)
+        ));
+        let job = interrupt(&server, &["--exclude-tables=x"], &format!("USE t; {sql}"));
+        server.execute(if sql.contains("VIEW") { "DROP TABLE t.x; DROP VIEW t.c" } else { "DROP TABLE t.x" });
+        let truncated: String = job
+            .lines()
+            .iter()
+            .filter(|line| line["op"] == "t")
+            .filter_map(|line| line["source"]["table"].as_str())
+            .collect();
+        let output: String =
+            job.output().split_inclusive('\n').filter(|line| !line.contains(r#""table":"new""#)).collect();
+        assert_eq!((check_strict_changelog(&output, &server, "t"), &*truncated), (Ok(()), restarted), "{sql}");
+    }
+}
+
+/// Runs a snapshot beside one session that repeats `sql` without a pause, and fails unless the snapshot ends first.
+fn outrun(server: &Server, flags: &[&str], sql: &str) -> Job {
+    let (job, has_stopped) = (Job::new(), AtomicBool::new(false));
+    let repeat = |_, done: &AtomicBool| {
+        let mut session = server.connect();
+        while !done.load(Ordering::Relaxed) {
+            sql.split(';').for_each(|statement| session.query_drop(statement).unwrap());
+        }
+        has_stopped.store(true, Ordering::Relaxed);
+    };
+    with_writers(1, repeat, || {
+        let stderr = job.catch_up(&server.url(), &[flags, &["--startup=snapshot"]].concat()).success().stderr;
+        assert!(!has_stopped.load(Ordering::Relaxed), "starved by {sql}: {stderr}");
+    });
+    job
+}
+
+#[test]
+fn constant_ddl_and_statements_do_not_starve_a_snapshot() {
+    let server = Server::start(Version::MySql84, &[]);
+    let key = "id INT PRIMARY KEY";
+    server.execute(&format!("CREATE DATABASE t; {} {}", fill("a", key, 1000, 1), fill("b", key, 1, 1)));
+    for sql in [
+        "ALTER TABLE t.a COMMENT 'altered'",
+        "SET binlog_format = STATEMENT; UPDATE t.a SET pad = IF(pad = 'x', 'y', 'x') WHERE id = 999",
+    ] {
+        let job = outrun(&server, &["--chunk-size=50", "--on-bad-event=warn", "--tables=a"], sql);
+        assert!(job.ids().into_iter().eq(1..=1000), "{sql}");
+    }
+}
+
+/// Replays lines whose images may lack columns, and gives each table's rows by `id`.
+fn replay_partial(job: &Job) -> BTreeMap<(String, String), Value> {
+    let mut rows = BTreeMap::<(String, String), Value>::new();
+    for line in job.lines() {
+        let table = line["source"]["table"].as_str().unwrap_or_default();
+        let key = |row: &Value| (table.to_owned(), row["id"].to_string());
+        if line["op"] == "t" {
+            rows.retain(|(name, _), _| name != table);
+        }
+        let mut row = json!({});
+        if let Some(before) = line["before"].as_object() {
+            row = rows.remove(&key(&line["before"])).unwrap_or_else(|| panic!("no such row: {line}"));
+            assert!(before.iter().all(|(name, value)| name == "twice" || row[name] == *value), "{row} is not {line}");
+        }
+        let Some(after) = line["after"].as_object() else { continue };
+        // MariaDB may leave a generated column out, but any value that a row has is that row's.
+        if let Some(twice) = after.get("twice").filter(|_| after.contains_key("n")) {
+            assert_eq!(twice.as_i64(), after["n"].as_i64().map(|n| 2 * n), "{line}");
+        }
+        for (name, value) in after {
+            row[name] = match value["edits"][0]["value"].as_str() {
+                // The only edit that is made replaces `$.a`.
+                Some(new) => {
+                    json!(format!(r#"{{"a": {new},{}"#, row[name].as_str().unwrap().split_once(',').unwrap().1))
+                }
+                None => value.clone(),
+            };
+        }
+        assert!(["id", "n", "body", "doc"].iter().all(|name| row.get(name).is_some()), "columns are lost: {line}");
+        assert!(rows.insert(key(&row), row).is_none(), "the key is there already: {line}");
+    }
+    rows
+}
+
+/// Checks that the output replays to the tables, which have the columns that [`partial_images`] gives them.
+fn check_partial(job: &Job, server: &Server, tables: &[&str]) {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).replace(' ', "");
+    let replayed = replay_partial(job).into_iter().map(|((table, _), row)| {
+        format!("{table} {}", ["id", "n", "body", "doc"].map(|name| text(&row[name])).join(" "))
+    });
+    let stored = tables.iter().flat_map(|table| {
+        let sql = format!("SELECT CONCAT_WS(' ', '{table}', id, n, body, REPLACE(doc, ' ', '')) FROM t.{table}");
+        server.connect().query::<String, _>(sql).unwrap()
+    });
+    let (replayed, stored) = (BTreeSet::from_iter(replayed), BTreeSet::from_iter(stored));
+    assert_eq!(Vec::from_iter(replayed.symmetric_difference(&stored)), [""; 0]);
+}
+
+fn partial_images(version: Version) {
+    let server = Server::start(version, &[]);
+    // The second takes one SELECT.
+    let keys = [("a", "id INT PRIMARY KEY"), ("b", "id VARCHAR(9) COLLATE utf8mb4_unicode_ci, PRIMARY KEY (id(5))")];
+    let doc = format!(r#"'{{"a": 0, "padding": "{}"}}'"#, "x".repeat(40));
+    let create = |rows: u32, pad: u32| {
+        server.execute("DROP DATABASE IF EXISTS t; CREATE DATABASE t");
+        for (name, key) in keys {
+            let rows = Vec::from_iter((1..=rows).map(|id| format!("({id}, 0, REPEAT('x', {pad}), {doc})"))).join(", ");
+            server.execute(&format!(
+                "CREATE TABLE t.{name} ({key}, n INT, body TEXT, doc JSON, twice INT AS (2 * n) STORED);
+                 INSERT INTO t.{name} (id, n, body, doc) VALUES {rows}"
+            ));
+        }
+    };
+    let mut modes = vec!["binlog_row_image = MINIMAL", "binlog_row_image = NOBLOB", "binlog_row_image = FULL"];
+    modes.extend(match version {
+        Version::MySql57 | Version::MariaDb => None,
+        Version::MariaDb118 => Some("binlog_row_image = FULL_NODUP"),
+        _ => Some("binlog_row_image = MINIMAL, binlog_row_value_options = PARTIAL_JSON"),
+    });
+
+    // More rows move behind the edge than one chunk asks for, and some of them change again.
+    create(1200, 1000);
+    let moves = "SET binlog_row_image = MINIMAL; USE t; UPDATE a SET id = -id WHERE id > 600;
+                 UPDATE a SET n = 1 WHERE id < -1100; DELETE FROM a WHERE id = -700; UPDATE a SET id = 0 WHERE id = -701;
+                 UPDATE a SET id = 5000 WHERE id = -702; UPDATE a SET id = 5001 WHERE id = 1";
+    let job = interrupt(&server, &["--tables=a"], moves);
+    check_partial(&job, &server, &["a"]);
+    assert!(job.lines().iter().all(|line| line["op"] != "t"), "the table is not read again");
+
+    create(100, 1);
+    let busy_row = "SET binlog_row_image = MINIMAL; UPDATE t.a SET n = n + 1 WHERE id = 99; UPDATE t.b SET n = n + 1 WHERE id = '99'";
+    let job = outrun(&server, &[], busy_row);
+    job.catch_up(&server.url(), &[]).success();
+    check_partial(&job, &server, &["a", "b"]);
+
+    let write = |writer: u64, done: &AtomicBool| {
+        let (mut random, mut session) = (Rng::with_seed(writer), server.connect());
+        session.query_drop(format!("SET {}", modes[writer as usize])).unwrap();
+        while !done.load(Ordering::Relaxed) {
+            let (table, id, other) = (keys[random.usize(..2)].0, random.u32(..150), random.u32(..150));
+            let change = match random.u8(..8) {
+                0 => format!("INSERT INTO t.{table} (id, n, body, doc) VALUES ({id}, 0, 'new', {doc})"),
+                1 => format!("DELETE FROM t.{table} WHERE id = '{id}'"),
+                2 | 3 => format!("UPDATE t.{table} SET id = {other} WHERE id = '{id}'"),
+                4 => format!("UPDATE t.{table} SET doc = JSON_SET(doc, '$.a', {other}) WHERE id = '{id}'"),
+                5 => format!("UPDATE t.{table} SET body = {other} WHERE id = '{id}'"),
+                _ => format!("UPDATE t.{table} SET n = n + 1 WHERE id = '{id}'"),
+            };
+            match session.query_drop(&change) {
+                Err(mysql::Error::MySqlError(error)) if [1062, 1213].contains(&error.code) => {}
+                other => other.unwrap(),
+            }
+        }
+    };
+    let jobs = ["--chunk-size=3", "--chunk-size=30", "--chunk-size=300"].map(|size| (Job::new(), size));
+    with_writers(modes.len() as u64, write, || {
+        jobs.iter().for_each(|(job, size)| _ = job.catch_up(&server.url(), &[size, "--startup=snapshot"]).success());
+    });
+    for (job, _) in jobs {
+        job.catch_up(&server.url(), &[]).success();
+        check_partial(&job, &server, &["a", "b"]);
+    }
+}
+test_each_version!(partial_images);
+
+#[test]
+fn periods_and_history_are_read_beside_a_busy_writer() {
+    let server = Server::start(Version::MariaDb, &[]);
+    server.execute(
+        "CREATE DATABASE t; USE t; CREATE TABLE versioned (id INT PRIMARY KEY, n INT) WITH SYSTEM VERSIONING;
+         INSERT INTO versioned SELECT seq, 0 FROM seq_1_to_50;
+         CREATE TABLE spans (id INT, id2 DATE, id3 DATE, n INT, PERIOD FOR p (id2, id3), PRIMARY KEY (id, p WITHOUT OVERLAPS));
+         INSERT INTO spans SELECT seq % 5, MAKEDATE(2000, seq), MAKEDATE(2000, seq + 1), 0 FROM seq_1_to_50",
+    );
+    let sql = "UPDATE t.spans SET n = n + 1 WHERE id = 1; UPDATE t.versioned SET n = n + 1 WHERE id % 20 = 0";
+    let job = outrun(&server, &["--chunk-size=5"], sql);
+    job.catch_up(&server.url(), &[]).success();
+    check_strict_changelog(&job.output(), &server, "t").unwrap();
+}
+
+#[test]
+fn a_table_too_large_to_hold_is_merged_as_it_goes_out() {
+    let server = Server::start(Version::MariaDb, &[]);
+    server.execute(&format!(
+        "CREATE DATABASE t; {}",
+        fill("a", "id SET('a', 'b', 'c', 'd', 'e', 'f', 'g') PRIMARY KEY", 127, 100_000)
+    ));
+    server.execute("ALTER TABLE t.a ADD n INT DEFAULT 0; UPDATE t.a SET pad = '' WHERE id IN (1, 127)");
+    let job = outrun(&server, &[], "UPDATE t.a SET n = n + 1 WHERE id IN (1, 127)");
+    job.catch_up(&server.url(), &[]).success();
+    check_strict_changelog(&job.output(), &server, "t").unwrap();
+}
+
+#[test]
+fn a_row_logged_without_its_key_makes_its_table_start_again() {
+    let server = Server::start(Version::MySql84, &[]);
+    server.execute(&format!("CREATE DATABASE t; {}", fill("a", "id INT DEFAULT 9999 PRIMARY KEY", 1000, 1000)));
+    let job = interrupt(&server, &[], "SET binlog_row_image = MINIMAL; INSERT INTO t.a (pad) VALUES ('by default')");
+    check_strict_changelog(&job.output(), &server, "t").unwrap();
 }
 
 #[test]
@@ -422,22 +724,27 @@ fn long_keys_are_compared_in_queries_that_fit_a_packet() {
 fn a_busy_keyless_table_waits_for_a_pause_or_takes_a_lock() {
     let server = Server::start(Version::MySql84, &[]);
     server.execute("CREATE DATABASE t; CREATE TABLE t.heap (n INT) ENGINE = InnoDB");
-    let insert = |_, done: &AtomicBool| {
-        let mut session = server.connect();
-        while !done.load(Ordering::Relaxed) {
-            session
-                .query_drop("INSERT INTO t.heap VALUES (1); DELETE FROM t.heap LIMIT 1; INSERT INTO t.heap VALUES (2)")
-                .unwrap_or(());
-        }
-    };
     let (waiting, locking) = (Job::new(), Job::new());
-    let running = with_writers(3, insert, || {
-        let running = waiting.start(&reader_url(&server), &["--until-caught-up"]);
-        locking.catch_up(&server.url(), &["--lock-keyless-tables"]).success();
-        running
-    });
-    assert!(running.wait().success().stderr.contains("key"));
-    for job in [waiting, locking] {
+    // While one session has the table and keeps writing to it, every try fails.
+    let mut writer = server.connect();
+    writer.query_drop("LOCK TABLES t.heap WRITE").unwrap();
+    let mut write_until = |done: &dyn Fn() -> bool| {
+        wait_until(String::new, || {
+            writer.query_drop("INSERT INTO t.heap VALUES (1), (2); DELETE FROM t.heap LIMIT 1").unwrap();
+            done()
+        })
+    };
+    let patient = waiting.start(&server.url(), &["--until-caught-up"]);
+    write_until(&|| patient.stderr().contains("t.heap has no key, so it is read when its writers pause"));
+    assert!(!is_running(&server, "LOCK TABLES") && waiting.output().is_empty());
+    let forceful = locking.start(&server.url(), &["--until-caught-up", "--lock-keyless-tables"]);
+    write_until(&|| is_running(&server, "LOCK TABLES"));
+    drop(writer);
+    for running in [patient, forceful] {
+        running.wait().success();
+    }
+    let busy = outrun(&server, &["--lock-keyless-tables"], "INSERT INTO t.heap VALUES (3)");
+    for job in [waiting, locking, busy] {
         job.catch_up(&server.url(), &[]).success();
         check_strict_changelog(&job.output(), &server, "t").unwrap();
     }

@@ -3,16 +3,20 @@
 use std::cmp::Ordering;
 use std::io::Write;
 
-use crate::binlog::{RowError, RowPlan, Rows};
+use crate::binlog::{RowError, RowPlan, Rows, ServerVersion};
 use crate::change::{Bound, Table};
-use crate::schema::{self, DataType, KeyKind, KeyPart, quote_identifier};
+use crate::schema::{self, DataType, KeyPart, quote_identifier};
 use crate::source::server::{Connection, Error};
 use crate::value::Value;
 
 /// The most values that the server compares in one query.
 const COMPARISONS: usize = 1000;
 /// About the longest such query: well within the smallest `max_allowed_packet` in real use.
-const QUERY_LEN: usize = 512 << 10;
+pub(super) const QUERY_LEN: usize = 512 << 10;
+/// The most members of an ENUM that each chunk's condition may have to list.
+const MOST_LISTED_MEMBERS: usize = 255;
+/// Beside the `_bin` ones, those under which every server finds a range for a value longer than its key's prefix.
+const PLAIN_COLLATIONS: [&str; 3] = ["binary", "latin1_swedish_ci", "ascii_general_ci"];
 
 /// Each part's value: digits for a number, the stored bytes for a string, and text for the rest. Rows from the log and
 /// from SELECT give the same bytes.
@@ -23,8 +27,8 @@ pub(super) type Key = Vec<Vec<u8>>;
 pub(super) struct Index {
     pub name: String,
     pub parts: Vec<Part>,
-    /// Whether it holds only the beginning of some column, and so cannot give the order of whole values.
-    pub has_prefix: bool,
+    /// Whether it has a period, for which `parts` has every column that may be the period's start or end.
+    has_period: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,25 +37,54 @@ pub(super) struct Part {
     pub at: usize,
     pub column: schema::Column,
     pub descending: bool,
+    /// Whether the index holds only the beginning of the column.
+    pub is_prefix: bool,
 }
 
 impl Index {
-    /// The primary key or a unique NOT NULL one, if the server can walk along it.
+    /// The primary key or a unique NOT NULL one, if its values can be read from rows.
     pub fn of(table: &schema::Table) -> Option<Self> {
-        let is_hashed = |key: &schema::Key| key.hash && key.kind != KeyKind::Primary;
-        let key = table.identifying_key().filter(|key| !is_hashed(key))?;
-        let part = |part: &KeyPart| {
-            let &KeyPart::Column { ref name, descending, .. } = part else { return None };
-            let at = table.column_index(name)?;
-            Some(Part { at, column: table.columns[at].clone(), descending })
+        use DataType::*;
+        let key = table.identifying_key()?;
+        let part = |at: usize| Part { at, column: table.columns[at].clone(), descending: false, is_prefix: false };
+        let (mut parts, mut has_period) = (Vec::new(), false);
+        for key_part in &key.parts {
+            match *key_part {
+                KeyPart::Column { ref name, prefix, descending } => {
+                    parts.push(Part { descending, is_prefix: prefix.is_some(), ..part(table.column_index(name)?) })
+                }
+                KeyPart::Period(_) => has_period = true,
+                KeyPart::Expression(_) => return None,
+            }
+        }
+        for (at, column) in table.columns.iter().enumerate().filter(|_| has_period) {
+            let is_time = matches!(column.data_type, Date | DateTime { .. } | Timestamp { .. }) && !column.nullable;
+            if is_time && column.generated.is_none() && parts.iter().all(|part| part.at != at) {
+                parts.push(part(at));
+            }
+        }
+        let is_readable = |part: &Part| !matches!(part.column.data_type, Geometry { .. } | Vector { .. } | Json);
+        parts.iter().all(is_readable).then(|| Self { name: key.name.clone(), parts, has_period })
+    }
+
+    /// Whether a B-tree on it has the order in which whole values compare, and the server can find ranges in that.
+    pub fn has_ranges(&self, collations: &[Option<String>], server: ServerVersion) -> bool {
+        let has_order = |(at, part): (usize, &Part)| {
+            let collation = collations[at].as_deref().unwrap_or("binary");
+            let is_unpadded = collation.contains("nopad") || collation.contains("0900");
+            let is_plain = collation.ends_with("_bin") || PLAIN_COLLATIONS.contains(&collation);
+            match part.column.data_type {
+                // Their indexes serve only equality, so a range is a list of members.
+                DataType::Set => false,
+                DataType::Enum => part.column.labels.len() <= MOST_LISTED_MEMBERS,
+                // These indexes pad a value with spaces, though comparisons do not.
+                DataType::Char { .. } if is_unpadded && (server.is_mariadb() || part.is_prefix) => false,
+                // Prefixes sort as their values do only if no part follows, and each character has one weight. With a
+                // prefix of 4 and a Unicode collation, `k > 'ßßßa'` misses `ssssssb`.
+                _ => !part.is_prefix || (at + 1 == self.parts.len() && is_plain),
+            }
         };
-        let parts: Vec<_> = key.parts.iter().map(part).collect::<Option<_>>()?;
-        let has_prefix = key.parts.iter().any(|part| part.prefix().is_some());
-        let is_long = |part: &Part| matches!(part.column.data_type, DataType::Text { .. } | DataType::Blob { .. });
-        let is_shape = |part: &Part| matches!(part.column.data_type, DataType::Geometry { .. });
-        // MariaDB hashes a unique key on a whole long column without being asked.
-        let walkable = (has_prefix || !parts.iter().any(is_long)) && !parts.iter().any(is_shape);
-        walkable.then(|| Self { name: key.name.clone(), parts, has_prefix })
+        !self.has_period && self.parts.iter().enumerate().all(has_order)
     }
 
     /// Whether a part is an ENUM. MySQL 8.4 then scans or sorts the whole index if it is forced or ordered by.
@@ -76,6 +109,11 @@ impl Index {
             [&equal[..index], &[part.condition(operator, value)]].concat().join(" AND ")
         });
         format!("(({}))", differing.chain(up_to.then(|| equal.join(" AND "))).collect::<Vec<_>>().join(") OR ("))
+    }
+
+    /// A condition for the row with `key`.
+    pub fn equals(&self, key: &Key) -> String {
+        self.parts.iter().zip(key).map(|(part, value)| part.condition("=", value)).collect::<Vec<_>>().join(" AND ")
     }
 
     /// Whether each of `keys` comes at or before `bound`.
@@ -141,6 +179,8 @@ impl Part {
     fn literal(&self, value: &[u8]) -> String {
         let hex = const_hex::encode(value);
         match self.column.data_type {
+            // A SET compares as a signed number.
+            DataType::Set => (number(value) as i64).to_string(),
             _ if self.is_number() => number(value).to_string(),
             DataType::Decimal { precision, scale } => {
                 format!("CAST(_latin1 X'{hex}' AS DECIMAL({precision}, {scale}))")
@@ -182,8 +222,14 @@ impl KeyReader {
         Ok(Self { plan: table.plan_for(&defined)?, places })
     }
 
-    /// Takes one image from the front of `rows`, and puts its key in `key`. A part that the image lacks is left as it is.
-    pub fn read<'a>(&'a self, rows: &mut Rows<'a>, values: &mut Vec<Value<'a>>, key: &mut Key) -> Result<(), RowError> {
+    /// Takes one image from the front of `rows`, puts its key in `key`, and returns whether it has every part. One that
+    /// it lacks is left as it is.
+    pub fn read<'a>(
+        &'a self,
+        rows: &mut Rows<'a>,
+        values: &mut Vec<Value<'a>>,
+        key: &mut Key,
+    ) -> Result<bool, RowError> {
         self.plan.read(rows, values)?;
         key.resize(self.places.len(), Vec::new());
         for (part, value) in key.iter_mut().zip(self.places.iter().map(|&place| &values[place])) {
@@ -192,7 +238,7 @@ impl KeyReader {
                 write_part(value, part);
             }
         }
-        Ok(())
+        Ok(!values.iter().any(|value| matches!(value, Value::Absent)))
     }
 }
 

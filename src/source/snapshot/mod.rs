@@ -3,19 +3,24 @@
 //! A table is read in chunks of its key, several at a time and with no locks. Before a chunk's SELECT, a barrier waits
 //! until all the log read so far is visible. After it, the log is read up to where it then ended, and the changes to
 //! the chunk's keys are merged in. Its rows then hold at exactly that position, and later changes to them are delivered.
+//!
+//! The last key delivered is the table's *edge*. Where the log gives too little to work out a row at or before the
+//! edge, its key is kept with the edge as *missing*, and a later chunk selects just such keys.
 
 mod chunk;
+mod ddl;
 mod encode;
 mod key;
-mod keyless;
+mod merge;
 mod plan;
 mod query;
 mod release;
 mod route;
+mod solo;
 mod withheld;
 mod workers;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,11 +32,16 @@ use crate::change::{
 };
 use crate::schema::TableName;
 use chunk::Chunk;
-use keyless::Keyless;
 use plan::Phase;
 use query::TableQuery;
+use solo::Solo;
 use withheld::Withheld;
 use workers::Workers;
+
+/// Past this many missing keys, which every checkpoint holds, a table starts again.
+const MOST_MISSING_KEYS: usize = 100_000;
+/// How often a table's work is thrown away before a warning says so.
+const QUIET_SETBACKS: u32 = 20;
 
 /// How to read the rows that exist.
 #[derive(Clone, Debug)]
@@ -41,17 +51,15 @@ pub struct SnapshotOptions {
     pub parallelism: NonZero<usize>,
     /// The most rows in a chunk; it has fewer if they are large. 16,384 by default.
     pub chunk_rows: NonZero<u64>,
-    /// Whether to hold off a keyless table's writers for a moment, and not wait for them to pause. Needs LOCK TABLES.
+    /// Whether to hold off a table's writers for a moment where it would otherwise wait for them to pause, as one with
+    /// no key does. Needs LOCK TABLES.
     pub lock_keyless_tables: bool,
-    /// Breaks the snapshot, to show that a test can tell.
-    #[doc(hidden)]
-    pub without_barrier: bool,
 }
 
 impl Default for SnapshotOptions {
     fn default() -> Self {
         let (parallelism, chunk_rows) = const { (NonZero::new(4).unwrap(), NonZero::new(16_384).unwrap()) };
-        Self { parallelism, chunk_rows, lock_keyless_tables: false, without_barrier: false }
+        Self { parallelism, chunk_rows, lock_keyless_tables: false }
     }
 }
 
@@ -65,7 +73,6 @@ pub(super) struct Context<'a> {
 #[derive(Default)]
 pub(super) struct Snapshot {
     options: SnapshotOptions,
-    filter: Filter,
     skip_ops: OpSet,
     /// The rows read since the stream last took this count.
     pub unreported_rows: u64,
@@ -90,25 +97,28 @@ pub(super) struct Snapshot {
     workers: Option<Workers>,
     /// The chunks under way, in key order.
     chunks: VecDeque<Chunk>,
+    /// How many fewer chunks than usual are under way. After a setback there is one, since that is the soonest done.
+    restraint: usize,
+    setbacks: BTreeMap<TableName, u32>,
+    /// Whether the newest chunk was one of missing keys. They take turns with ranges.
+    has_just_selected_keys: bool,
     withheld: Withheld,
-    /// Whether a change has been withheld, or DDL seen, that a SELECT may not see yet.
-    needs_barrier: bool,
     /// When a change from an XA transaction was last withheld.
     last_xa: Option<Instant>,
     barrier: Barrier,
     prepared_xa: PreparedXa,
     /// The table that is being cut into chunks, and how many rows the next should have.
     query: Option<(Arc<TableQuery>, u64)>,
-    keyless: Keyless,
+    solo: Solo,
     phase: Phase,
 }
 
 impl Snapshot {
     pub fn new(options: &SnapshotOptions, changes: &Options, saved: &Unfinished) -> Self {
-        let (options, filter, skip_ops) = (options.clone(), changes.filter.clone(), changes.skip_ops);
+        let (options, filter, skip_ops) = (options.clone(), &changes.filter, changes.skip_ops);
         let captured = saved.iter().filter(|(name, _)| filter.has_table(&name.database, &name.table));
         let tables = captured.map(|(name, progress)| (name.clone(), progress.clone())).collect();
-        Self { options, filter, skip_ops, tables, has_news: true, needs_barrier: true, ..Self::default() }
+        Self { options, skip_ops, tables, has_news: true, ..Self::default() }
     }
 
     /// Adds the tables that the last run's filter did not capture. If an earlier run's did, the output has stale rows.
@@ -128,7 +138,7 @@ impl Snapshot {
     /// Starts all `tables` afresh, after a gap in the log.
     pub fn restart(&mut self, tables: &BTreeSet<TableName>) {
         self.tables = tables.iter().map(|name| (name.clone().into(), TableProgress::Restarting)).collect();
-        (self.keyless, self.has_news) = (Keyless::default(), true);
+        (self.solo, self.has_news) = (Solo::default(), true);
     }
 
     /// Whether there is nothing left to do, so that the log's entries can go straight out.
@@ -161,14 +171,53 @@ impl Snapshot {
     /// Forgets all that depends on the present connections.
     pub fn disconnect(&mut self) {
         self.abandon_chunks();
-        (self.workers, self.query, self.needs_barrier) = (None, None, true);
-        self.barrier = Barrier::default();
+        (self.workers, self.query, self.barrier) = (None, None, Barrier::default());
     }
 
     fn abandon_chunks(&mut self) {
         self.chunks.clear();
         self.withheld.clear();
-        (self.phase, self.keyless.lock) = (Phase::Behind, None);
+        (self.phase, self.solo.lock) = (Phase::Behind, None);
+    }
+
+    /// Throws away the table's chunks, and those that follow them.
+    fn abandon_chunks_of(&mut self, name: &TableName, cause: &str) {
+        let Some(first) = self.chunks.iter().position(|chunk| *chunk.query.name == *name) else { return };
+        if first > 0 {
+            return self.chunks.truncate(first);
+        }
+        self.abandon_chunks();
+        self.restraint = self.options.parallelism.get();
+        let setbacks = self.setbacks.entry(name.clone()).or_default();
+        *setbacks += 1;
+        if *setbacks == QUIET_SETBACKS && self.solo.reason(name).is_none() {
+            log::warn!("the snapshot of {name} keeps being set back by {cause}; it goes on in the pauses between");
+        }
+    }
+
+    /// Makes an unfinished table start again.
+    fn restart_table(&mut self, name: &TableName, cause: &str) {
+        self.abandon_chunks_of(name, cause);
+        self.solo.remove(name);
+        if let Some(progress @ TableProgress::After(_)) = self.tables.get_mut(name) {
+            *progress = TableProgress::Restarting;
+        }
+        self.has_news = true;
+    }
+
+    /// The keys at or before the table's edge whose rows the output lacks.
+    fn missing(&self, name: &TableName) -> Option<&BTreeSet<key::Key>> {
+        if let TableProgress::After(edge) = self.tables.get(name)? { Some(&edge.missing) } else { None }
+    }
+
+    fn edit_missing(&mut self, name: &TableName, edit: impl FnOnce(&mut BTreeSet<key::Key>)) {
+        if let Some(TableProgress::After(edge)) = self.tables.get_mut(name) {
+            edit(&mut edge.missing);
+            self.has_news = true;
+            if edge.missing.len() > MOST_MISSING_KEYS {
+                self.restart_table(name, "changes that are logged only in part");
+            }
+        }
     }
 
     fn has_chunks_of(&self, name: &TableName) -> bool {

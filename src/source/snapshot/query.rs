@@ -58,6 +58,8 @@ pub(super) struct Keyed {
     pub reader: KeyReader,
     /// Each part's collation, if it is text.
     pub collations: Vec<Option<String>>,
+    /// Whether the table can be read in ranges of it.
+    pub has_ranges: bool,
     columns: Projection,
 }
 
@@ -65,6 +67,7 @@ impl TableQuery {
     pub fn new(
         name: Arc<TableName>,
         definition: &Arc<schema::Table>,
+        index: Option<Index>,
         filter: &Filter,
         connection: &mut Connection,
     ) -> Result<Self, Error> {
@@ -83,7 +86,6 @@ impl TableQuery {
             Table::new(map, Some((definition.clone(), layout)), server, filter).map_err(|error| refusal(&error))?;
         // SELECT gives only current rows.
         table.row_end = None;
-        let index = Index::of(definition);
         let in_key = |at| index.as_ref().is_some_and(|index| index.parts.iter().any(|part| part.at == at));
         let is_shown = |at: usize| filter.has_column(&name.database, &name.table, &definition.columns[at].name);
         // A SELECT needs at least one column.
@@ -92,12 +94,12 @@ impl TableQuery {
         });
         let columns = Projection::new(definition, &logged, in_key);
         let keyed = match index {
-            Some(index) => Some(Keyed {
-                reader: KeyReader::new(&table, &index).map_err(|error| refusal(&error))?,
-                collations: collations(&name, &index, connection)?,
-                columns,
-                index,
-            }),
+            Some(index) => {
+                let reader = KeyReader::new(&table, &index).map_err(|error| refusal(&error))?;
+                let collations = collations(&name, &index, connection)?;
+                let has_ranges = index.has_ranges(&collations, server) && is_usable_tree(&name, &index, connection)?;
+                Some(Keyed { index, reader, collations, has_ranges, columns })
+            }
             None => None,
         };
         Ok(Self { name, table: table.into(), rows, keyed })
@@ -108,9 +110,16 @@ impl TableQuery {
         self.select_list(&self.rows.list, after, up_to)
     }
 
+    /// The SELECT for the rows with these keys, of which there is at least one.
+    pub fn select_keys<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) -> String {
+        let conditions = keys.into_iter().filter_map(|key| Some(self.keyed.as_ref()?.index.equals(key)));
+        let conditions = conditions.collect::<Vec<_>>().join(" OR ");
+        format!("SELECT {} FROM {} WHERE {conditions}", self.rows.list, self.name.quoted())
+    }
+
     fn select_list(&self, list: &str, after: Option<&Key>, up_to: Option<&Key>) -> String {
         let mut sql = format!("SELECT {list} FROM {}", self.name.quoted());
-        if let Some(Keyed { index, .. }) = &self.keyed {
+        if let Some(Keyed { index, has_ranges: true, .. }) = &self.keyed {
             let hint = if index.has_enum() { "USE" } else { "FORCE" };
             sql += &format!(" {hint} INDEX ({}) WHERE TRUE", quote_identifier(&index.name));
             for (key, is_upper) in [(after, false), (up_to, true)] {
@@ -126,7 +135,7 @@ impl TableQuery {
         let mut sql = self.select_list(&columns.list, after, None);
         // A sort would read the whole rest of the table. Without ORDER BY, rows come in the index's order or near it, and
         // any later key makes a correct end.
-        if !index.has_prefix && !index.has_enum() {
+        if !index.parts.iter().any(|part| part.is_prefix) && !index.has_enum() {
             let direction = |descending| if descending { " DESC" } else { "" };
             let order = index.parts.iter().map(|part| {
                 format!(
@@ -147,11 +156,6 @@ impl TableQuery {
         }
         reader.read(&mut found, &mut Vec::new(), &mut key).map_err(|_| self.changed())?;
         Ok(Some(key))
-    }
-
-    /// Whether a chunk of so many rows is read again in smaller ones if it turns out too large.
-    pub fn can_shrink(&self, rows: u64) -> bool {
-        self.keyed.is_some() && rows > 1
     }
 
     /// The error for rows that do not fit the definition.
@@ -180,6 +184,18 @@ fn logged_columns(definition: &schema::Table, server: ServerVersion) -> Vec<binl
         columns.resize(columns.len() + 2, column(ColumnType::Timestamp { fraction_digits: 6 }, false));
     }
     columns
+}
+
+/// A definition does not tell whether the engine hashes an index, or whether it is hidden from queries.
+fn is_usable_tree(name: &TableName, index: &Index, connection: &mut Connection) -> Result<bool, Error> {
+    // MySQL's column says whether it is visible, and MariaDB's whether it is ignored. Older servers have neither.
+    let hidden = if connection.version().is_mariadb() { "YES" } else { "NO" };
+    for part in connection.query(format!("SHOW INDEX FROM {}", name.quoted()))?.iter() {
+        if part.get::<String>(2)?.to_lowercase() == index.name.to_lowercase() {
+            return Ok(part.get::<String>(10)? != "HASH" && !part.get::<String>(13).is_ok_and(|flag| flag == hidden));
+        }
+    }
+    Ok(false)
 }
 
 /// A definition may leave a collation to the server's default, so the server is asked.

@@ -1,9 +1,13 @@
 //! Bringing the oldest chunk to an end, and making its rows ready to go out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::chunk::{Chunk, Extent};
+use super::key::Key;
 use super::plan::Phase;
+use super::solo::Reason;
 use super::workers::MOST_CHUNK_BYTES;
 use super::{Context, Snapshot};
 use crate::change::{Bound, Entry, Op, Origin, Position, TableProgress};
@@ -15,23 +19,27 @@ impl Snapshot {
     pub(super) fn tend_oldest_chunk(&mut self, context: &mut Context<'_>) -> Result<Option<Position>, Error> {
         let position = context.decoder.position();
         let Some(chunk) = self.chunks.front_mut() else { return Ok(None) };
-        let is_keyless = chunk.query.keyed.is_none();
-        let can_shrink = chunk.query.can_shrink(chunk.planned_rows);
+        let can_pour = matches!(chunk.extent, Extent::Table);
+        let can_shrink = chunk.extent.can_shrink(chunk.planned_rows);
         loop {
             if let Some(error) = chunk.failure.take() {
                 let name = chunk.query.name.clone();
+                if chunk.has_met_ddl {
+                    self.abandon_chunks_of(&name, "DDL");
+                    return Ok(None);
+                }
                 return self.doubt(context, name, error).map(|()| None);
             }
             if !chunk.blocks.is_empty() && chunk.high_mark.is_none() {
                 chunk.high_mark = Some(context.connection.log_end()?);
-                self.keyless.lock = None;
+                self.solo.lock = None;
             }
-            if chunk.is_complete() || (chunk.is_oversized() && (can_shrink || is_keyless)) {
+            if chunk.is_complete() || (chunk.is_oversized() && (can_shrink || can_pour)) {
                 break;
             }
             if !chunk.receive() {
                 // MyISAM puts readers behind a waiting writer, and that writer waits for our lock.
-                self.keyless.lock = None;
+                self.solo.lock = None;
                 return Ok(Some(context.connection.log_end()?).filter(|end| position < *end));
             }
         }
@@ -60,43 +68,82 @@ impl Snapshot {
 
     /// Makes ready the rows that the oldest chunk has received, and ends the chunk if that is all of them.
     pub(super) fn release_oldest_chunk(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
-        let chunk = &self.chunks[0];
-        let (query, is_complete) = (chunk.query.clone(), chunk.is_complete());
-        let keyed = query.keyed.as_ref();
-        let bound = keyed.zip(chunk.end.clone()).map(|(keyed, key)| Bound {
-            key,
-            collations: keyed.collations.clone(),
-            ..Bound::default()
-        });
-        let keys = self.withheld.keys_of(&query.name);
-        let within = match keyed.zip(bound.as_ref()) {
-            Some((keyed, bound)) => keyed.index.are_within(context.connection, &keys, bound)?,
-            None => vec![true; keys.len()],
-        };
-        let still_missed = self.chunks.get(1).map_or(u64::MAX, |next| next.first_missed);
-        let changed = self.withheld.take(&query.name, within, still_missed);
-
+        self.collect_edits(context)?;
+        let (name, is_complete) = (self.chunks[0].query.name.clone(), self.chunks[0].is_complete());
         if !matches!(self.phase, Phase::Pouring) {
-            self.truncate_if_restarting(&query.name, context);
+            self.truncate_if_restarting(&name, context);
+        }
+        // Some keys may have been deleted since the chunk began, and then come back in full.
+        let mut settled = BTreeSet::new();
+        if let (Extent::Keys(keys), Some(missing)) = (&self.chunks[0].extent, self.missing(&name)) {
+            settled = keys & missing;
+            self.chunks[0].extent = Extent::Keys(settled.clone());
         }
         let (origin, first_row) = (self.origin(context), self.numbering.1);
-        let entries = self.chunks[0].take_entries(changed, &origin, &mut self.numbering.1)?;
+        let entries = self.chunks[0].take_entries(&origin, &mut self.numbering.1)?;
         self.make_ready(entries);
         self.unreported_rows += self.numbering.1 - first_row;
-        if is_complete {
-            self.chunks.pop_front();
-            self.has_news = true;
-            match bound {
-                Some(bound) => self.tables.insert_mut(query.name.clone(), TableProgress::After(bound)),
-                None => self.finish_table(&query.name),
-            }
+        if let Some(chunk) = self.chunks.pop_front_if(|_| is_complete) {
+            self.record_progress(chunk, settled);
         }
         Ok(())
     }
 
+    /// Gives the oldest chunk the withheld changes to its keys that its SELECT may have missed.
+    fn collect_edits(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
+        let chunk = &self.chunks[0];
+        let (Some(keyed), name) = (&chunk.query.keyed, &chunk.query.name) else { return Ok(()) };
+        let changes = self.withheld.of(name);
+        let chosen = if let Extent::Keys(keys) = &chunk.extent {
+            changes.map(|change| keys.contains(&change.key)).collect()
+        } else {
+            let keys: Vec<_> = self.withheld.of(name).map(|change| &change.key).collect();
+            let within = keyed.index.are_within(context.connection, &keys, &end_of(chunk))?;
+            changes.zip(within).map(|(change, within)| within && !change.is_behind_edge).collect()
+        };
+        let still_missed = self.chunks.get(1).map_or(u64::MAX, |next| next.first_missed);
+        let taken = self.withheld.take(name, chosen, still_missed);
+        let chunk = &mut self.chunks[0];
+        for change in taken.into_iter().filter(|change| change.number >= chunk.first_missed) {
+            chunk.edits.entry(change.key).or_default().push(change.edit);
+        }
+        Ok(())
+    }
+
+    /// Moves the edge past a chunk that has gone out. `selected` are the missing keys that it asked for.
+    fn record_progress(&mut self, chunk: Chunk, selected: BTreeSet<Key>) {
+        let name = &chunk.query.name;
+        self.restraint = self.restraint.saturating_sub(1);
+        match &chunk.extent {
+            Extent::Keys(unfound) if !unfound.is_empty() => {
+                self.restart_table(name, "rows that vanish without being logged");
+            }
+            Extent::Keys(_) => {
+                let settled = &selected - &chunk.unknown;
+                if !settled.is_empty() && self.solo.reason(name).is_some() {
+                    self.solo.insert(name.clone(), Reason::MissingRows);
+                }
+                self.edit_missing(name, |missing| settled.iter().for_each(|key| _ = missing.remove(key)));
+            }
+            Extent::Range | Extent::Table => {
+                let mut missing = BTreeSet::new();
+                self.edit_missing(name, |earlier| missing = std::mem::take(earlier));
+                self.tables.insert_mut(name.clone(), TableProgress::After(Bound { missing, ..end_of(&chunk) }));
+                self.edit_missing(name, |missing| missing.extend(chunk.unknown));
+                self.solo.remove(name);
+            }
+        }
+        if chunk.end.is_none() && self.missing(name).is_some_and(BTreeSet::is_empty) {
+            self.finish_table(name);
+        } else if chunk.end.is_none() && self.chunks.is_empty() {
+            self.abandon_chunks();
+        }
+    }
+
     pub(super) fn finish_table(&mut self, name: &TableName) {
         self.tables.remove_mut(name);
-        self.keyless.tables.remove(name);
+        self.solo.remove(name);
+        self.setbacks.remove(name);
         self.has_news = true;
         if self.chunks.is_empty() {
             self.abandon_chunks();
@@ -137,4 +184,10 @@ impl Snapshot {
             ..entry
         }));
     }
+}
+
+/// Where the edge stands once `chunk` has gone out.
+fn end_of(chunk: &Chunk) -> Bound {
+    let collations = chunk.query.keyed.as_ref().map(|keyed| keyed.collations.clone()).unwrap_or_default();
+    Bound { key: chunk.end.clone().unwrap_or_default(), collations, ..Bound::default() }
 }

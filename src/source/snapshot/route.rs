@@ -2,7 +2,7 @@
 //!
 //! A row's old key and its new key are placed separately. One that the output already has is delivered. One further on
 //! is withheld, since its chunk will show the result; if that chunk may already have been selected, it is kept to be
-//! merged in.
+//! merged in. A row that moves behind the edge without all its columns becomes a missing one.
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::Arc;
@@ -11,9 +11,11 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::key::{Index, Key, KeyReader};
+use super::merge::Edit;
+use super::solo::Reason;
 use super::{Context, Snapshot};
-use crate::binlog::{RowError, Rows};
-use crate::change::{Batch, Cursor, Entry, Op, Statement, Table, TableProgress};
+use crate::binlog::{RowError, Rows, RowsKind};
+use crate::change::{Batch, Cursor, Entry, Op, Table, TableProgress};
 use crate::schema::TableName;
 use crate::source::Error;
 
@@ -22,19 +24,22 @@ struct Side {
     key: Key,
     /// That side alone, as a delete or an insert.
     entry: Entry,
-    complete: bool,
-    /// Whether the output has reached its key.
-    delivered: bool,
+    edit: Edit,
+    /// Whether the edge has passed its key.
+    is_behind_edge: bool,
 }
 
 struct SplitRow {
     whole: Entry,
-    sides: Vec<Side>,
+    before: Option<Side>,
+    after: Option<Side>,
 }
 
 enum Route {
     Deliver,
     Withhold,
+    /// Some row is logged without its key.
+    Unplaceable(Arc<TableName>),
     ByKey(Arc<TableName>, Index, Vec<SplitRow>),
 }
 
@@ -46,7 +51,11 @@ impl Snapshot {
         let mut stretches = logged.entries()[self.routed..].chunk_by(|a, b| a.table().is_some() && b.table().is_some());
         let routed = stretches.try_for_each(|entries| {
             match entries[0].statement() {
-                Some(statement) => self.route_statement(&entries[0], statement, batch),
+                Some(statement) => {
+                    self.follow_statement(entries[0].op, statement);
+                    self.deliver(entries[0].clone(), batch);
+                    self.end_entry(&entries[0], batch);
+                }
                 None => self.route_rows(context, entries, batch)?,
             }
             self.routed += entries.len();
@@ -59,27 +68,33 @@ impl Snapshot {
     fn route_rows(&mut self, context: &mut Context<'_>, entries: &[Entry], batch: &mut Batch) -> Result<(), Error> {
         let mut readers = HashMap::default();
         let mut routes = entries.iter().map(|entry| self.choose(entry, &mut readers)).collect::<Result<Vec<_>, _>>()?;
-        for (name, progress) in &self.tables {
-            let TableProgress::After(bound) = progress else { continue };
-            let mut index = None;
-            let mut sides: Vec<&mut Side> = Vec::new();
-            for route in &mut routes {
-                if let Route::ByKey(table, its_index, rows) = route
-                    && table == name
-                {
-                    index = Some(&*its_index);
-                    sides.extend(rows.iter_mut().flat_map(|row| &mut row.sides));
-                }
+        let mut by_table = HashMap::<&TableName, (&Index, Vec<&mut Side>)>::default();
+        for route in &mut routes {
+            if let Route::ByKey(name, index, rows) = route {
+                let (_, sides) = by_table.entry(name).or_insert((index, Vec::new()));
+                sides.extend(rows.iter_mut().flat_map(|row| row.before.iter_mut().chain(&mut row.after)));
             }
-            let Some(index) = index else { continue };
-            let within =
-                index.are_within(context.connection, &sides.iter().map(|side| &side.key).collect::<Vec<_>>(), bound)?;
-            sides.into_iter().zip(within).for_each(|(side, within)| side.delivered = within);
+        }
+        for (name, (index, sides)) in by_table {
+            let TableProgress::After(edge) = &self.tables[name] else { continue };
+            let keys: Vec<_> = sides.iter().map(|side| &side.key).collect();
+            let within = index.are_within(context.connection, &keys, edge)?;
+            sides.into_iter().zip(within).for_each(|(side, within)| side.is_behind_edge = within);
         }
         for (entry, route) in entries.iter().zip(routes) {
             match route {
                 Route::Deliver => self.deliver(entry.clone(), batch),
-                Route::Withhold => self.note_withheld(entry),
+                Route::Withhold => {
+                    self.note_xa(entry);
+                    let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
+                    self.abandon_chunks_of(&name, "writes");
+                }
+                Route::Unplaceable(name) => {
+                    self.note_xa(entry);
+                    self.restart_table(&name, "writes");
+                    self.query.take_if(|(query, _)| query.name == name);
+                    self.solo.insert(name, Reason::KeyNotLogged);
+                }
                 Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row, batch)),
             }
             self.end_entry(entry, batch);
@@ -93,7 +108,9 @@ impl Snapshot {
             return Ok(Route::Deliver);
         };
         let has_begun = matches!(progress, TableProgress::After(_));
-        let index = table.definition.as_deref().and_then(Index::of).filter(|_| has_begun || self.has_chunks_of(name));
+        let is_placed =
+            has_begun || self.chunks.iter().any(|chunk| chunk.query.name == *name && chunk.query.keyed.is_some());
+        let index = table.definition.as_deref().filter(|_| is_placed).and_then(Index::of);
         let Some(index) = index else {
             let unknown = "its definition is unknown, so its key cannot be placed in the snapshot";
             return if has_begun { Err(entry.error(None, unknown).into()) } else { Ok(Route::Withhold) };
@@ -106,77 +123,63 @@ impl Snapshot {
         cursor.start(entry)?;
         while cursor.advance(entry)? {
             let (op, number, row) = cursor.take_undecoded(entry)?;
-            rows.push(split(entry, table, reader, op, number, row).map_err(|error| entry.error(None, error))?);
+            match split(entry, table, reader, op, number, row).map_err(|error| entry.error(None, error))? {
+                Some(row) => rows.push(row),
+                None => return Ok(Route::Unplaceable(name.clone())),
+            }
         }
         Ok(Route::ByKey(name.clone(), index, rows))
     }
 
-    fn route_row(&mut self, name: &Arc<TableName>, row: SplitRow, batch: &mut Batch) {
-        if row.sides.iter().all(|side| side.delivered) {
-            return self.deliver(row.whole, batch);
+    fn route_row(&mut self, name: &Arc<TableName>, SplitRow { whole, before, after }: SplitRow, batch: &mut Batch) {
+        // The table may have started again since the sides were placed.
+        let missing = self.missing(name);
+        let is_behind_edge = |side: &Side| side.is_behind_edge && missing.is_some();
+        let had_row =
+            before.as_ref().map(|old| is_behind_edge(old) && missing.is_some_and(|keys| !keys.contains(&old.key)));
+        let lands_behind_edge = after.as_ref().is_some_and(is_behind_edge);
+        if had_row != Some(false) && (after.is_none() || lands_behind_edge) {
+            return self.deliver(whole, batch);
         }
-        for Side { key, entry, complete, delivered } in row.sides {
-            if delivered {
-                self.deliver(entry, batch);
-                continue;
-            }
-            self.require_barrier(&entry);
-            let row = Some(entry).filter(|entry| entry.op != Op::Delete);
-            if (row.is_some() && !complete) || self.withheld.is_full() {
-                self.abandon_chunks();
-            } else if self.has_chunks_of(name) {
-                self.withheld.push(name.clone(), key, row);
-            }
-        }
-    }
-
-    fn require_barrier(&mut self, withheld: &Entry) {
-        self.needs_barrier = true;
-        self.last_xa = withheld.origin.is_xa.then(Instant::now).or(self.last_xa);
-    }
-
-    /// Rows were withheld and not kept, so no chunk that is under way can be made right.
-    fn note_withheld(&mut self, entry: &Entry) {
-        self.require_barrier(entry);
-        if self.has_chunks_of(&TableName::new(entry.database(), entry.table_name().unwrap_or_default())) {
-            self.abandon_chunks();
-        }
-    }
-
-    fn route_statement(&mut self, entry: &Entry, statement: &Statement, batch: &mut Batch) {
-        let is_touched = |name: &&Arc<TableName>| match &statement.tables[..] {
-            [] => statement.unlogged_rows && (!statement.understood || name.database == statement.database),
-            tables => tables.iter().any(|table| table.name == ***name),
-        };
-        let touched: Vec<_> = self.tables.keys().filter(is_touched).cloned().collect();
-        let has_rows_out = touched.iter().any(|name| self.tables[name] != TableProgress::Waiting);
-        if !touched.is_empty() {
-            self.abandon_chunks();
-            (self.query, self.needs_barrier, self.has_news) = (None, true, true);
-            self.keyless.tables.retain(|name| !touched.contains(name));
-        }
-        match &statement.tables[..] {
-            _ if touched.is_empty() => {}
-            // The table is empty now, so the output has all of it.
-            [table] if entry.op == Op::Truncate => self.finish_table(&table.name),
-            [table]
-                if let [Some(before), Some(after)] =
-                    [&table.before, &table.after].map(|side| side.as_deref().and_then(Index::of))
-                    && before.orders_like(&after) => {}
-            // Unread rows may now go by any of these names. Those that no longer exist are dropped when their turn comes.
-            tables => {
-                let named = tables.iter().filter(|table| table.captured).map(|table| Arc::new(table.name.clone()));
-                for name in touched.iter().cloned().chain(named) {
-                    let was_finished = !self.tables.contains_key(&name)
-                        && tables.iter().any(|table| table.name == *name && table.before.is_some());
-                    let progress =
-                        if has_rows_out || was_finished { TableProgress::Restarting } else { TableProgress::Waiting };
-                    self.tables.insert_mut(name, progress);
+        self.note_xa(&whole);
+        let keeps_key = before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.key == new.key);
+        match before.filter(|_| !keeps_key) {
+            Some(old) if had_row == Some(true) => self.deliver(old.entry, batch),
+            Some(old) => {
+                if old.is_behind_edge {
+                    self.edit_missing(name, |missing| _ = missing.remove(&old.key));
                 }
+                self.withhold(name, old);
             }
+            None => {}
         }
-        self.deliver(entry.clone(), batch);
-        self.end_entry(entry, batch);
+        match after {
+            Some(new) if lands_behind_edge && !keeps_key && matches!(new.edit, Edit::Whole(_)) => {
+                self.deliver(new.entry, batch);
+            }
+            Some(new) => {
+                if lands_behind_edge && !keeps_key {
+                    self.edit_missing(name, |missing| _ = missing.insert(new.key.clone()));
+                }
+                self.withhold(name, new);
+            }
+            None => {}
+        }
+    }
+
+    /// Keeps a side for the chunks under way. Any later chunk will see it.
+    fn withhold(&mut self, name: &Arc<TableName>, side: Side) {
+        if !self.has_chunks_of(name) {
+            return;
+        }
+        self.withheld.push(name.clone(), side.key, side.is_behind_edge, side.edit);
+        if self.withheld.is_full() {
+            self.abandon_chunks_of(name, "bulk writes");
+        }
+    }
+
+    fn note_xa(&mut self, withheld: &Entry) {
+        self.last_xa = withheld.origin.is_xa.then(Instant::now).or(self.last_xa);
     }
 
     /// Holds each entry back until the next, since only then is it known whether it closes its transaction.
@@ -193,27 +196,31 @@ impl Snapshot {
     }
 }
 
+/// Takes a row apart, or gives `None` if it is logged without its key.
 fn split(
     entry: &Entry,
-    table: &Table,
+    table: &Arc<Table>,
     reader: &KeyReader,
     op: Op,
     number: u64,
     row: Rows<'_>,
-) -> Result<SplitRow, RowError> {
-    let images = table.plan.split(row)?;
-    let before = matches!(op, Op::Update | Op::Delete).then_some((Op::Delete, images[0]));
-    let after = (op != Op::Delete).then_some((Op::Create, images[1]));
-    let (mut key, mut values, mut sides) = (Key::new(), Vec::new(), Vec::new());
-    for (op, image) in before.into_iter().chain(after) {
-        // A MINIMAL after image lacks a key that did not change, and so keeps the one before.
-        reader.read(&mut { image }, &mut values, &mut key)?;
-        sides.push(Side {
-            key: key.clone(),
-            entry: entry.with_rows(op, number, image),
-            complete: image.is_complete(),
-            delivered: false,
-        });
+) -> Result<Option<SplitRow>, RowError> {
+    let [old, new] = table.plan.split(row)?;
+    let (mut old_key, mut values) = (Key::new(), Vec::new());
+    if !reader.read(&mut { old }, &mut values, &mut old_key)? {
+        return Ok(None);
     }
-    Ok(SplitRow { whole: entry.with_rows(entry.op, number, row), sides })
+    // A MINIMAL after image lacks the parts of the key that did not change.
+    let mut new_key = old_key.clone();
+    if row.kind == RowsKind::Update {
+        reader.read(&mut { new }, &mut values, &mut new_key)?;
+    }
+    let keeps_key = op == Op::Update && old_key == new_key;
+    let side =
+        |op, image, key, edit| Side { key, entry: entry.with_rows(op, number, image), edit, is_behind_edge: false };
+    Ok(Some(SplitRow {
+        whole: entry.with_rows(entry.op, number, row),
+        before: matches!(op, Op::Update | Op::Delete).then(|| side(Op::Delete, old, old_key, Edit::Removed)),
+        after: (op != Op::Delete).then(|| side(Op::Create, new, new_key, Edit::new(table, new, keeps_key))),
+    }))
 }

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use super::key::Key;
-use crate::change::Entry;
+use super::merge::Edit;
 use crate::schema::TableName;
 
 /// Past this, chunks under way are read again instead.
 const MOST_BYTES: usize = 16 << 20;
-
-/// A key, and the row that it now has or `None` if it has been removed.
-pub(super) type Changed = (Key, Option<Entry>);
 
 #[derive(Default)]
 pub(super) struct Withheld {
@@ -20,11 +17,19 @@ pub(super) struct Withheld {
     bytes: usize,
 }
 
-struct Change {
-    number: u64,
+pub(super) struct Change {
+    pub number: u64,
     table: Arc<TableName>,
-    changed: Changed,
-    weight: usize,
+    pub key: Key,
+    /// Whether the edge had passed its key, which was thus a missing one.
+    pub is_behind_edge: bool,
+    pub edit: Edit,
+}
+
+impl Change {
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.key.iter().map(Vec::len).sum::<usize>() + self.edit.weight()
+    }
 }
 
 impl Withheld {
@@ -32,11 +37,10 @@ impl Withheld {
         self.bytes > MOST_BYTES
     }
 
-    pub fn push(&mut self, table: Arc<TableName>, key: Key, row: Option<Entry>) {
-        let weight =
-            size_of::<Change>() + key.iter().map(Vec::len).sum::<usize>() + row.as_ref().map_or(0, Entry::weight);
-        self.changes.push(Change { number: self.count, table, changed: (key, row), weight });
-        (self.count, self.bytes) = (self.count + 1, self.bytes + weight);
+    pub fn push(&mut self, table: Arc<TableName>, key: Key, is_behind_edge: bool, edit: Edit) {
+        let change = Change { number: self.count, table, key, is_behind_edge, edit };
+        (self.count, self.bytes) = (self.count + 1, self.bytes + change.weight());
+        self.changes.push(change);
     }
 
     pub fn clear(&mut self) {
@@ -44,17 +48,17 @@ impl Withheld {
         self.bytes = 0;
     }
 
-    pub fn keys_of(&self, table: &TableName) -> Vec<&Key> {
-        self.changes.iter().filter(|change| *change.table == *table).map(|change| &change.changed.0).collect()
+    pub fn of<'a>(&'a self, table: &'a TableName) -> impl Iterator<Item = &'a Change> {
+        self.changes.iter().filter(move |change| *change.table == *table)
     }
 
-    /// Takes the changes to those of [`Self::keys_of`] that are `within` a chunk, and forgets all before `still_missed`.
-    pub fn take(&mut self, table: &TableName, within: Vec<bool>, still_missed: u64) -> Vec<Changed> {
-        let mut within = within.into_iter();
-        let taken = self.changes.extract_if(.., |change| *change.table == *table && within.next() == Some(true));
-        let taken = taken.map(|change| change.changed).collect();
+    /// Takes the `chosen` ones among [`Self::of`] that table, and forgets all changes before `still_missed`.
+    pub fn take(&mut self, table: &TableName, chosen: Vec<bool>, still_missed: u64) -> Vec<Change> {
+        let mut chosen = chosen.into_iter();
+        let is_taken = |change: &mut Change| *change.table == *table && chosen.next() == Some(true);
+        let taken = self.changes.extract_if(.., is_taken).collect();
         self.changes.retain(|change| change.number >= still_missed);
-        self.bytes = self.changes.iter().map(|change| change.weight).sum();
+        self.bytes = self.changes.iter().map(Change::weight).sum();
         taken
     }
 }

@@ -1,0 +1,123 @@
+//! What TRUNCATE and DDL do to a snapshot.
+
+use std::sync::Arc;
+
+use super::Snapshot;
+use super::key::Index;
+use super::plan::Phase;
+use crate::change::{Op, Redefinition, Statement, TableProgress};
+use crate::schema::{Outline, TableName};
+
+const CAUSE: &str = "DDL";
+
+impl Snapshot {
+    pub(super) fn follow_statement(&mut self, op: Op, statement: &Statement) {
+        if statement.tables.is_empty() && statement.unlogged_rows {
+            let is_swept = |name: &&Arc<TableName>| !statement.understood || name.database == statement.database;
+            for name in self.tables.keys().filter(is_swept).cloned().collect::<Vec<_>>() {
+                self.forget_definition(&name);
+                self.restart_table(&name, CAUSE);
+            }
+        }
+        let restarts_all = self.spoils_every_table(statement);
+        for table in statement.tables.iter().filter(|table| table.captured) {
+            if restarts_all {
+                // Rows that are out may now go by this name, or may have had it. One that is gone is dropped in its turn.
+                self.tables.insert_mut(table.name.clone().into(), TableProgress::Restarting);
+            } else if !self.tables.contains_key(&table.name) {
+                continue;
+            }
+            self.forget_definition(&table.name);
+            match Kept::of(table, statement) {
+                // The table is empty now, so the output has all of it.
+                _ if op == Op::Truncate => {
+                    self.abandon_chunks_of(&table.name, CAUSE);
+                    self.finish_table(&table.name);
+                }
+                Kept::Rows if !restarts_all => {
+                    let chunks = self.chunks.iter_mut().filter(|chunk| *chunk.query.name == table.name);
+                    chunks.for_each(|chunk| chunk.has_met_ddl = true);
+                }
+                Kept::Key if !restarts_all => self.abandon_chunks_of(&table.name, CAUSE),
+                _ => self.restart_table(&table.name, CAUSE),
+            }
+        }
+    }
+
+    /// Whether the statement may leave rows that the output lacks under any of the names that it has.
+    fn spoils_every_table(&self, statement: &Statement) -> bool {
+        let tables = &statement.tables;
+        let is_unfinished = || tables.iter().any(|table| self.tables.contains_key(&table.name));
+        let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
+        match &statement.outline {
+            _ if self.tables.is_empty() => false,
+            _ if !statement.understood => is_unfinished(),
+            Outline::Alter { .. } if statement.unlogged_rows => true,
+            Outline::Alter { new_name: Some(new), .. } if *new != tables[0].name => {
+                is_unfinished() || !tables[0].captured
+            }
+            Outline::Rename(pairs) => {
+                is_unfinished() || origins(pairs).any(|(old, new)| !is_captured(old) && is_captured(new))
+            }
+            _ => false,
+        }
+    }
+
+    /// Drops what was made from the table's last definition, and any doubt that the DDL explains.
+    fn forget_definition(&mut self, name: &TableName) {
+        self.query.take_if(|(query, _)| *query.name == *name);
+        if matches!(&self.phase, Phase::Doubting(_, doubted, _) if **doubted == *name) {
+            self.phase = Phase::Behind;
+        }
+    }
+}
+
+/// Each table's first and last name, without those that it has only on the way.
+fn origins(pairs: &[(TableName, TableName)]) -> impl Iterator<Item = (&TableName, &TableName)> {
+    let mut moves: Vec<(&TableName, &TableName)> = Vec::new();
+    for (old, new) in pairs {
+        match moves.iter_mut().find(|(_, now)| *now == old) {
+            Some((_, now)) => *now = new,
+            None => moves.push((old, new)),
+        }
+    }
+    moves.into_iter()
+}
+
+/// How much of a table's snapshot outlives a statement.
+enum Kept {
+    /// The chunks under way too.
+    Rows,
+    /// The edge.
+    Key,
+    Nothing,
+}
+
+impl Kept {
+    fn of(table: &Redefinition, statement: &Statement) -> Self {
+        let (Some(before), Some(after), false) = (&table.before, &table.after, statement.unlogged_rows) else {
+            return Self::Nothing;
+        };
+        // Where a column is dropped or renamed, another with the same definition may take its name.
+        let mut replaced = Vec::new();
+        if let Outline::Alter { dropped_columns, renamed_columns, .. } = &statement.outline {
+            let renamed = renamed_columns.iter().filter(|(old, new)| old != new).map(|(old, _)| old);
+            replaced.extend(dropped_columns.iter().chain(renamed).filter_map(|name| before.column_index(name)));
+        }
+        let keeps_columns =
+            replaced.is_empty() && before.columns == after.columns && before.system_versioned == after.system_versioned;
+        match (Index::of(before), Index::of(after)) {
+            (None, None) if keeps_columns => Self::Rows,
+            (Some(old), Some(new))
+                if old.orders_like(&new) && old.parts.iter().all(|part| !replaced.contains(&part.at)) =>
+            {
+                if keeps_columns {
+                    Self::Rows
+                } else {
+                    Self::Key
+                }
+            }
+            _ => Self::Nothing,
+        }
+    }
+}
