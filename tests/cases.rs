@@ -71,4 +71,5 @@ fn full_metadata(version: Version) {
 }
 
 test_each_version!(default_settings);
-test_each_version!(full_metadata: mysql_8_4 MySql84, mysql_9_6 MySql96, mariadb MariaDb);
+test_each_version!(full_metadata: mysql_8_0_21 MySql8021, mysql_8_4 MySql84, mysql_9_6 MySql96, mariadb MariaDb,
+    mariadb_11_8 MariaDb118);

@@ -61,6 +61,7 @@ fn exercise(version: Version) {
          CREATE VIEW shop.v AS SELECT 1",
     );
     queries(&server);
+    inherited_settings(&server);
     dumps(&server);
     tls(&server, dir.path());
     logins(&server);
@@ -94,6 +95,45 @@ fn queries(server: &Server) {
     assert_eq!(error.server_code(), Some(1146));
     let catalog = read_catalog(&mut cdc, &Filter::default()).unwrap();
     assert_eq!(catalog.tables().map(|table| table.name.to_string()).collect::<Vec<_>>(), ["shop.é`;b"]);
+}
+
+/// Sets each as a global and through `init_connect`, and expects a session like one that inherited none of them.
+fn inherited_settings(server: &Server) {
+    let mut settings = vec!["completion_type = 'RELEASE'", "sql_buffer_result = ON", "foreign_key_checks = OFF"];
+    settings.extend(match server.version().is_mariadb() {
+        true => &[
+            "sql_mode = 'ORACLE,EMPTY_STRING_IS_NULL'",
+            "tx_isolation = 'READ-UNCOMMITTED'",
+            "tx_read_only = ON",
+            "idle_transaction_timeout = 900",
+            "max_statement_time = 900",
+            "system_versioning_asof = '2001-01-01 00:00:00'",
+            "alter_algorithm = 'INSTANT'",
+        ][..],
+        false => {
+            &["transaction_isolation = 'READ-UNCOMMITTED'", "transaction_read_only = ON", "max_execution_time = 900000"]
+        }
+    });
+    let names: Vec<_> = settings.iter().map(|setting| setting.split(' ').next().unwrap()).collect();
+    let state = |connection: &mut Connection| -> String {
+        connection.query_value(format!("SELECT CONCAT_WS(' ', @@{})", names.join(", @@"))).unwrap()
+    };
+    let (mut root, usual) = (open(server, "root"), state(&mut open(server, "cdc")));
+    root.execute("CREATE TABLE shop.seen (n INT)").unwrap();
+
+    root.execute(format!("SET GLOBAL {}", settings.join(", GLOBAL "))).unwrap();
+    assert_eq!(state(&mut open(server, "cdc")), usual);
+    root.execute(format!("SET GLOBAL {} = DEFAULT", names.join(" = DEFAULT, GLOBAL "))).unwrap();
+
+    let view = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
+    root.execute(format!("SET GLOBAL init_connect = \"SET {}; {view}\"", settings.join(", "))).unwrap();
+    let mut cdc = open(server, "cdc");
+    assert_eq!(state(&mut cdc), usual);
+    for rows in 0..2 {
+        assert_eq!(cdc.query_value::<u8>("SELECT COUNT(*) FROM shop.seen").unwrap(), rows);
+        root.execute("INSERT INTO shop.seen VALUES (1)").unwrap();
+    }
+    root.execute("SET GLOBAL init_connect = ''; DROP TABLE shop.seen").unwrap();
 }
 
 fn dump(server: &Server, start: &DumpStart, server_id: u32) -> Dump {
@@ -195,17 +235,21 @@ fn logins(server: &Server) {
     let plugins: &[&str] = match server.version() {
         Version::MySql57 => &["mysql_native_password"],
         Version::MySql96 => &["caching_sha2_password", "sha256_password"],
-        Version::MariaDb | Version::MariaDb118 => &["mysql_native_password", "ed25519"],
+        Version::MariaDb => &["mysql_native_password", "ed25519"],
+        Version::MariaDb118 => &["mysql_native_password", "ed25519", "parsec"],
         _ => &["mysql_native_password", "caching_sha2_password", "sha256_password"],
     };
     if server.version().is_mariadb() {
         server.execute("INSTALL SONAME 'auth_ed25519'");
     }
+    if server.version() == Version::MariaDb118 {
+        server.execute("INSTALL SONAME 'auth_parsec'");
+    }
     for (plugin, password) in
         plugins.iter().flat_map(|plugin| ["", "pä@ss", &"long".repeat(40)].map(|p| (plugin, p.to_owned())))
     {
         let secret = match server.version() {
-            Version::MariaDb | Version::MariaDb118 if password.is_empty() && *plugin == "ed25519" => continue,
+            Version::MariaDb | Version::MariaDb118 if password.is_empty() && !plugin.starts_with("mysql") => continue,
             Version::MariaDb | Version::MariaDb118 => format!("USING PASSWORD('{password}')"),
             _ => format!("BY '{password}'"),
         };
@@ -231,3 +275,46 @@ fn logins(server: &Server) {
 }
 
 support::test_each_version!(exercise);
+
+#[test]
+fn mariadb_proves_its_own_certificate_through_the_password() {
+    let server =
+        Server::start(Version::MariaDb118, &["--plugin-load-add=auth_ed25519", "--plugin-load-add=auth_parsec"]);
+    let dir = support::temp_dir();
+    make_certificates(dir.path());
+    let attempt = |user: &str, ca: Option<&str>| {
+        let mut options = options(&server, user);
+        (options.ssl_mode, options.ssl_ca) = (Some(SslMode::VerifyIdentity), ca.map(|name| dir.path().join(name)));
+        Connection::open(&options).map(|connection| connection.is_encrypted()).map_err(|error| error.to_string())
+    };
+    for plugin in ["mysql_native_password", "ed25519", "parsec"] {
+        server.execute(&format!("CREATE USER {plugin} IDENTIFIED VIA {plugin} USING PASSWORD('secret')"));
+        assert_eq!(attempt(&format!("{plugin}:secret"), None), Ok(true), "{plugin}");
+        assert!(attempt(&format!("{plugin}:wrong"), None).unwrap_err().contains("error 1045"));
+    }
+    assert!(attempt("root", None).unwrap_err().contains("an account with a password"));
+    assert!(attempt("parsec:secret", Some("ca.pem")).unwrap_err().contains("leave out --ssl-ca"));
+
+    // The password stands in for an authority only where the certificate has none.
+    let file = |option, name| format!("--ssl-{option}={}", dir.path().join(name).display());
+    server.restart(&[&file("cert", "other.pem"), &file("key", "other.key")]);
+    assert_eq!(attempt("parsec:secret", None), Ok(true));
+    server.restart(&[&file("cert", "server.pem"), &file("key", "server.key")]);
+    assert!(attempt("parsec:secret", None).unwrap_err().contains("pass the authority"));
+}
+
+#[test]
+fn mysql_5_6_is_refused_by_name() {
+    let server = Server::start(Version::MariaDb, &["--version=5.6.51-log"]);
+    let error = open(&server, "root").log_end().unwrap_err().to_string();
+    assert!(error.contains("MySQL 5.6.51 is too old"), "{error}");
+}
+
+#[test]
+fn an_unknown_user_is_not_blamed_on_a_plugin() {
+    let server = Server::start(Version::MySql84, &[]);
+    // The server picks a plugin at random for each name that it does not know.
+    let refusals = (0..100).map(|n| Connection::open(&options(&server, &format!("typo{n}:x"))).unwrap_err());
+    let error = refusals.into_iter().find(|error| error.server_code() == Some(1524)).expect("a missing plugin");
+    assert!(error.to_string().contains("check the user's name"), "{error}");
+}

@@ -57,6 +57,24 @@ fn a_switch_of_plugin_cannot_draw_out_the_password() {
 }
 
 #[test]
+fn an_unproven_server_gets_no_password_and_no_trust() {
+    let read = |packets: &[&[u8]]| {
+        let mut handshake = handshake(Channel::UnprovenTls([7; 32]));
+        packets.iter().find_map(|packet| handshake.read(packet).err())
+    };
+    let refusal = Some(AuthError::UnprovenCertificate.into());
+    let switch = |name: &str| [b"\xfe", name.as_bytes(), &[0; 33]].concat();
+    for plugin in ["mysql_clear_password", "sha256_password", "caching_sha2_password"] {
+        assert_eq!(read(&[&switch(plugin)]), refusal);
+    }
+    let (bare, forged) = (b"\0\0\0\x02\0\0\0", [&b"\0\0\0\x02\0\0\0\x41\x01"[..], &[b'0'; 64]].concat());
+    for packets in [&[&bare[..]][..], &[&forged], &[&switch("parsec"), &forged]] {
+        assert_eq!(read(packets), refusal);
+    }
+    assert!(read(&[&switch("parsec"), b"P\x3fsalt"]).is_some(), "so many rounds would never end");
+}
+
+#[test]
 fn random_packets_survive_framing_and_never_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     let (mut sender, mut receiver) = (Framer::new(99), Framer::new(99));

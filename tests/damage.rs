@@ -243,6 +243,10 @@ fn logs_that_cannot_be_read_are_refused_by_name() {
     let mut old = fixture("shop");
     old[MAGIC.len() + 4] = EventType::START_V3.0;
     assert!(refusal(&old).contains("older than MySQL 5.0"));
+    assert!(refusal(b"\xFE\xFE\x0D\x01\x0E\0\0\0").contains("binlog_storage_engine"));
+    let mut fragmented = fixture("xa-mariadb");
+    edit_event(&mut fragmented, EventType::WRITE_ROWS_V1, |event| event[4] = EventType::PARTIAL_ROW_DATA.0);
+    assert!(refusal(&fragmented).contains("binlog_row_event_fragment_threshold"));
     let mut mariadb = fixture("xa-mariadb");
     edit_event(&mut mariadb, EventType::GTID_LIST, |event| event[4] = EventType::START_ENCRYPTION.0);
     assert!(refusal(&mariadb).contains("encrypted"));

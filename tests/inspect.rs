@@ -181,7 +181,8 @@ fn on_a_server(version: Version) {
     if version != Version::MySql84 {
         run("GRANT USAGE ON *.* TO cy IDENTIFIED BY 's3cret'; SET PASSWORD FOR cy = PASSWORD('s3cret')");
     }
-    run("INSERT INTO mysql.servers VALUES ('s', 'h', 'd', 'u', 's3cret', 1, '', 'mysql', '')");
+    let columns = "Server_name, Host, Db, Username, Password, Port, Socket, Wrapper, Owner";
+    run(&format!("INSERT INTO mysql.servers ({columns}) VALUES ('s', 'h', 'd', 'u', 's3cret', 1, '', 'mysql', '')"));
     run("CREATE TABLE shop.`old\x1b` (at DATETIME(3)); INSERT INTO shop.`old\x1b` VALUES (NOW())");
     for args in [&["events"][..], &["events", "--json"], &["stats"]] {
         let text = on(&log, args).success().stdout;
@@ -209,7 +210,7 @@ fn on_a_server(version: Version) {
     assert_eq!(positions, shown);
 }
 
-test_each_version!(on_a_server: mysql_5_7 MySql57, mysql_8_4 MySql84, mariadb MariaDb);
+test_each_version!(on_a_server: mysql_5_7 MySql57, mysql_8_4 MySql84, mariadb MariaDb, mariadb_11_8 MariaDb118);
 
 #[test]
 fn completions_know_the_commands_and_flags() {

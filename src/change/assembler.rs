@@ -234,7 +234,7 @@ impl Assembler {
 
     #[inline(never)]
     fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, Fault> {
-        let transaction = &mut self.transaction;
+        let (transaction, server) = (&mut self.transaction, self.format.unwrap_or_default().server);
         let here = transaction.contents.held.len + scan.run_len();
         match control {
             Control::Commit => return Ok(Step::End),
@@ -242,9 +242,9 @@ impl Assembler {
                 transaction.undo(0..here);
                 return Ok(Step::End);
             }
-            Control::Savepoint(name) => _ = transaction.savepoints.insert(savepoint_key(name), here),
+            Control::Savepoint(name) => _ = transaction.savepoints.insert(savepoint_key(name, server), here),
             Control::RollbackTo(name) => {
-                let name = savepoint_key(name);
+                let name = savepoint_key(name, server);
                 // A savepoint set before the first change is not logged. But beyond ASCII, the server may
                 // take two names for one where we do not.
                 let comparable = || name.is_ascii() && transaction.savepoints.keys().all(|other| other.is_ascii());

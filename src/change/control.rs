@@ -2,6 +2,8 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::binlog::ServerVersion;
+
 /// What a logged statement does to its transaction.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Control<'a> {
@@ -49,10 +51,11 @@ impl<'a> Control<'a> {
     }
 }
 
-/// A savepoint's name without its quotes, which follow the session's settings, and without case or accents, which the
-/// server's `utf8mb3_general_ci` ignores.
-pub(super) fn savepoint_key(name: &[u8]) -> String {
+/// A savepoint's name without its quotes, which follow the session's settings, and without what the server ignores:
+/// case and, except in MariaDB from 11.5, accents.
+pub(super) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
     let base = |letter: char| match letter {
+        _ if server.is_mariadb_since(110500) => letter,
         'ß' => 's',
         'ё' => 'е',
         // Latin and Greek.

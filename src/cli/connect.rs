@@ -9,7 +9,7 @@ use super::option_file::OptionFile;
 use super::{Failure, connect_failure};
 
 /// How to connect. A flag outranks the URL, which outranks option files, which outrank `MYSQL_PWD`.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Default, clap::Args, PartialEq)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
     /// Ask for the password

@@ -44,7 +44,7 @@ pub enum AuthError {
     /// The server's certificate is signed by no one else, and the login did not vouch for it.
     #[error(
         "the server's certificate is self-signed, and the server did not prove through the password that it is its \
-         own; MariaDB proves the one that it makes in memory, to an account with a password under \
+         own; MariaDB proves that only to an account with a password under \
          mysql_native_password, ed25519 or parsec, and not through a proxy; otherwise give the server a certificate \
          and pass its authority with --ssl-ca, or use --ssl-mode required, which encrypts without checking"
     )]

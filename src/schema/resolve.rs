@@ -132,7 +132,7 @@ fn stored_label(label: Label, charset: Option<Charset>, is_printed: bool) -> Str
 
 /// A label as a utf8mb3 column keeps it.
 pub(super) fn in_utf8mb3(label: &str) -> String {
-    stored_label(Label::Text(label.into()), Some(Charset::UTF8MB3), false)
+    label.replace(|character: char| character.len_utf8() == 4, "?")
 }
 
 fn holds_all_unicode(charset: Charset) -> bool {

@@ -1,5 +1,5 @@
 -- about: DECIMAL packs nine digits to a word, with leftovers of every length on both sides of the point.
--- servers: 5.7 8.0 8.4 9.6 mariadb
+-- servers: 5.7 8.0 8.4 9.6 mariadb mariadb-11.8
 CREATE TABLE digits (d INT PRIMARY KEY);
 INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
 SET SESSION sql_mode = '';

@@ -1,5 +1,5 @@
 -- about: UUIDs of each version, and the rules for shortening an INET6.
--- servers: mariadb
+-- servers: mariadb mariadb-11.8
 CREATE TABLE ids (id UUID);
 INSERT INTO ids VALUES
   ('01234567-89ab-0def-0123-456789abcd00'), ('01234567-89ab-0def-8123-456789abcd00'), ('01234567-89ab-0def-c123-456789abcd00'),

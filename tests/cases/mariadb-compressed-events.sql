@@ -1,5 +1,5 @@
 -- about: log_bin_compress changes the types of query and rows events.
--- servers: mariadb
+-- servers: mariadb mariadb-11.8
 SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10;
 CREATE TABLE notes (id INT PRIMARY KEY, title VARCHAR(20), stars INT, body TEXT);
 INSERT INTO notes VALUES (1, 'first', NULL, REPEAT('one ', 100)), (2, 'second', 4, 'two');

@@ -1,5 +1,5 @@
 -- about: Deleting history logs rows that were never current, and versioning can be added and dropped.
--- servers: mariadb
+-- servers: mariadb mariadb-11.8
 CREATE TABLE prices (id INT PRIMARY KEY, cents INT, views INT WITHOUT SYSTEM VERSIONING) WITH SYSTEM VERSIONING;
 INSERT INTO prices VALUES (1, 100, 0), (2, 200, 0);
 UPDATE prices SET cents = cents + 1;

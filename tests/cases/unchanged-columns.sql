@@ -1,5 +1,5 @@
 -- about: An update's images can have the same bytes in other columns, when a NULL moves or a length changes. Names and strings have lengths around those at which they stop being copied as one block.
--- servers: 5.7 8.4 mariadb
+-- servers: 5.7 8.4 mariadb mariadb-11.8
 CREATE TABLE t (
   id INT PRIMARY KEY, a INT, b INT, c VARBINARY(40), d VARBINARY(40), e TINYINT, f TINYINT, g TINYINT, h TINYINT,
   a_name_of_twenty_seven_char TEXT, a_name_of_twenty_eight_chars TEXT, `a "quoted" name that is longer than any block` INT

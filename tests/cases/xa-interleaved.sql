@@ -1,5 +1,5 @@
 -- about: Prepared XA transactions overlap each other, ordinary commits and a change of file, and their ids are bytes.
--- servers: 5.7 8.0 8.4 9.6 mariadb
+-- servers: 5.7 8.0 8.4 9.6 mariadb mariadb-11.8
 CREATE TABLE moves (id INT PRIMARY KEY, amount INT);
 XA START 0x00FF27, 'a', 1;
 INSERT INTO moves VALUES (1, 10);

@@ -1,5 +1,7 @@
 //! What the command does with DDL and with `--schema`.
 
+use rowtide::binlog::ServerVersion;
+use rowtide::schema::{Catalog, Statement};
 use serde_json::{Value, json};
 
 use crate::support::{Run, Server, Version, rowtide, temp_dir};
@@ -109,4 +111,33 @@ fn letter_case_counts_as_it_does_on_the_server() {
     assert_eq!(inserted(decode(&log, "", &[])), json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}]));
     let log = log_of(&server, "INSERT INTO shop.old VALUES (5, 6)");
     assert_eq!(inserted(decode(&log, "CREATE TABLE Shop.OLD (a INT, b INT)", &[])), json!([{"a": 5, "b": 6}]));
+}
+
+#[test]
+fn what_mariadb_leaves_unsaid_is_not_guessed() {
+    let server = Server::start(Version::MariaDb118, &[]);
+    let log = log_of(
+        &server,
+        "CREATE DATABASE d; USE d; CREATE TABLE t (id INT, a DATE, b DATE, e ENUM('x', '😀') CHARSET utf8, \
+         PERIOD FOR p (a, b), PRIMARY KEY (id, p WITHOUT OVERLAPS)); \
+         INSERT INTO t VALUES (1, '2020-01-01', '2020-01-02', 1), (1, '2020-01-02', '2020-01-03', 2)",
+    );
+    // No column shows whether `utf8` could hold the second label.
+    let rows = decode(&log, "", &[]).afters();
+    assert_eq!([&rows[0]["e"], &rows[1]["e"]], [&json!("x"), &json!(2)]);
+
+    let ill_formed =
+        "SET NAMES utf8mb3; CREATE TABLE d.u (e ENUM('x', '😀') CHARSET utf8mb4); INSERT INTO d.u VALUES (2)";
+    assert_eq!(inserted(decode(&log_of(&server, ill_formed), "", &[])), json!([{"e": 2}]));
+
+    let mut catalog = Catalog::default();
+    let sql: String = crate::connect(&server).query("SHOW CREATE TABLE d.t").unwrap()[0].get(1).unwrap();
+    let sql = sql.replace("utf8mb3", "utf8");
+    catalog.apply(&Statement::new(sql.as_bytes(), "d", ServerVersion::parse("11.8.2-MariaDB")));
+    assert!(Catalog::load(catalog.to_sql().as_bytes()).unwrap() == catalog);
+    let table = catalog.table("d", "t").unwrap();
+    let key = "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = 'd' ORDER BY SEQ_IN_INDEX";
+    let key = crate::connect(&server).query(key).unwrap();
+    let key: Vec<_> = key.iter().map(|row| table.column_index(&row.get::<String>(0).unwrap()).unwrap()).collect();
+    assert_eq!(table.key_columns(table.primary_key().unwrap()), key);
 }

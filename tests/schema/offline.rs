@@ -50,6 +50,82 @@ fn a_table_printed_without_its_options_inherits_no_charset() {
 }
 
 #[test]
+fn only_a_statement_that_may_touch_a_table_is_unreadable() {
+    let known = Catalog::load(&b"CREATE DATABASE d; CREATE TABLE d.orders (a INT)"[..]).unwrap();
+    for sql in [
+        "CREATE COMPRESSION_DICTIONARY IF NOT EXISTS words ('one' 'two')",
+        "DROP COMPRESSION_DICTIONARY words",
+        "CREATE MASKING POLICY p(a) CASE WHEN CURRENT_ROLE_IN('admin') THEN a ELSE REPLACE(a, '1', '*') END",
+        "DROP MASKING POLICY IF EXISTS p",
+        "DENY INSERT, UPDATE ON TABLE d.orders TO u IDENTIFIED BY 'secret'",
+        "CREATE OR REPLACE VAULT d.keys WITH TOKEN 'secret' COMMENT 'no TABLE here'",
+        "ALTER WIDGET w SET label = REPLACE(secret, 'a', 'b')",
+        "ROTATE KEYRING USING secret",
+    ] {
+        let mut catalog = known.clone();
+        let effect = apply(&mut catalog, sql);
+        assert!(matches!(effect, Effect::Nothing | Effect::Ddl { unlogged_rows: false, .. }), "{sql}: {effect:?}");
+        assert!(catalog == known && !format!("{effect:?}").contains("secret"), "{sql}");
+    }
+    for sql in [
+        "CREATE SHARDED TABLE other (a INT) TOKEN 'secret'",
+        "FLASHBACK TABLE other TO BEFORE DROP",
+        "MERGE INTO other USING x ON secret",
+        "SHRINK `orders` BY 'secret'",
+        "UNDROP e.other",
+        "RESTORE d",
+        "CREATE EXPIRY e ON d.orders",
+        "DROP DOMAIN price CASCADE",
+        "ROTATE KEYRING 'secret",
+    ] {
+        let effect = apply(&mut known.clone(), sql);
+        assert!(matches!(effect, Effect::Unreadable { .. }) && !format!("{effect:?}").contains("secret"), "{sql}");
+    }
+    let inside = Statement { in_transaction: true, ..Statement::new(b"PUT x", "d", ServerVersion::parse("8.4.2")) };
+    assert!(matches!(known.effect(&inside), Effect::Unreadable { .. }));
+}
+
+#[test]
+fn syntax_of_releases_that_cannot_be_installed() {
+    let table = |sql: &str| {
+        let mut catalog = Catalog::default();
+        sql.split(';').for_each(|sql| assert!(matches!(apply(&mut catalog, sql), Effect::Ddl { .. }), "{sql}"));
+        catalog.table("d", "t").cloned()
+    };
+    let plain = table("CREATE TABLE t (a LONGTEXT NOT NULL)");
+    for sql in [
+        "CREATE TABLE t (a XMLTYPE NOT NULL)",
+        "CREATE TABLE t (a LONGTEXT MASKING POLICY p NOT NULL); ALTER TABLE t ALTER a DROP MASKING POLICY",
+        "CREATE TABLE t (a LONGTEXT); ALTER TABLE t ALTER COLUMN a SET MASKING POLICY `p`, MODIFY a LONGTEXT NOT NULL",
+        "CREATE EXTERNAL TABLE t (a LONGTEXT NOT NULL EXTERNAL_FORMAT '%Y') FILE_FORMAT = (FORMAT csv) FILES (URI 'x')",
+    ] {
+        assert_eq!(table(sql), plain, "{sql}");
+    }
+    assert_eq!(table("CREATE TABLE t (vector VECTOR(3), VECTOR near (vector))").unwrap().keys[0].name, "near");
+    assert_eq!(table("CREATE EXTERNAL TABLE t FILES = (URI = 'x')"), None);
+}
+
+#[test]
+fn unnamed_foreign_keys_are_found_under_the_names_of_either_release() {
+    let create = "CREATE TABLE t (a INT, b INT, FOREIGN KEY (a) REFERENCES p (a), FOREIGN KEY (b) REFERENCES p (b))";
+    for (creator, clause, left) in [
+        ("12.1.2", "FOREIGN KEY `1`", &["2"][..]),
+        ("12.1.2", "CONSTRAINT `2`, ADD FOREIGN KEY (a) REFERENCES q (a)", &["1", "3"]),
+        ("12.1.2", "FOREIGN KEY t_ibfk_1", &["2"]),
+        ("12.1.2", "FOREIGN KEY IF EXISTS t_ibfk_1", &["1", "2"]),
+        ("11.8.2", "FOREIGN KEY `1`", &["t_ibfk_2"]),
+        ("11.8.2", "CONSTRAINT `2`", &["t_ibfk_1"]),
+    ] {
+        let mut catalog = Catalog::default();
+        for (sql, release) in [(create, creator), (&format!("ALTER TABLE t DROP {clause}"), "12.1.2")] {
+            catalog.apply(&Statement::new(sql.as_bytes(), "d", ServerVersion::parse(&format!("{release}-MariaDB"))));
+        }
+        let names: Vec<_> = catalog.table("d", "t").unwrap().foreign_keys.iter().map(|key| &key.name).collect();
+        assert_eq!(names, left, "{creator}: {clause}");
+    }
+}
+
+#[test]
 fn any_nesting_is_read_and_too_large_a_table_is_refused() {
     let mut catalog = Catalog::default();
     let nested = format!("{}1{}", "(".repeat(100_000), ")".repeat(100_000));

@@ -56,7 +56,8 @@ impl Case {
     pub fn versions(&self) -> Vec<Version> {
         let names = self.header("servers");
         assert!(!names.is_empty(), "{} names no servers", self.name);
-        let find = |name| Version::ALL.into_iter().find(|version| version.name() == name).expect("a known server");
+        let known = || Version::ALL.into_iter().chain([Version::MySql8021]);
+        let find = |name| known().find(|version| version.name() == name).expect("a known server");
         names.into_iter().map(find).collect()
     }
 
@@ -85,7 +86,8 @@ impl Case {
             rows.0.retain(|(count, _)| CHANGES_ROWS.is_match(&sql) || (COPIES_ROWS.is_match(&sql) && *count > 0));
             let end = Position::current(&mut observer);
             let log = [&start, &end].map(|position| (position.file.clone(), position.offset));
-            steps.push(Step { sql: format!("{sql:.60}"), log, floats: after.floats.clone(), rows });
+            let may_lack = if server.version() == Version::MariaDb118 { after.generated.clone() } else { Vec::new() };
+            steps.push(Step { sql: format!("{sql:.60}"), log, floats: after.floats.clone(), rows, may_lack });
             (start, before) = (end, after);
         }
         drop(sessions);
@@ -119,6 +121,9 @@ pub struct Step {
     pub log: [(String, u64); 2],
     pub floats: Floats,
     pub rows: Rows,
+    /// The columns that the server may leave out of an image, each with its table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub may_lack: Vec<(String, String)>,
 }
 
 impl Step {
@@ -133,6 +138,7 @@ impl Step {
         if TRUNCATES.is_match(&self.sql) && !self.select(changes).any(|change| change.op == "t") {
             return Err(format!("no `t` line for {:?}", self.sql));
         }
-        self.rows.check(&self.floats.net(self.select(changes))).map_err(|problem| format!("{:?}: {problem}", self.sql))
+        let printed = self.floats.net(self.select(changes)).completed_from(&self.rows, &self.may_lack);
+        self.rows.check(&printed).map_err(|problem| format!("{:?}: {problem}", self.sql))
     }
 }

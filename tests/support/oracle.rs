@@ -134,6 +134,20 @@ impl Rows {
         self.0.iter().cloned().chain(other.0.iter().map(|(count, row)| (-count, row.clone()))).collect()
     }
 
+    /// Replaces each row by the one of `whole` that differs only in having some of the `optional` columns too.
+    pub fn completed_from(self, whole: &Self, optional: &[(String, String)]) -> Self {
+        let complete = |(count, row): (i64, Row)| {
+            let is_absent = |name: &String| {
+                optional.contains(&(row.table.clone(), name.clone())) && row.image.0.iter().all(|(own, _)| own != name)
+            };
+            let mut candidates = whole.0.iter().map(|(_, row)| row).filter(|other| other.table == row.table);
+            let found =
+                candidates.find(|other| other.image.0.iter().filter(|(name, _)| !is_absent(name)).eq(&row.image.0));
+            (count, found.cloned().unwrap_or(row))
+        };
+        if optional.is_empty() { self } else { self.0.into_iter().map(complete).collect() }
+    }
+
     /// Describes one way in which the printed rows differ from these.
     pub fn check(&self, printed: &Self) -> Result<(), String> {
         let (missing, extra): (Vec<_>, Vec<_>) = self.minus(printed).0.into_iter().partition(|(count, _)| *count > 0);
@@ -160,19 +174,22 @@ impl Rows {
 pub struct Contents {
     pub floats: Floats,
     pub rows: Rows,
+    /// The generated columns, each after its table.
+    pub generated: Vec<(String, String)>,
 }
 
 impl Contents {
     /// Changes the session's time zone and SQL mode.
     pub fn read(connection: &mut Conn, database: &str) -> Self {
         connection.query_drop("SET time_zone = '+00:00', sql_mode = ''").unwrap();
-        let (mut floats, mut rows) = (Floats::default(), Vec::new());
+        let (mut floats, mut rows, mut generated) = (Floats::default(), Vec::new(), Vec::new());
         let tables: Vec<(String, String)> =
             connection.query(format!("SHOW FULL TABLES FROM {}", quoted(database))).unwrap();
         for (table, _) in tables.into_iter().filter(|(_, kind)| kind == "BASE TABLE" || kind == "SYSTEM VERSIONED") {
             let source = format!("{}.{}", quoted(database), quoted(&table));
             let columns = connection.query_map(format!("SHOW COLUMNS FROM {source}"), Column::new).unwrap();
             for column in &columns {
+                generated.extend(column.is_generated.then(|| (table.clone(), column.name.clone())));
                 if let Some(bits) = column.float_bits() {
                     floats.0.entry(table.clone()).or_default().insert(column.name.clone(), bits);
                 }
@@ -186,7 +203,7 @@ impl Contents {
                 rows.push((1, floats.row(&table, &Image(image.collect()))));
             }
         }
-        Self { floats, rows: rows.into_iter().collect() }
+        Self { floats, rows: rows.into_iter().collect(), generated }
     }
 }
 
@@ -194,12 +211,14 @@ struct Column {
     name: String,
     /// The type's first word.
     kind: String,
+    is_generated: bool,
 }
 
 impl Column {
     fn new(shown: mysql::Row) -> Self {
         let kind = shown.get::<Vec<u8>, _>(1).unwrap().into_iter().take_while(u8::is_ascii_alphanumeric);
-        Self { name: shown.get(0).unwrap(), kind: kind.map(char::from).collect() }
+        let is_generated = shown.get::<String, _>(5).unwrap().contains(" GENERATED");
+        Self { name: shown.get(0).unwrap(), kind: kind.map(char::from).collect(), is_generated }
     }
 
     fn float_bits(&self) -> Option<u8> {

@@ -3,6 +3,7 @@
 use super::lexer::{Kind, mode};
 use super::reader::{Reader, Result};
 use crate::schema::command::{ColumnClause, Label};
+use crate::schema::resolve::in_utf8mb3;
 use crate::schema::{BlobSize, DataType, Encoding};
 use crate::value::Charset;
 
@@ -76,6 +77,8 @@ impl Reader<'_> {
             return Ok(data_type);
         }
         if let Some(shape) = SHAPES.into_iter().find(|shape| self.eat(shape)) {
+            // MariaDB takes a length, and ignores it.
+            self.length::<u32>()?;
             return Ok(DataType::Geometry { shape });
         }
         if let Some(data_type) = self.number_type()? {
@@ -163,6 +166,14 @@ impl Reader<'_> {
             blob(self.length()?.filter(|length| *length > 0).map_or(plain, BlobSize::holding))
         } else if let Some(data_type) = self.choose(&[("ENUM", DataType::Enum), ("SET", DataType::Set)]) {
             clause.labels = self.parenthesized_list(Self::label)?;
+            // A four-byte character is ill-formed from a utf8mb3 client, and servers differ in what they make of it.
+            for label in clause.labels.iter_mut().filter(|_| self.dialect().charset == Charset::UTF8MB3) {
+                if let Label::Text(text) = label
+                    && *text != in_utf8mb3(text)
+                {
+                    (*text, clause.unknown_labels) = (in_utf8mb3(text), true);
+                }
+            }
             clause.column.labels_in_doubt = self.dialect().dump || self.dialect().rewritten;
             data_type
         } else if self.eat("JSON") {

@@ -73,13 +73,13 @@ fn author(statement: &Statement<'_>) -> Author {
         return Author::Server;
     }
     let Some((first_column, options)) = printed_parts(statement.sql) else { return Author::Client };
-    let has_generated_key = first_column.get(1..10) == Some("my_row_id") && first_column.ends_with("INVISIBLE */,");
     // SHOW CREATE TABLE always states both, and a rewritten statement only if the client did.
     let may_be_pasted = options.contains(" ENGINE=") && options.contains(" CHARSET=");
     let is_rewritten = match statement.server {
-        _ if may_copy_system_table(statement.sql) && statement.thread_id.is_none() => return Author::Either,
-        server if server.is_mariadb() => statement.thread_id.is_some(),
-        server if server.is_mysql_since(50603) && !has_generated_key => !statement.lists_databases,
+        server if server.is_mariadb() && statement.thread_id.is_some() => true,
+        server if server.is_mariadb() && may_copy_system_table(statement) => return Author::Either,
+        server if server.is_mariadb() => false,
+        server if server.is_mysql_since(50603) && !is_generated_key(first_column) => !statement.lists_databases,
         _ if may_be_pasted => return Author::Either,
         _ => true,
     };
@@ -88,14 +88,23 @@ fn author(statement: &Statement<'_>) -> Author {
 
 /// Whether the text is as a server prints `CREATE TABLE ... LIKE` a table of `information_schema`. Those are in the
 /// engines of internal temporary tables.
-pub(super) fn may_copy_system_table(sql: &[u8]) -> bool {
-    let engines = [" ENGINE=MEMORY", " ENGINE=Aria", " ENGINE=Aria PAGE_CHECKSUM=0"];
-    printed_parts(sql).is_some_and(|(_, options)| engines.contains(&options))
+pub(super) fn may_copy_system_table(statement: &Statement<'_>) -> bool {
+    printed_parts(statement.sql).is_some_and(|(first_column, options)| match options {
+        " ENGINE=MEMORY" | " ENGINE=Aria" | " ENGINE=Aria PAGE_CHECKSUM=0" => true,
+        // Earlier releases print CREATE ... SELECT in the same way, and that does inherit its charset.
+        " ENGINE=InnoDB" => statement.server.is_mysql_since(80021) && !is_generated_key(first_column),
+        _ => false,
+    })
+}
+
+fn is_generated_key(column: &str) -> bool {
+    column.get(1..10) == Some("my_row_id") && column.ends_with("INVISIBLE */,")
 }
 
 /// The first column's line and the table's options, if the text is UTF-8 and laid out as a server prints it.
 fn printed_parts(sql: &[u8]) -> Option<(&str, &str)> {
-    let (name, rest) = str::from_utf8(sql.strip_prefix(b"CREATE TABLE ")?).ok()?.split_once(" (\n  ")?;
+    let rest = sql.strip_prefix(b"CREATE TABLE ").or(sql.strip_prefix(b"CREATE OR REPLACE TABLE "))?;
+    let (name, rest) = str::from_utf8(rest).ok()?.split_once(" (\n  ")?;
     let (columns, options) = rest.split_once("\n)")?;
     (name.ends_with(['`', '"']) && columns.starts_with(['`', '"'])).then_some((columns.lines().next()?, options))
 }

@@ -117,8 +117,8 @@ impl Reader<'_> {
         }
         // A copy of a temporary table keeps that table's charset, but is printed with its engine alone. So is a copy
         // of one in `information_schema`, which is not marked as thread-specific.
-        let Statement { thread_id, in_transaction, sql, .. } = self.statement;
-        let is_copy = thread_id.is_some() || may_copy_system_table(sql);
+        let Statement { thread_id, in_transaction, .. } = self.statement;
+        let is_copy = thread_id.is_some() || may_copy_system_table(&self.statement);
         if self.dialect().rewritten && is_copy && !in_transaction && changes.engine.is_some() {
             changes.encoding.get_or_insert_with(EncodingClause::unknown);
         }

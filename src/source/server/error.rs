@@ -122,7 +122,7 @@ impl DumpFault {
     /// Servers give no code for the cause, so it is read from the message. The session asks for those in English.
     fn of(message: &str) -> Self {
         const SIGNS: &[(&str, DumpFault)] = &[
-            ("same server_uuid", DumpFault::ServerIdClash),
+            ("with the same server_", DumpFault::ServerIdClash),
             ("has more GTIDs than", DumpFault::AheadOfServer),
             ("not in the master's binlog", DumpFault::AheadOfServer),
             ("is missing the GTID", DumpFault::AheadOfServer),
