@@ -130,13 +130,10 @@ fn json_edits_without_the_old_document() {
     copy(server, "d", "copy", &[]).success();
     assert_eq!(rows("copy"), expected);
 
-    // MariaDB keeps a document's text, and puts a new member last.
+    // MariaDB keeps a document's text, which must be what MySQL prints.
     let other = Server::start(Version::MariaDb, &[]);
     decode(server, "d", &["--to", &other.url()]).success();
-    let documents = |server| {
-        let texts = texts(server, "SELECT doc FROM d.t ORDER BY id");
-        Vec::from_iter(texts.iter().flatten().map(|text| serde_json::from_str::<Value>(text).unwrap()))
-    };
+    let documents = |server| texts(server, "SELECT CONCAT_WS(' ', other, doc) FROM d.t ORDER BY id");
     assert_eq!(documents(&other), documents(server));
 
     let folder = temp_dir();

@@ -131,3 +131,12 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
 fn state_error(path: &Path, reason: impl std::fmt::Display) -> Error {
     Error::other(format!("cannot use the state in {}: {reason}", path.display()))
 }
+
+/// Linux refuses to sync this folder, as it does those of some network file systems.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_that_cannot_be_synced_is_no_error() {
+    let folder = File::open("/proc").unwrap();
+    assert_eq!(folder.sync_all().unwrap_err().kind(), io::ErrorKind::InvalidInput);
+    sync(&folder).unwrap();
+}

@@ -3,6 +3,7 @@
 mod cascade;
 mod ddl;
 mod definition;
+mod documents;
 mod error;
 mod fold;
 mod frame;

@@ -1,16 +1,18 @@
 //! Applies row changes: folded where their order does not matter, and one by one where it does.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Error;
 use super::cascade::{Cascade, Referrers, Selection, any_of};
 use super::fold::{Fold, push_row};
 use super::frame::Frame;
 use super::session::Session;
 use super::shape::Shape;
 use super::tables::Tables;
+use super::{Error, documents};
+use crate::binlog::ColumnType;
 use crate::change::Table;
 use crate::format::PerTable;
 use crate::format::sql::literal::{LAX_MODE, STRICT_MODE};
@@ -116,9 +118,17 @@ impl Rows {
         if !frame.after.is_empty() && !shape.written.iter().any(|&index| frame.changes(index)) {
             return Ok(());
         }
-        let changed = (0..frame.after.len()).filter(|&index| frame.changes(index));
-        let assigned: Vec<_> = changed.map(|index| (&*shape.names[index], frame.after[index])).collect();
         let condition = &[frame.condition, if shape.key.is_empty() { b" LIMIT 1" } else { b"" }].concat();
+        let edits_text = frame.has_edits() && self.session.connection.version().is_mariadb();
+        let mut values = Vec::new();
+        for index in (0..frame.after.len()).filter(|&index| frame.changes(index)) {
+            let mut value = Cow::Borrowed(frame.after[index]);
+            if edits_text && *value != *b"NULL" && matches!(shape.table.columns[index].kind, ColumnType::Json { .. }) {
+                value = documents::edited(&mut self.session, &shape.copy, &value, condition)?.map_or(value, Cow::Owned);
+            }
+            values.push((&*shape.names[index], value));
+        }
+        let assigned: Vec<_> = values.iter().map(|(name, value)| (*name, &**value)).collect();
         let referrers = if cascades { &shape.referrers } else { &Referrers::default() };
         Cascade { session: &mut self.session, tables: &mut self.tables, referrers }.change(
             &Selection { source: &shape.source, copy: &shape.copy, condition },
