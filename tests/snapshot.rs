@@ -483,6 +483,8 @@ fn constant_ddl_and_statements_do_not_starve_a_snapshot() {
         let job = outrun(&server, &["--chunk-size=50", "--on-bad-event=warn", "--tables=a"], sql);
         assert!(job.ids().into_iter().eq(1..=1000), "{sql}");
     }
+    let job = outrun(&server, &["--chunk-size=50"], "DROP TABLE t.b; CREATE TABLE t.b (n INT); DO SLEEP(0.02)");
+    assert!(job.ids().into_iter().filter(|&id| id > 1).eq(2..=1000));
 }
 
 /// Replays lines whose images may lack columns, and gives each table's rows by `id`.

@@ -19,10 +19,15 @@ impl Snapshot {
                 self.restart_table(&name, CAUSE);
             }
         }
-        let restarts_all = self.spoils_every_table(statement);
+        let moves = moves(statement);
+        let restarts_all = self.spoils_every_table(statement, &moves);
         for table in statement.tables.iter().filter(|table| table.captured) {
-            if restarts_all {
-                // Rows that are out may now go by this name, or may have had it. One that is gone is dropped in its turn.
+            let is_vacated = !moves.is_empty() && moves.iter().all(|(_, new)| **new != table.name);
+            if restarts_all && !is_vacated {
+                // Rows that are out may now go by this name, or may have had it.
+                if self.tables.get(&table.name).is_none_or(|progress| matches!(progress, TableProgress::After(_))) {
+                    self.note_setback(&table.name, CAUSE);
+                }
                 self.tables.insert_mut(table.name.clone().into(), TableProgress::Restarting);
             } else if !self.tables.contains_key(&table.name) {
                 continue;
@@ -39,13 +44,14 @@ impl Snapshot {
                     chunks.for_each(|chunk| chunk.has_met_ddl = true);
                 }
                 Kept::Key if !restarts_all => self.abandon_chunks_of(&table.name, CAUSE),
+                // A name that is gone is dropped in its turn.
                 _ => self.restart_table(&table.name, CAUSE),
             }
         }
     }
 
     /// Whether the statement may leave rows that the output lacks under any of the names that it has.
-    fn spoils_every_table(&self, statement: &Statement) -> bool {
+    fn spoils_every_table(&self, statement: &Statement, moves: &[Move<'_>]) -> bool {
         let tables = &statement.tables;
         let is_unfinished = || tables.iter().any(|table| self.tables.contains_key(&table.name));
         let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
@@ -53,13 +59,8 @@ impl Snapshot {
             _ if self.tables.is_empty() => false,
             _ if !statement.understood => is_unfinished(),
             Outline::Alter { .. } if statement.unlogged_rows => true,
-            Outline::Alter { new_name: Some(new), .. } if *new != tables[0].name => {
-                is_unfinished() || !tables[0].captured
-            }
-            Outline::Rename(pairs) => {
-                is_unfinished() || origins(pairs).any(|(old, new)| !is_captured(old) && is_captured(new))
-            }
-            _ => false,
+            _ if moves.iter().all(|(old, new)| old == new) => false,
+            _ => is_unfinished() || moves.iter().any(|(old, new)| !is_captured(old) && is_captured(new)),
         }
     }
 
@@ -72,16 +73,26 @@ impl Snapshot {
     }
 }
 
-/// Each table's first and last name, without those that it has only on the way.
-fn origins(pairs: &[(TableName, TableName)]) -> impl Iterator<Item = (&TableName, &TableName)> {
-    let mut moves: Vec<(&TableName, &TableName)> = Vec::new();
-    for (old, new) in pairs {
-        match moves.iter_mut().find(|(_, now)| *now == old) {
-            Some((_, now)) => *now = new,
-            None => moves.push((old, new)),
+/// A table's first and last name in a statement.
+type Move<'a> = (&'a TableName, &'a TableName);
+
+fn moves(statement: &Statement) -> Vec<Move<'_>> {
+    let mut moves: Vec<Move<'_>> = Vec::new();
+    match &statement.outline {
+        Outline::Alter { new_name: Some(new), .. } => {
+            moves.extend(statement.tables.first().map(|old| (&old.name, new)))
         }
+        Outline::Rename(pairs) => {
+            for (old, new) in pairs {
+                match moves.iter_mut().find(|(_, now)| *now == old) {
+                    Some((_, now)) => *now = new,
+                    None => moves.push((old, new)),
+                }
+            }
+        }
+        _ => {}
     }
-    moves.into_iter()
+    moves
 }
 
 /// How much of a table's snapshot outlives a statement.

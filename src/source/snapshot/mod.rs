@@ -188,6 +188,10 @@ impl Snapshot {
         }
         self.abandon_chunks();
         self.restraint = self.options.parallelism.get();
+        self.note_setback(name, cause);
+    }
+
+    fn note_setback(&mut self, name: &TableName, cause: &str) {
         let setbacks = self.setbacks.entry(name.clone()).or_default();
         *setbacks += 1;
         if *setbacks == QUIET_SETBACKS && self.solo.reason(name).is_none() {

@@ -143,7 +143,6 @@ impl Snapshot {
     pub(super) fn finish_table(&mut self, name: &TableName) {
         self.tables.remove_mut(name);
         self.solo.remove(name);
-        self.setbacks.remove(name);
         self.has_news = true;
         if self.chunks.is_empty() {
             self.abandon_chunks();
