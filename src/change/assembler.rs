@@ -1,9 +1,9 @@
 //! The first pass: verifies events, finds where each transaction ends, and learns its outcome.
 
-use super::control::{Control, savepoint_key, short_xa_key, xa_key};
+use super::control::{Control, savepoint_key, xa_key};
 use super::held::{Place, Run, Spill};
 use super::prepared::Waiting;
-use super::transaction::{Contents, State, Transaction};
+use super::transaction::{State, Transaction};
 use super::{Blocks, Cause, Error, Position, Segment};
 use crate::binlog::{
     self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query,
@@ -254,27 +254,21 @@ impl Assembler {
                     None => transaction.defect = Some(Cause::UnknownSavepoint(name)),
                 }
             }
-            Control::XaEnd(id) => transaction.xa_id = xa_key(id),
             Control::XaCommit(id) => {
                 let id = xa_key(id);
-                match self.take_prepared(&id) {
+                match self.prepared.take(&id) {
                     Some(contents) => self.transaction.contents = contents,
                     None => self.transaction.defect = Some(Cause::UnknownXa(id)),
                 }
                 return Ok(Step::End);
             }
             Control::XaRollback(id) => {
-                self.take_prepared(&xa_key(id));
+                self.prepared.take(&xa_key(id));
                 return Ok(Step::End);
             }
             Control::Begin | Control::Nothing => {}
         }
         Ok(if transaction.state == State::Begun { Step::Pass } else { Step::End })
-    }
-
-    /// A checkpoint may know the transaction only by the id in its prepare event.
-    fn take_prepared(&mut self, id: &str) -> Option<Contents> {
-        self.prepared.take(id).or_else(|| self.prepared.take(&short_xa_key(id)?))
     }
 
     #[inline(never)]
@@ -320,10 +314,7 @@ impl Assembler {
             Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
             Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
             Event::XaPrepare { one_phase, id } => {
-                self.transaction.contents.is_xa = true;
-                if short_xa_key(&self.transaction.xa_id) != Some(id.to_string()) {
-                    self.transaction.xa_id = id.to_string();
-                }
+                (self.transaction.contents.is_xa, self.transaction.xa_id) = (true, id.to_string());
                 let step = if one_phase { Step::End } else { Step::Prepare };
                 if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
             }

@@ -13,9 +13,8 @@ pub(crate) enum Control<'a> {
     Rollback,
     Savepoint(&'a [u8]),
     RollbackTo(&'a [u8]),
-    /// RELEASE SAVEPOINT.
+    /// XA END or RELEASE SAVEPOINT.
     Nothing,
-    XaEnd(&'a [u8]),
     XaCommit(&'a [u8]),
     XaRollback(&'a [u8]),
 }
@@ -38,8 +37,7 @@ impl<'a> Control<'a> {
             () if is("COMMIT") => Self::Commit,
             () if is("ROLLBACK") => Self::Rollback,
             () if is("BEGIN") || after(sql, "XA START ").is_some() => Self::Begin,
-            () if after(sql, "RELEASE SAVEPOINT ").is_some() => Self::Nothing,
-            () if let Some(id) = after(sql, "XA END ") => Self::XaEnd(id),
+            () if after(sql, "XA END ").or(after(sql, "RELEASE SAVEPOINT ")).is_some() => Self::Nothing,
             () if let Some(name) = after(sql, "SAVEPOINT ") => Self::Savepoint(name),
             () if let Some(name) = after(sql, "ROLLBACK TO ") => {
                 Self::RollbackTo(after(name, "SAVEPOINT ").unwrap_or(name))
@@ -67,13 +65,12 @@ pub(super) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
     unquote("`").or_else(|| unquote("\"")).unwrap_or(name)
 }
 
-/// An XA id as [`XaId`](crate::binlog::XaId) displays it.
+/// An XA id as [`XaId`](crate::binlog::XaId) displays it. MySQL's statements have 64 bits of the format id and its
+/// prepare event only 32, but no two open transactions differ in that id alone.
 pub(super) fn xa_key(id: &[u8]) -> String {
-    String::from_utf8_lossy(id).to_ascii_lowercase().replace('x', "X")
-}
-
-/// An [`xa_key`] as a prepare event gives it. MySQL's statements have 64 bits of the format id, and that event only 32.
-pub(super) fn short_xa_key(key: &str) -> Option<String> {
-    let (parts, format) = key.rsplit_once(',')?;
-    Some(format!("{parts},{}", format.parse::<i128>().ok()? as u32))
+    let id = String::from_utf8_lossy(id).to_ascii_lowercase().replace('x', "X");
+    match id.rsplit_once(',').map(|(parts, format)| (parts, format.parse::<i128>())) {
+        Some((parts, Ok(format))) => format!("{parts},{}", format as u32),
+        _ => id,
+    }
 }
