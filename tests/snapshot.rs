@@ -63,9 +63,9 @@ const KEYS: &[(&str, &str, &str)] = &[
         "id VARCHAR(20) COLLATE utf8mb4_unicode_ci, PRIMARY KEY (id(7))",
         "CONCAT(IF(# & 2, 'ssss', 'ßß'), LPAD(# DIV 4, 3, 0), IF(# & 2, 'z', 'a'), # % 2, ' and a tail')",
     ),
-    ("general", "id VARCHAR(40) COLLATE utf8mb4_general_ci, PRIMARY KEY (id(9))", "MD5(#)"),
-    ("exact", "id VARCHAR(40) COLLATE utf8mb4_bin, PRIMARY KEY (id(9))", "MD5(#)"),
-    ("shared_prefix", "id VARBINARY(40), id2 INT, PRIMARY KEY (id(1), id2)", "CONCAT('a', MD5(#)), #"),
+    ("general", "id VARCHAR(40) COLLATE utf8mb4_general_ci, PRIMARY KEY (id(9))", "LEFT(SHA2(#, 256), 32)"),
+    ("exact", "id VARCHAR(40) COLLATE utf8mb4_bin, PRIMARY KEY (id(9))", "LEFT(SHA2(#, 256), 32)"),
+    ("shared_prefix", "id VARBINARY(40), id2 INT, PRIMARY KEY (id(1), id2)", "CONCAT('a', LEFT(SHA2(#, 256), 32)), #"),
 ];
 
 const MYSQL_8_KEYS: &[(&str, &str, &str)] = &[(
@@ -81,7 +81,7 @@ const MARIADB_KEYS: &[(&str, &str, &str)] = &[
         "id INET6, id2 INET4, PRIMARY KEY (id, id2)",
         "CONCAT(HEX(# % 3 * 30000), '::1'), CONCAT(#, '.0.0.1')",
     ),
-    ("hashed", "id TEXT NOT NULL, UNIQUE (id)", "MD5(#)"),
+    ("hashed", "id TEXT NOT NULL, UNIQUE (id)", "LEFT(SHA2(#, 256), 32)"),
     (
         "unpadded",
         "id CHAR(6) COLLATE utf8mb4_general_nopad_ci PRIMARY KEY",
@@ -279,7 +279,7 @@ fn chunks_use_the_index(version: Version) {
         if version.is_mariadb() { "id VARBINARY(20) NOT NULL, UNIQUE (id(9)) IGNORED" } else { "id INT PRIMARY KEY" };
     // Neither index can be walked: a MEMORY table's is a hash.
     server.execute(&format!(
-        "CREATE TABLE t.memory (PRIMARY KEY (id)) ENGINE = MEMORY SELECT * FROM t.signed;
+        "CREATE TABLE t.memory (id INT PRIMARY KEY) ENGINE = MEMORY; INSERT INTO t.memory SELECT id FROM t.signed;
          CREATE TABLE t.hidden ({hidden});
          INSERT INTO t.hidden (id) SELECT id FROM t.signed"
     ));
@@ -294,6 +294,7 @@ fn chunks_use_the_index(version: Version) {
                 &server.url(),
                 "--no-defaults",
                 "--startup=snapshot",
+                "--parallelism=1",
                 "--tables",
                 name,
                 "--chunk-size",

@@ -22,8 +22,9 @@ impl Snapshot {
         let moves = moves(statement);
         let restarts_all = self.spoils_every_table(statement, &moves);
         for table in statement.tables.iter().filter(|table| table.captured) {
-            let is_vacated = !moves.is_empty() && moves.iter().all(|(_, new)| **new != table.name);
-            if restarts_all && !is_vacated {
+            let is_passing_name =
+                !moves.is_empty() && moves.iter().all(|&(old, new)| ![old, new].contains(&&table.name));
+            if restarts_all && !is_passing_name {
                 // Rows that are out may now go by this name, or may have had it.
                 if self.tables.get(&table.name).is_none_or(|progress| matches!(progress, TableProgress::After(_))) {
                     self.note_setback(&table.name, CAUSE);
