@@ -72,6 +72,24 @@ fn an_empty_result_says_why() {
 }
 
 #[test]
+fn a_flag_that_has_no_effect_is_noted() {
+    let absent = "11111111-1111-1111-1111-111111111111:4";
+    let present = decode(SHOP, &[]).lines()[4]["source"]["gtid"].as_str().unwrap().to_string();
+    let cases: [(&[&str], &str); 6] = [
+        (&["--exclude-gtids", absent], "--exclude-gtids matches no transaction"),
+        (&["--include-gtids", &format!("{present},{absent}")], &format!("names {absent} too")),
+        (&["--stop-position", "99999"], "before --stop-position shop.binlog:99999"),
+        (&["--ssl-mode", "required"], "the connection flags have no effect"),
+        (&["--skip-ops", "r"], "takes no snapshot"),
+        (&["--tables", "orders", "--tables", "ordres"], "ordres"),
+    ];
+    for (flags, words) in cases {
+        assert_says(&decode(SHOP, flags).success(), &[words]);
+    }
+    assert_eq!(decode(SHOP, &["--exclude-gtids", &present]).success().stderr, "");
+}
+
+#[test]
 fn where_follows_a_row_on_either_side() {
     let found = |conditions: &[&str]| {
         changes(decode(SHOP, &conditions.iter().flat_map(|condition| ["--where", condition]).collect::<Vec<_>>()))
@@ -337,7 +355,7 @@ fn on_a_server(version: Version) {
     assert!(refused.status == Some(1) && !refused.stderr.contains("s3cret"), "{}", refused.stderr);
 }
 
-test_each_version!(on_a_server: mysql_5_7 MySql57, mysql_8_4 MySql84, mariadb MariaDb);
+test_each_version!(on_a_server: mysql_5_7 MySql57, mysql_8_4 MySql84, mariadb MariaDb, mariadb_11_8 MariaDb118);
 
 #[test]
 fn a_misplaced_url_keeps_its_password() {

@@ -1,7 +1,11 @@
 //! Scripts from `--format sql` and `--format undo`, run by each server's own command-line client.
 #![cfg(feature = "cli")]
 
+#[path = "redo_undo/redo.rs"]
+mod redo;
 mod support;
+#[path = "redo_undo/undo.rs"]
+mod undo;
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -21,16 +25,18 @@ const HOSTILE: [&str; 3] = [
 test_each_version!(scripts);
 
 fn scripts(version: Version) {
-    let server = Server::start(version, &["--innodb-file-per-table=0"]);
+    let has_gtids = matches!(version, Version::MySql80 | Version::MySql96);
+    let server = if has_gtids { Server::with_gtids } else { Server::start }(version, &["--innodb-file-per-table=0"]);
     server.execute("CREATE USER dml@'127.0.0.1'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO dml@'127.0.0.1'");
     let seeds = std::env::var("ROWTIDE_SEEDS").map_or(1, |count| count.parse().unwrap());
     (0..seeds).for_each(|seed| random_changes_go_back_and_forth(&server, seed * 5 + version as u64));
     conflicts_roll_back(&server);
     undo_refuses_what_it_cannot_reverse(&server);
     foreign_keys_hold(&server);
-    triggers_stop_an_undo(&server);
     ddl_is_replayed(&server);
     large_undo_keeps_its_order(&server);
+    undo::is_exact_or_changes_nothing(&server);
+    redo::is_exact_or_refused(&server);
     match version {
         Version::MySql57 => names_are_needed(&server),
         Version::MySql84 => partial_json_keeps_its_types(&server),
@@ -62,6 +68,12 @@ impl<'a> Stretch<'a> {
         let (start, stop) = (self.start.to_string(), self.stop.to_string());
         let range = ["--start-position", &start, "--stop-position", &stop];
         rowtide([&["decode", &file, "--format", format], &range[..], flags].concat())
+    }
+
+    fn decode_from_server(&self, format: &str, flags: &[&str]) -> Run {
+        let (start, stop) = (self.start.to_string(), self.stop.to_string());
+        let range = ["--start-position", &start, "--stop-position", &stop];
+        rowtide([&["decode", &self.server.url(), "--format", format], &range[..], flags].concat())
     }
 
     #[track_caller]
@@ -265,17 +277,6 @@ fn foreign_keys_hold(server: &Server) {
         Stretch::of(server, "DELETE FROM f.parent WHERE id = 4").assert_refused(&[], "foreign keys are not known");
         server.execute("SET GLOBAL binlog_row_metadata = DEFAULT");
     }
-}
-
-fn triggers_stop_an_undo(server: &Server) {
-    let trigger = "CREATE TRIGGER doubled BEFORE UPDATE ON t FOR EACH ROW SET NEW.v = NEW.v * 2";
-    set_up(server, "g", &format!("CREATE TABLE t (v INT); INSERT t VALUES (1); {trigger}"));
-    let script = Stretch::of(server, "UPDATE g.t SET v = 5").script("undo");
-    assert!(pipe(server, "root", &["--force"], &script).stderr.contains(check_failure(server, "TRIGGER: ")));
-    assert_eq!(contents(server, "g")["t"], ["'10'"]);
-    server.execute("DROP TRIGGER g.doubled");
-    apply(server, "root", &script);
-    assert_eq!(contents(server, "g")["t"], ["'1'"]);
 }
 
 fn ddl_is_replayed(server: &Server) {

@@ -18,7 +18,7 @@ pub struct Referrer {
 }
 
 impl Referrer {
-    pub(super) fn all(catalog: &Catalog, parent: &TableName, filter: &Filter) -> Vec<Self> {
+    pub(crate) fn all(catalog: &Catalog, parent: &TableName, filter: &Filter) -> Vec<Self> {
         /// InnoDB cascades no deeper.
         const MOST_LEVELS: usize = 15;
         let sets_null = |child: &TableName, key: &ForeignKey| {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Filter;
+use super::entry::{Body, StoredRows};
+use super::{Entry, Filter};
 use crate::binlog::{ServerVersion, Session};
 use crate::schema::{self, Catalog, TableName};
 
@@ -33,12 +34,19 @@ pub struct Statement {
     pub(crate) time_zone: Option<String>,
     /// The fraction of the time at which it began.
     pub(crate) microseconds: u32,
+    /// What running it again takes, and the filter that chose it. A snapshot's statements have none.
+    pub(crate) logged: Option<Arc<(schema::Logged, Filter)>>,
 }
 
 impl Statement {
     /// One that has only what running `logged` again takes.
-    pub(super) fn for_replay(_: &schema::Statement<'_>, _: &Session<'_>, _: &Catalog, _: &Filter) -> Self {
-        Self::default()
+    pub(super) fn for_replay(
+        logged: &schema::Statement<'_>,
+        session: &Session<'_>,
+        before: &Catalog,
+        filter: &Filter,
+    ) -> Self {
+        Self { logged: Some((schema::Logged::new(logged, session, before), filter.clone()).into()), ..Self::default() }
     }
 }
 
@@ -53,4 +61,11 @@ pub struct Redefinition {
     pub before: Option<Arc<schema::Table>>,
     /// Its definition after.
     pub after: Option<Arc<schema::Table>>,
+}
+
+impl Entry {
+    /// The rows as they were logged, unless it is a statement.
+    pub(crate) fn stored_rows(&self) -> Option<&StoredRows> {
+        if let Body::Rows(rows) = &self.body { Some(rows) } else { None }
+    }
 }

@@ -1,5 +1,9 @@
 //! What a statement does that the definitions before and after it cannot show.
 
+mod logged;
+
+pub(crate) use logged::{Logged, Object};
+
 use super::command::{ColumnEdit, Command};
 use super::sql::Reading;
 use super::{Catalog, Statement, TableName};

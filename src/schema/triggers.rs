@@ -1,8 +1,8 @@
 //! Which tables may have triggers.
 
 use super::shared_map::SharedMap;
-use super::sql::{Dialect, trigger_table};
-use super::{Statement, TableName, Target};
+use super::sql::{self, Dialect};
+use super::{Object, Statement, TableName, Target};
 
 /// The tables on which a trigger has been seen, by folded name. DROP TRIGGER names no table, so none is ever taken off.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,13 +19,19 @@ impl Triggers {
         let names = targets.iter().filter_map(|target| Some(TableName::new(&target.database, target.table.as_ref()?)));
         let names: Vec<_> = names.collect();
         if names.is_empty() {
-            trigger_table(statement, dialect).iter().for_each(|name| self.add(name));
+            self.follow_creation(statement, dialect);
         } else if names.iter().any(|name| self.may_be_on(&name.database, &name.table)) {
             names.iter().for_each(|name| self.add(name));
         }
     }
 
-    pub fn add(&mut self, table: &TableName) {
+    pub(super) fn follow_creation(&mut self, statement: &Statement<'_>, dialect: Dialect) {
+        if let Object::NewTrigger(table) = sql::object(statement, dialect) {
+            self.add(&table);
+        }
+    }
+
+    fn add(&mut self, table: &TableName) {
         self.0.insert(table.folded(), ());
     }
 

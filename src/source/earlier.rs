@@ -1,6 +1,10 @@
 //! The files before a range: how many can be skipped, and going back to them for what turns out to be needed.
 
+mod awaited;
+
 use std::sync::Arc;
+
+pub(super) use awaited::Awaited;
 
 use super::stream::{ddl_only, prepared_only};
 use super::{FileHistory, Files, Input, LogFile};
@@ -57,6 +61,10 @@ impl History for Earlier {
             _ => None,
         };
         Ok(from_server.or_else(|| known.map(|_| catalog.clone())))
+    }
+
+    fn has_no_triggers(&mut self, table: &TableName, at: &Position) -> Result<bool, HistoryError> {
+        self.server.as_mut().map_or(Ok(false), |server| server.has_no_triggers(table, at))
     }
 
     fn asks_server(&self) -> bool {

@@ -4,11 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::earlier::{Earlier, first_needed};
+use super::earlier::{Awaited, Earlier, first_needed};
+use super::stream::ddl_only;
 use super::{Error, FileHistory, Input, LogFile, Source};
-use crate::binlog::{self, Header};
-use crate::change::{self, Batch, Cause, Decoder, Ending, Options, Position, Progress, Segment, log_number};
-use crate::schema::Catalog;
+use crate::binlog::{self, Header, RawEvent, ServerVersion};
+use crate::change::{
+    self, Batch, Cause, Decoder, Ending, Entry, Options, Position, Progress, Range, Segment, log_number,
+};
+use crate::schema::{Catalog, Dump};
 
 /// Reads binlogs or relay logs, in the order given.
 pub struct Files {
@@ -19,8 +22,10 @@ pub struct Files {
     gaps: usize,
     skipped: usize,
     skipped_from: Option<u32>,
-    /// What [`Self::pass`] has read and not yet needed.
+    /// What has been read and not yet needed.
     unread: Option<Segment>,
+    /// A dump whose place in the log is still to come.
+    awaited: Option<Box<Awaited>>,
     /// What to return once the batch in hand has been taken.
     outcome: Option<Result<(), Error>>,
 }
@@ -38,6 +43,7 @@ impl Files {
             skipped: 0,
             skipped_from: None,
             unread: None,
+            awaited: None,
             outcome: None,
         }
     }
@@ -53,7 +59,9 @@ impl Files {
         server: Option<FileHistory>,
     ) -> Self {
         let copies: Option<Vec<_>> = inputs.iter().map(Input::try_clone).collect();
-        let skipped = copies.as_ref().filter(|_| schema.is_none()).map_or(0, |all| first_needed(all, &options.range));
+        // A skipped file could also rename an excluded column.
+        let may_skip = schema.is_none() && options.filter.exclude_columns.is_empty();
+        let skipped = copies.as_ref().filter(|_| may_skip).map_or(0, |all| first_needed(all, &options.range));
         let mut decoder = Decoder::new(options, schema.unwrap_or_default());
         match (copies.filter(|_| skipped > 0), server) {
             (Some(all), server) => decoder.set_history(Earlier::new(all, skipped, server)),
@@ -62,6 +70,51 @@ impl Files {
         }
         let first = inputs[..skipped].first().and_then(|first| LogFile::open(first.try_clone()?, Arc::default()).ok());
         Self { skipped, skipped_from: first.map(|log| log.created), ..Self::new(inputs.split_off(skipped), decoder) }
+    }
+
+    /// Like [`Self::for_range`], with the tables of a `dump` that may record where it was taken. They hold from there
+    /// on, and before that unless DDL comes between.
+    ///
+    /// With `replays`, the range starts there, and it is an error if the logs start later.
+    pub fn with_dump(
+        inputs: Vec<Input>,
+        mut options: Options,
+        dump: Dump,
+        replays: bool,
+        server: Option<FileHistory>,
+    ) -> Self {
+        if dump.point.is_unknown() {
+            return Self::for_range(inputs, options, Some(dump.catalog), server);
+        }
+        if replays {
+            options.range.start_after(&dump.point);
+        }
+        let awaited = Awaited::new(dump, replays);
+        let schema = awaited.catalog_before(&inputs);
+        Self { awaited: Some(awaited.into()), ..Self::for_range(inputs, options, Some(schema), server) }
+    }
+
+    /// Gives `each` the DDL and truncations from `start` on, and returns the reader as it ended.
+    pub(crate) fn statements(
+        inputs: Vec<Input>,
+        start: &Position,
+        each: &mut dyn FnMut(&Entry),
+    ) -> Result<Self, Error> {
+        let range = Range { start_position: Some(start.clone()), ..Range::default() };
+        let first = first_needed(&inputs, &range);
+        let inputs = inputs.into_iter().skip(first).collect();
+        let (mut files, mut batch) =
+            (Self::new(inputs, Decoder::new(ddl_only(range), Catalog::default()).silent()), Batch::default());
+        while files.next_batch(&mut batch)? {
+            batch.entries().iter().for_each(&mut *each);
+        }
+        Ok(files)
+    }
+
+    /// The server that wrote `input`, if that can be told without using it up.
+    pub fn server_of(input: &Input) -> Option<ServerVersion> {
+        let first = LogFile::open(input.try_clone()?, Arc::default()).ok()?.next_segment().ok()??;
+        RawEvent::read(&first.bytes, None).ok().map(|event| event.format.server)
     }
 
     /// How many of the first inputs lie before the range.
@@ -104,7 +157,11 @@ impl Files {
                 Progress::NeedsInput if !batch.entries().is_empty() => return Ok(true),
                 Progress::NeedsInput => {}
             }
+            if self.awaited.is_some() && self.approach_dump()? {
+                continue;
+            }
             match self.current.as_mut().map(LogFile::next_segment).transpose()?.flatten() {
+                Some(segment) if self.awaited.is_some() => self.unread = Some(segment),
                 Some(segment) => self.decoder.push(segment),
                 None if self.next_file()? => {}
                 None => break,
@@ -116,6 +173,23 @@ impl Files {
             );
         }
         Ok(false)
+    }
+
+    /// Gives the decoder the unread events that come before the dump or, once it has had those, the dump's tables and
+    /// the rest. Returns whether there were any.
+    #[cold]
+    fn approach_dump(&mut self) -> Result<bool, Error> {
+        let (Some(awaited), Some(mut segment)) = (&mut self.awaited, self.unread.take()) else { return Ok(false) };
+        let len = awaited.len_before(&segment)?;
+        if len == 0 && !segment.bytes.is_empty() {
+            awaited.hand_to(&mut self.decoder);
+            self.awaited = None;
+        } else if len < segment.bytes.len() {
+            let rest = segment.bytes.split_off(len);
+            self.unread = Some(Segment { offset: segment.offset + len as u64, bytes: rest, ..segment.clone() });
+        }
+        self.decoder.push(segment);
+        Ok(true)
     }
 
     /// Reads on, delivering nothing, to the end of the transaction that has an event `at` a position.

@@ -1,8 +1,10 @@
 //! `Catalog::load` on what the real dump programs and clients print.
 
+use mysql::prelude::Queryable;
 use std::process::Command;
 
-use rowtide::schema::{Catalog, LoadError, TableName};
+use rowtide::binlog::ServerVersion;
+use rowtide::schema::{Catalog, Dump, LoadError, TableName};
 
 use crate::facts::{self, Facts};
 use crate::support::{Server, Version, test_each_version};
@@ -101,6 +103,35 @@ fn loads_real_output(version: Version) {
     let session =
         [b"mysql> use shop\nDatabase changed\nmysql> show create table\n    -> parent;\n", &boxed[..]].concat();
     check(&[&session, &b"1 row in set (0.00 sec)\n\nmysql> "[..]].concat(), &shop, "a session");
+    scripts_give_what_the_client_loads(&server);
+}
+
+fn scripts_give_what_the_client_loads(server: &Server) {
+    let version =
+        ServerVersion::parse(&server.connect().query_first::<String, _>("SELECT VERSION()").unwrap().unwrap());
+    let scripts = [
+        "DELIMITER //\nSET @x = 1;\nCREATE TABLE t (a INT);\nINSERT t VALUES (1);\nALTER TABLE t ADD b INT;\n",
+        "delimiter\t$$\nCREATE PROCEDURE p() BEGIN IF 1 THEN DO CASE 1 WHEN 1 THEN 2 END; END IF; CREATE TABLE no (a INT); END;\n\
+         CREATE TABLE t (a INT)$$\nCREATE PROCEDURE q() IF 1 THEN DO 1; DROP TABLE t; END IF$$\n",
+        "DELIMITER '||'\nCREATE TABLE t (a INT)||\nINSERT t VALUES (1); CREATE TABLE u (b INT)||\n",
+        "CREATE TABLE t (a INT, /*!50705 mysql INT, */ /*!80030 newer INT, */ /*M!100100 maria INT, */ /*!40000 b INT, */ c INT);",
+        "CREATE TABLE t (a INT)\\g CREATE TABLE u (b INT)\\G\n",
+        "SET sql_mode = 'NO_BACKSLASH_ESCAPES,REAL_AS_FLOAT';\nCREATE TABLE t (a ENUM('x\\', 'y'), r REAL);\n\
+         SET sql_mode = DEFAULT;\nCREATE TABLE u (a ENUM('x\\'y'));",
+    ];
+    let folder = crate::support::temp_dir();
+    for script in scripts {
+        let script = format!("CREATE DATABASE typed CHARSET latin1;\nuse typed\n{script}");
+        let path = folder.path().join("script.sql");
+        std::fs::write(&path, &script).unwrap();
+        server.execute("DROP DATABASE IF EXISTS typed");
+        run(server, "mysql", &["-e", &format!("source {}", path.display())]);
+        let expected = facts::of_server(&mut crate::connect(server), &["typed"]);
+        let dump = Dump::read(script.as_bytes(), Some(version)).unwrap_or_else(|error| panic!("{script}: {error}"));
+        facts::compare(&dump.catalog, &expected).unwrap_or_else(|problem| panic!("{script}: {problem}"));
+    }
+    let error = Catalog::load(&b"CREATE TABLE t (a INT);\nsource more.sql\n"[..]).unwrap_err();
+    assert!(error.to_string().starts_with("line 2: it includes another file"), "{error}");
 }
 
 test_each_version!(loads_real_output);

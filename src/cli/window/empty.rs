@@ -1,8 +1,9 @@
-//! Saying why a run found nothing.
+//! Saying why a run found nothing, or which bounds of its range had no effect.
 
 use std::fmt::Display;
 
-use rowtide::change::{Decoder, OpSet};
+use rowtide::binlog::GtidSet;
+use rowtide::change::{Decoder, OpSet, Range};
 use rowtide::format::{Searched, local_time};
 
 /// How a run of `decode` went.
@@ -14,6 +15,8 @@ pub struct Outcome<'a> {
     pub searched: Option<Searched>,
     /// When the first log was begun, if reading started in a later one.
     pub skipped_from: Option<u32>,
+    /// A server's stream warns for itself of patterns that match nothing.
+    pub is_files: bool,
 }
 
 fn time(seconds: u32) -> String {
@@ -28,18 +31,37 @@ fn listed<T: Display>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIter
 }
 
 impl Outcome<'_> {
-    /// Gives the reason if nothing was printed.
-    pub fn explain(&self) {
+    /// Gives the reason if nothing was printed, and otherwise names what was `asked` for in vain.
+    pub fn explain(&self, asked: &Range) {
         let seen = self.decoder.seen();
         let reason = match &self.searched {
             _ if seen.within == 0 => self.outside_range(),
             _ if seen.chosen == 0 => self.outside_gtids(),
             _ if self.changes == 0 => self.filtered(),
             Some(searched) if searched.rows == 0 || searched.kept == 0 => self.unmatched(searched),
-            _ => return,
+            _ => return self.note_idle(asked),
         };
         let printed = self.searched.as_ref().is_some_and(|searched| searched.kept > 0);
         log::info!("{}: {reason}", if printed { "no rows" } else { "no changes" });
+    }
+
+    fn note_idle(&self, asked: &Range) {
+        let (seen, end) = (self.decoder.seen(), self.decoder.position());
+        if self.is_files {
+            seen.unmatched.warnings("in the logs read").for_each(|warning| log::warn!("{warning}"));
+        }
+        if let Some(stop) = asked.stop_position.as_ref().filter(|stop| seen.after.is_none() && **stop > end) {
+            log::info!("the logs end at {end}, before --stop-position {stop}");
+        }
+        let lists_all = self.decoder.options().range.exclude_gtids == asked.exclude_gtids;
+        if asked.exclude_gtids.is_some() && asked.include_gtids.is_none() && lists_all && seen.chosen == seen.within {
+            log::warn!("--exclude-gtids matches no transaction in the range, so it left nothing out");
+        }
+        let wanted = asked.include_gtids.as_ref().and_then(|list| list.to_string().parse::<GtidSet>().ok());
+        let missing = wanted.filter(|set| !set.has_mariadb()).map(|set| set.difference(&seen.gtids));
+        if let Some(missing) = missing.filter(|set| !set.is_empty()) {
+            log::warn!("--include-gtids names {missing} too, which the range does not hold");
+        }
     }
 
     fn outside_range(&self) -> String {

@@ -1,13 +1,14 @@
 //! The part of the logs that `decode` reads: where it starts, and why it may hold nothing.
 
+pub mod dump;
 mod empty;
 
 use std::path::PathBuf;
 
-use rowtide::change::{Options, Position, Range};
+use rowtide::change::{Position, Range};
 use rowtide::format::local_time;
-use rowtide::schema::Catalog;
-use rowtide::source::server::{ConnectOptions, Connection};
+use rowtide::schema::Dump;
+use rowtide::source::server::Connection;
 use rowtide::source::{self, Input, Startup, Stream, StreamOptions};
 
 use super::{Failure, usage};
@@ -41,19 +42,21 @@ pub fn check_positions(range: &Range, files: &[String]) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Reads a server's logs up to their present end, from the file that the range needs or else the oldest.
-pub fn open_server(connect: ConnectOptions, changes: Options, schema: Option<Catalog>) -> Result<Stream, Failure> {
-    let files: Vec<_> = Connection::open(&connect)?.log_files()?.into_iter().map(|file| file.name).collect();
-    check_positions(&changes.range, &files)?;
-    let mut options = StreamOptions::new(connect);
-    options.startup = match (&changes.range.start_position, changes.range.start_time) {
+/// Reads a server's logs up to their present end, from the file that the range needs or else the oldest. With
+/// `replays`, the range starts where `dump` was taken.
+pub fn open_server(mut options: StreamOptions, dump: Option<Dump>, replays: bool) -> Result<Stream, Failure> {
+    let files: Vec<_> = Connection::open(&options.connect)?.log_files()?.into_iter().map(|file| file.name).collect();
+    let range = &options.changes.range;
+    check_positions(range, &files)?;
+    options.startup = match (&range.start_position, range.start_time) {
         (Some(position), _) => {
             let mut starts = files.iter().map(|file| Position::new(file.as_str(), 0));
             starts.rfind(|start| start <= position).map_or(Startup::Earliest, Startup::Position)
         }
         (None, time) => time.map_or(Startup::Earliest, Startup::Time),
     };
-    (options.changes, options.schema, options.until_caught_up) = (changes, schema, true);
+    (options.checks_server, options.until_caught_up) = (false, true);
+    dump.map_or(Ok(()), |dump| dump::start_at(dump, replays, &mut options))?;
     let from_oldest = |mut options: StreamOptions| {
         log::warn!("the range starts before the server's oldest log, and what it has purged is left out");
         options.startup = Startup::Earliest;

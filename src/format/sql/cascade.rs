@@ -1,10 +1,13 @@
 //! What foreign keys mean for reversing a change to their parent.
 
+use super::aftermath::Present;
+use super::checks::{KnownKeys, Reach};
 use super::literal::{Literals, SqlColumn, identifier};
+use super::script::is_odd;
 use super::statement::{Failure, is_logged, qualified};
 use super::verdict::Obstacle;
-use crate::change::{Entry, Op, Referrer, Table};
-use crate::schema::KeyKind;
+use crate::change::{Entry, Filter, Op, Referrer, Table};
+use crate::schema::{KeyKind, Reference, TableName};
 use crate::value::Value;
 
 /// The known foreign keys that point at one table.
@@ -13,6 +16,11 @@ pub struct Cascades {
     links: Vec<Link>,
     /// The columns to which an unknown foreign key may point.
     candidates: Vec<usize>,
+    /// Whether the log's hint of foreign keys is no sign of unknown ones.
+    hint_is_explained: bool,
+    /// The keys that lead on from the children.
+    below: Vec<Reference>,
+    filter: Filter,
 }
 
 #[derive(Debug)]
@@ -21,20 +29,29 @@ struct Link {
     child: Vec<u8>,
     /// Each of the parent's columns, with the quoted name of the child's.
     columns: Vec<(usize, SqlColumn, Vec<u8>)>,
-    is_own: bool,
+    /// In a key of the table to itself, the indexes of the referring columns.
+    own_columns: Option<Vec<usize>>,
+    /// Whether it is known to have stood at the time of the change.
+    stood: bool,
+    /// Whether it may stand when the script runs.
+    stands: bool,
 }
 
 impl Link {
-    fn new(table: &Table, referrer: &Referrer) -> Self {
+    fn new(table: &Table, referrer: &Referrer, stood: bool, stands: bool) -> Self {
         let column = |(parent, child): (&String, &String)| {
             let index = table.column_index(parent)?;
             Some((index, SqlColumn::new(table, &table.columns[index]), identifier(child)))
         };
         let name = &referrer.table;
+        let is_own = name.database == table.database && name.table == table.name;
+        let own_columns = referrer.key.columns.iter().map(|name| table.column_index(name));
         Self {
             child: qualified(&name.database, &name.table),
             columns: referrer.key.parent_columns.iter().zip(&referrer.key.columns).filter_map(column).collect(),
-            is_own: name.database == table.database && name.table == table.name,
+            own_columns: own_columns.collect::<Option<_>>().filter(|_| is_own),
+            stood,
+            stands,
             referrer: referrer.clone(),
         }
     }
@@ -45,56 +62,121 @@ impl Link {
 }
 
 impl Cascades {
-    pub fn new(table: &Table) -> Self {
+    pub fn new(table: &Table, present: Option<&Present>, filter: &Filter) -> Self {
         let mut candidates = table.key.clone();
         if let Some(definition) = &table.definition {
             let unique = definition.keys.iter().filter(|key| key.kind == KeyKind::Unique);
             candidates.extend(unique.flat_map(|key| &key.parts).filter_map(|part| table.column_index(part.column()?)));
         }
-        Self { links: table.referrers.iter().map(|referrer| Link::new(table, referrer)).collect(), candidates }
+        let now = present.map(|present| present.referrers(table, filter)).unwrap_or_default();
+        let is_same = |a: &Referrer, b: &Referrer| (&a.table, &a.key) == (&b.table, &b.key);
+        let then = table.referrers.iter().map(|then| {
+            let stands = present.is_none_or(|it| !it.is_whole) || now.iter().any(|now| is_same(now, then));
+            Link::new(table, then, true, stands)
+        });
+        let others = now.iter().filter(|now| !table.referrers.iter().any(|then| is_same(now, then)));
+        let name = TableName::new(&table.database, &table.name);
+        let below_now = present.map(|present| present.catalog.references_below(vec![name])).unwrap_or_default();
+        // MySQL hints at every table of a statement that reads a parent, as a join of a child with its parent does.
+        let is_child = table.definition.as_ref().is_some_and(|definition| !definition.foreign_keys.is_empty());
+        Self {
+            links: then.chain(others.map(|now| Link::new(table, now, false, true))).collect(),
+            candidates,
+            filter: filter.clone(),
+            hint_is_explained: is_child || present.is_some_and(|present| present.is_whole),
+            below: [table.references_below.clone(), below_now].concat(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.links.is_empty()
+    }
+
+    pub fn has_odd_names(&self) -> bool {
+        let names = self.links.iter().flat_map(|link| link.columns.iter().map(|(.., name)| name).chain([&link.child]));
+        names.into_iter().any(|name| is_odd(&String::from_utf8_lossy(name)))
     }
 
     /// Whether the log points to foreign keys, and none is known.
     pub fn are_unknown(&self, entry: &Entry) -> bool {
-        self.links.is_empty() && entry.may_have_referrers()
+        self.links.is_empty() && entry.may_have_referrers() && !self.hint_is_explained
+    }
+
+    /// Those within `reach` that the script takes into account.
+    pub fn known(&self, reach: Reach) -> KnownKeys {
+        let is_within = |link: &&Link| match reach {
+            Reach::DeleteCascades => link.referrer.key.on_delete.changes_rows(),
+            Reach::UpdateCascades => link.referrer.key.on_update.changes_rows(),
+            Reach::All => true,
+        };
+        let links = self.links.iter().filter(|link| link.stands).filter(is_within);
+        links.map(|link| (link.referrer.table.clone(), link.referrer.key.name.clone())).collect()
+    }
+
+    /// Whether `row` is its own parent, which keeps it from being deleted while foreign keys are checked.
+    #[inline]
+    pub fn holds_itself(&self, row: &[Value<'_>]) -> bool {
+        self.links.iter().any(|link| {
+            let is_itself = |(&own, (parent, ..)): (&usize, &(usize, _, _))| row[own].is_same(&row[*parent]);
+            !link.referrer.key.on_delete.changes_rows()
+                && link.own_columns.as_ref().is_some_and(|own| own.iter().zip(&link.columns).all(is_itself))
+        })
     }
 
     /// Whether an update changed a column to which other rows may refer.
-    pub fn moves_parent(&self, entry: &Entry, changed: &[bool]) -> bool {
-        self.links.iter().any(|link| link.is_moved(changed))
-            || (self.are_unknown(entry) && self.candidates.iter().any(|&index| changed[index]))
+    #[inline]
+    pub fn moves_parent(&self, changed: &[bool]) -> bool {
+        self.links.iter().any(|link| link.is_moved(changed)) || self.candidates.iter().any(|&index| changed[index])
     }
 
-    /// What keeps the cascades of a delete or an update from being reversed.
-    #[inline]
+    /// What keeps the cascades of a delete, or of an update that [moves a parent](Self::moves_parent), from being
+    /// reversed.
     pub fn obstacle(&self, entry: &Entry, op: Op, changed: &[bool], filters: Filters) -> Option<Obstacle> {
-        if !entry.checked_foreign_keys() || (op == Op::Update && !self.moves_parent(entry, changed)) {
-            return None;
-        }
         let logged = entry.logs_cascades();
         if self.are_unknown(entry) {
             return (!logged || filters.rows || filters.tables).then_some(Obstacle::UnknownCascade);
         }
-        self.links.iter().find_map(|link| {
-            let Referrer { table, key, captured, update_sets_null } = &link.referrer;
-            let cascades = if op == Op::Delete {
-                key.on_delete.changes_rows()
-            } else {
-                key.on_update.changes_rows() && link.is_moved(changed)
-            };
-            match cascades {
-                true if logged => (filters.rows || !captured).then(|| Obstacle::FilteredCascade(table.clone())),
+        let mut reached = Vec::new();
+        for link in self.links.iter().filter(|link| link.stood || entry.may_have_referrers()) {
+            let Referrer { table, key, update_sets_null, .. } = &link.referrer;
+            let cascades = match op {
+                Op::Delete => key.on_delete.changes_rows(),
                 // Changing the parent back takes its children along, unless they let go of it.
-                true => (op == Op::Delete || *update_sets_null).then(|| Obstacle::UnloggedCascade(table.clone())),
-                false => None,
+                _ => key.on_update.changes_rows() && link.is_moved(changed) && (logged || *update_sets_null),
+            };
+            if cascades && !reached.contains(table) {
+                reached.push(table.clone());
             }
-        })
+        }
+        let mut next = 0;
+        while let Some(parent) = reached.get(next).cloned() {
+            next += 1;
+            for Reference { child, key, .. } in self.below.iter().filter(|below| below.parent == parent) {
+                let cascades = key.on_update.changes_rows() || (op == Op::Delete && key.on_delete.changes_rows());
+                if cascades && !reached.contains(&child.name) {
+                    reached.push(child.name.clone());
+                }
+            }
+        }
+        reached.retain(|name| !logged || filters.rows || !self.filter.has_table(&name.database, &name.table));
+        let names = Vec::from_iter(reached.iter().map(TableName::to_string)).join(", ");
+        (!reached.is_empty())
+            .then_some(if logged { Obstacle::FilteredCascade } else { Obstacle::UnloggedCascade })
+            .map(|kind| kind(names))
     }
 
-    /// Appends conditions that keep the DELETE of `row` from cascading to rows that have come to refer to it.
-    pub fn push_guards(&self, literals: &mut Literals, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
+    /// Appends conditions that keep the DELETE of `row` from cascading to rows that have come to refer to it, or
+    /// from leaving any without a parent if the server does not check.
+    pub fn push_guards(
+        &self,
+        literals: &mut Literals,
+        row: &[Value<'_>],
+        server_checks: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
         let is_guarded = |link: &&Link| {
-            link.referrer.key.on_delete.changes_rows()
+            link.stands
+                && (link.referrer.key.on_delete.changes_rows() || !server_checks)
                 && !link.columns.is_empty()
                 && link.columns.iter().all(|&(index, ..)| is_logged(&row[index]) && row[index] != Value::Null)
         };
@@ -114,7 +196,7 @@ impl Cascades {
             out.extend_from_slice(&link.child);
             out.extend_from_slice(b" WHERE ");
             push_matches(false, out)?;
-            if link.is_own {
+            if link.own_columns.is_some() {
                 out.extend_from_slice(b" AND NOT ");
                 push_matches(true, out)?;
             }

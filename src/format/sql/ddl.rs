@@ -1,67 +1,162 @@
 //! Replaying TRUNCATE and DDL.
 
 use std::io::Write;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::literal::identifier;
-use super::script::push_line;
+use super::script::{is_odd, prepare_since, push_line, push_prepared};
+use super::selection::{self, Share};
 use super::statement::qualified;
-use super::string::push_utf8;
+use super::string::{push_hex, push_utf8};
 use crate::change::Statement;
+use crate::schema::{Logged, Object, quote_identifier};
+use crate::value::Charset;
 
 /// The `sql_mode` bit of NO_AUTO_CREATE_USER, which has no bearing on tables and which MySQL 8 refuses.
 const NO_AUTO_CREATE_USER: u64 = 1 << 28;
+/// MySQL 8's own default for utf8mb4. To set another takes a privilege.
+const UTF8MB4_0900_AI_CI: u16 = 255;
 
-/// Appends `statement`. It may leave the session in another mode.
-pub fn push_statement(statement: &Statement, out: &mut Vec<u8>) {
-    let Some(sql) = &statement.sql else {
+/// Appends as much of `statement` as concerns the selection, or gives the reason why it cannot be replayed. It began at
+/// `time`. The session must be set up again afterwards.
+pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Result<(), String> {
+    let (Some(sql), Some((logged, _))) = (&statement.sql, statement.logged.as_deref()) else {
+        let start = out.len();
         out.extend_from_slice(b"TRUNCATE TABLE ");
         out.extend(qualified(&statement.database, statement.table.as_deref().unwrap_or_default()));
-        return out.extend_from_slice(b";\n");
+        end_own(start, out);
+        return Ok(());
     };
-    // MySQL marks the CREATE TABLE of a CREATE ... SELECT so, and then accepts nothing but row events.
-    let marked = sql.rsplit_once("\n) START TRANSACTION").filter(|_| sql.starts_with("CREATE TABLE "));
-    let sql = &marked.map_or_else(|| sql.clone(), |(columns, options)| format!("{columns}\n){options}"));
+    if let Share::Part { statements, doubt } = selection::share(statement)? {
+        doubt.inspect(|doubt| log::warn!("{doubt}"));
+        for sql in statements {
+            let start = out.len();
+            out.extend(sql.bytes());
+            end_own(start, out);
+        }
+        return Ok(());
+    }
+    let original = logged.original();
+    if original.has_password() {
+        return Err("the statement holds a password, which is never printed; run it by hand and replay the rest, \
+                    or pass over it with --on-bad-event warn"
+            .into());
+    }
+    // A binary string in the text means its very bytes, and only a table's DDL can be sent as those.
+    let (object, (charset, bytes)) = (original.object(), original.bytes());
+    let as_bytes = statement.table.is_some() && bytes != sql.as_bytes();
+    if !as_bytes && bytes != sql.as_bytes() && (charset.is_utf8() || charset == Charset::BINARY) {
+        return Err("the statement holds bytes that are not text; run it by hand and replay the rest".into());
+    }
     // These are logged under the database that they name, which may not exist.
-    if !statement.default_database.is_empty() && !creates_or_drops_database(sql) {
+    if !statement.default_database.is_empty() && object != Object::Database {
         push_use(&statement.default_database, out);
     }
-    _ = writeln!(out, "SET sql_mode = {};", statement.sql_mode & !NO_AUTO_CREATE_USER);
+    let mut settings = settings(statement, logged, time, &object);
+    if (as_bytes || sql.is_ascii()) && charset != Charset::UTF8MB4 {
+        settings.push(("character_set_client", charset.name().into()));
+    }
+    let assignments = String::from_iter(settings.iter().map(|(name, value)| format!("{name} = {value}, ")));
+    _ = writeln!(out, "SET {assignments}sql_mode = {};", statement.sql_mode & !NO_AUTO_CREATE_USER);
+
+    // MySQL marks the CREATE TABLE of a CREATE ... SELECT so, and then accepts nothing but row events.
+    let marked = sql.rsplit_once("\n) START TRANSACTION").filter(|_| sql.starts_with("CREATE TABLE "));
+    if let Some((columns, options)) = marked {
+        push_text(statement, &format!("{columns}\n){options}"), out);
+    } else if let Some(disabled) = original.with_event_disabled() {
+        log::warn!("an event in {} is replayed as disabled, since the log holds what it does", statement.database);
+        push_text(statement, &disabled, out);
+    } else if as_bytes {
+        out.extend_from_slice(b"SET @rowtide_sql = ");
+        push_hex(out, bytes);
+        push_prepared(out);
+        out.extend_from_slice(b";\n");
+    } else {
+        push_text(statement, sql, out);
+    }
+    let resets = String::from_iter(settings.iter().map(|(name, _)| format!("{name} = DEFAULT, ")));
+    _ = writeln!(out, "SET {resets}sql_mode = DEFAULT;");
+    Ok(())
+}
+
+/// The settings of the session that ran it, where they can bear on the result.
+fn settings(statement: &Statement, logged: &Logged, time: u32, object: &Object) -> Vec<(&'static str, String)> {
+    let session = &logged.session;
+    let zone = statement.time_zone.as_ref().map(|zone| {
+        let mut text = Vec::new();
+        push_utf8(&mut text, zone.as_bytes());
+        String::from_utf8_lossy(&text).into()
+    });
+    // The server cuts a double to microseconds, so half of one more keeps it from falling short.
+    let time = format!("{time}.{:06}{}", statement.microseconds, if statement.microseconds > 0 { "4" } else { "" });
+    let number = |number: Option<u16>| number.map(|number| number.to_string());
+    let is_table = statement.table.is_some();
+    // Another release may lack the collation, so it is left out where it cannot matter.
+    let is_utf8mb4 = |id: u16| Charset::from_collation_id(id.into()) == Some(Charset::UTF8MB4);
+    let needs_connection = |id| *object != Object::Database && !(is_table && is_utf8mb4(id));
+    let collations = logged.charset_collations.iter().filter_map(|&id| {
+        let charset = Charset::from_collation_id(id.into())?.name();
+        let table = "information_schema.COLLATION_CHARACTER_SET_APPLICABILITY";
+        Some(format!(", (SELECT CONCAT('{charset}=', FULL_COLLATION_NAME) FROM {table} WHERE ID = {id})"))
+    });
+    let collations = Some(String::from_iter(collations)).filter(|list| !list.is_empty());
+    let all = [
+        ("timestamp", Some(time)),
+        ("time_zone", zone),
+        ("character_set_collations", collations.map(|list| format!("CONCAT_WS(','{list})"))),
+        ("collation_connection", number(session.connection_collation.filter(|&id| needs_connection(id)))),
+        ("collation_server", number(session.server_collation.filter(|_| *object == Object::Database))),
+        ("default_collation_for_utf8mb4", number(session.utf8mb4_collation.filter(|&id| id != UTF8MB4_0900_AI_CI))),
+        ("explicit_defaults_for_timestamp", number(session.explicit_defaults_for_timestamp.map(u16::from))),
+        ("auto_increment_increment", number(session.auto_increment.filter(|_| is_table).map(|(step, _)| step))),
+        ("auto_increment_offset", number(session.auto_increment.filter(|_| is_table).map(|(_, offset)| offset))),
+        ("lc_time_names", number(session.time_names)),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// Ends a statement that is not the log's own text.
+fn end_own(start: usize, out: &mut Vec<u8>) {
+    if is_odd(&String::from_utf8_lossy(&out[start..])) {
+        prepare_since(start, out);
+    }
+    out.extend_from_slice(b";\n");
+}
+
+fn push_text(statement: &Statement, sql: &str, out: &mut Vec<u8>) {
     if is_safe_from_clients(sql) {
         push_line(out, sql);
     } else if statement.table.is_some() {
-        out.extend_from_slice(b"SET @rowtide_ddl = ");
+        // As bytes, the text is not converted to the connection's charset.
+        out.extend_from_slice(b"SET @rowtide_sql = CAST(");
         push_utf8(out, sql.as_bytes());
-        out.extend_from_slice(b";\nPREPARE rowtide_ddl FROM @rowtide_ddl;\nEXECUTE rowtide_ddl;\n");
+        out.extend_from_slice(b" AS BINARY)");
+        push_prepared(out);
+        out.extend_from_slice(b";\n");
     } else {
         // Triggers, routines and events cannot be prepared.
         let (mut delimiter, mut random) = (String::from(";;"), fastrand::Rng::with_seed(sql.len() as u64));
         while sql.contains(&delimiter) {
             delimiter = format!(";;{}", random.u32(..));
         }
+        let sql = with_line_ends_kept(sql);
         _ = writeln!(out, "DELIMITER {delimiter}\n{sql}\n{delimiter}\nDELIMITER ;");
     }
 }
 
-fn push_use(database: &str, out: &mut Vec<u8>) {
-    // The clients read USE by rules of their own, unless something comes before it.
-    if !database.chars().all(|c| c.is_alphanumeric() || c == '_') {
-        out.extend_from_slice(b"/*!*/ ");
-    }
-    out.extend_from_slice(b"USE ");
-    out.extend(identifier(database));
-    out.extend_from_slice(b";\n");
+/// The clients drop one CR from the end of each line.
+fn with_line_ends_kept(sql: &str) -> String {
+    sql.replace("\r\n", "\r\r\n")
 }
 
-fn creates_or_drops_database(sql: &str) -> bool {
-    static START: LazyLock<Regex> = LazyLock::new(|| {
-        let gap = r"(?:\s|/\*(?s:.*?)\*/|(?:#|--).*\n)";
-        let pattern = format!(r"(?i)^{gap}*(?:CREATE|DROP){gap}+(?:OR{gap}+REPLACE{gap}+)?(?:DATABASE|SCHEMA)\b");
-        Regex::new(&pattern).expect("the pattern is valid")
-    });
-    START.is_match(sql)
+fn push_use(database: &str, out: &mut Vec<u8>) {
+    if database.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        out.extend_from_slice(b"USE ");
+        out.extend(identifier(database));
+        return out.extend_from_slice(b";\n");
+    }
+    // The clients read USE by rules of their own, unless it is in a comment, and a backslash as the mode says.
+    let name = with_line_ends_kept(&quote_identifier(database));
+    _ = writeln!(out, "SET sql_mode = 'NO_BACKSLASH_ESCAPES';\n/*!USE*/ {name};");
 }
 
 /// Whether the command-line clients surely pass `sql` on whole and unchanged, given a semicolon after it.

@@ -21,6 +21,16 @@ pub fn push_document(out: &mut Vec<u8>, root: Node<'_>, scratch: &mut Vec<u8>) -
     Ok(())
 }
 
+/// Whether [`push_document`] gives every value its own type.
+pub fn is_exact(node: Node<'_>) -> Result<bool, Problem> {
+    Ok(match node.read()? {
+        Content::Container(container) => (0..container.len)
+            .try_fold(true, |so_far, at| Ok::<_, Problem>(so_far && is_exact(container.value(at)?)?))?,
+        Content::Opaque(code, _) => [VARBINARY, DECIMAL, DATE, TIME, DATETIME].contains(&code),
+        _ => true,
+    })
+}
+
 fn push_node(out: &mut Vec<u8>, node: Node<'_>, scratch: &mut Vec<u8>) -> Result<(), Problem> {
     match node.read()? {
         Content::Container(container) => {

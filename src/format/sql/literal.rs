@@ -4,7 +4,7 @@
 
 use std::io::Write;
 
-use super::document::push_document;
+use super::document::{is_exact, push_document};
 use super::edits::push_edited;
 use super::string::{push_hex, push_if_plain, push_utf8};
 use crate::change::{Column, Table};
@@ -13,14 +13,18 @@ use crate::value::{self, Charset, Enum, Text, Value};
 
 /// Statements, without semicolons, to run first. They keep zero and invalid dates and a zero in an AUTO_INCREMENT
 /// column, and make a value that no longer fits its column an error.
-pub const SESSION: [&str; 3] = ["SET NAMES utf8mb4", "SET time_zone = '+00:00', sql_safe_updates = 0", STRICT_MODE];
+pub const SESSION: [&str; 3] = [
+    "SET NAMES utf8mb4",
+    "SET time_zone = '+00:00', sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, completion_type = 0",
+    STRICT_MODE,
+];
 
-/// The mode that [`SESSION`] sets. With backslash escapes on, the `mysql` client misreads a name that has one.
-pub const STRICT_MODE: &str =
-    "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_BACKSLASH_ESCAPES'";
+/// The mode that [`SESSION`] sets. MySQL parses a table's expressions in the mode of the session that opens it, and
+/// keeps the result for other sessions, so this must have no flag that changes how text is read.
+pub const STRICT_MODE: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
 
 /// The mode for a statement that stores a value for which [`needs_lax_mode`] holds.
-pub const LAX_MODE: &str = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_BACKSLASH_ESCAPES'";
+pub const LAX_MODE: &str = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
 
 /// Whether strict mode refuses to store `value`: it is what an ENUM makes of a string that is not a member.
 #[inline(always)]
@@ -93,6 +97,8 @@ const REVERSIBLE: [&str; 8] = ["latin1", "latin2", "cp1250", "cp1251", "koi8r", 
 pub struct Literals {
     bytes: Vec<u8>,
     text: String,
+    /// Set when a document holds a value that no expression gives, so that a likeness was written.
+    pub(super) approximated: bool,
 }
 
 impl Literals {
@@ -150,7 +156,10 @@ impl Literals {
                 self.bytes.clear();
                 match document.write_for_parsing(&mut self.bytes)? {
                     None => super::printed::push_printed(out, &self.bytes),
-                    Some(root) => push_document(out, root, &mut self.bytes)?,
+                    Some(root) => {
+                        push_document(out, root, &mut self.bytes)?;
+                        self.approximated |= !is_exact(root)?;
+                    }
                 }
             }
             // The stored form, which no function gets to read with its axes swapped.

@@ -1,13 +1,18 @@
 //! Changes as SQL statements that replay or reverse them.
 
+mod aftermath;
+mod binlog;
 mod cascade;
+mod checks;
 mod ddl;
 mod document;
 pub(crate) mod edits;
+mod generated;
 pub(crate) mod literal;
 mod printed;
 mod redo;
 mod script;
+mod selection;
 mod statement;
 mod string;
 mod undo;

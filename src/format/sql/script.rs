@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::literal::SESSION;
+use super::string::push_utf8;
 use crate::change::Origin;
 use crate::format::GtidWriter;
 use crate::value::Timestamp;
@@ -24,6 +25,25 @@ pub fn push_line(out: &mut Vec<u8>, statement: &str) {
 
 pub fn foreign_key_checks(on: bool) -> &'static str {
     if on { "SET foreign_key_checks = 1" } else { "SET foreign_key_checks = 0" }
+}
+
+/// Whether the command-line clients may misread a name, or a terminal act on it.
+pub fn is_odd(name: &str) -> bool {
+    name.contains(|c: char| c == '\\' || c.is_control())
+}
+
+/// Turns the statement from `start` on into a string that the server runs, so that no client looks inside it.
+#[cold]
+pub fn prepare_since(start: usize, out: &mut Vec<u8>) {
+    let sql = out.split_off(start);
+    out.extend_from_slice(b"SET @rowtide_sql = ");
+    push_utf8(out, &sql);
+    push_prepared(out);
+}
+
+/// Follows the statement that sets `@rowtide_sql`.
+pub fn push_prepared(out: &mut Vec<u8>) {
+    out.extend_from_slice(b"; PREPARE rowtide_sql FROM @rowtide_sql; EXECUTE rowtide_sql");
 }
 
 /// Text that cannot end a comment, or act on a terminal.

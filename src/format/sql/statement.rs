@@ -1,6 +1,8 @@
 //! INSERT, UPDATE and DELETE for one row.
 
+use super::generated::Computed;
 use super::literal::{Literals, Problem, SqlColumn, identifier, needs_lax_mode};
+use super::script::{is_odd, prepare_since};
 use crate::binlog::ColumnType;
 use crate::change::{Column, Table};
 use crate::schema::Generated;
@@ -30,6 +32,9 @@ pub struct Target {
     insert: Vec<u8>,
     /// The indexes of the ENUM fields.
     enums: Vec<usize>,
+    pub computed: Option<Computed>,
+    /// Whether any name in its statements must be kept from the clients.
+    pub has_odd_names: bool,
 }
 
 pub fn qualified(database: &str, table: &str) -> Vec<u8> {
@@ -53,16 +58,30 @@ impl Target {
             named: table.columns.iter().all(|column| column.hint.name.is_some()),
             key: table.key.iter().copied().filter(is_lasting).map(field).collect(),
             enums: fields.iter().map(|field| field.index).filter(is_enum).collect(),
+            computed: Computed::of(table),
+            has_odd_names: is_odd(&String::from_utf8_lossy(&name)) || table.columns.iter().any(|it| is_odd(&it.name)),
             name,
             fields,
             insert,
         }
     }
 
-    /// Whether `row` has a value that only the lax mode stores.
+    /// Whether `row` may have a value that only the lax mode stores.
     #[inline]
     pub fn needs_lax_mode(&self, row: &[Value<'_>]) -> bool {
-        self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
+        self.computed.is_some() || self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
+    }
+
+    /// Makes the statement from `start` on fit for the clients.
+    #[inline]
+    pub fn seal(&self, start: usize, out: &mut Vec<u8>) {
+        if self.has_odd_names {
+            prepare_since(start, out);
+        }
+    }
+
+    pub fn is_field(&self, index: usize) -> bool {
+        self.fields.iter().any(|field| field.index == index)
     }
 
     /// Whether `row` has every field.

@@ -2,32 +2,55 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::aftermath::{Present, Sequel};
 use super::cascade::{Cascades, Filters};
+use super::checks::{self, Reach};
 use super::literal::{LAX_MODE, STRICT_MODE};
 use super::script::{Heading, commented, foreign_key_checks, push_line, push_session};
 use super::statement::{Checked, Failure, Statements, Target, is_logged};
-use super::string::push_utf8;
 use super::verdict::{Obstacle, Verdict, name_of};
-use crate::change::{Change, Entry, Error, OnError, Op, Options, Table};
+use crate::binlog::ColumnType;
+use crate::change::{Change, Entry, Error, Filter, OnError, Op, Options, Table};
 use crate::format::{Format, PerTable};
+use crate::source::server::ConnectOptions;
+use crate::source::{self, FileHistory, Input};
 use crate::value::Value;
 
-/// A script cannot raise an error outside a stored program, but a mode that does not exist fails with its text.
+/// Prepares the statements that fail with a message, as [`checks`] explains.
 ///
-/// The check also spoils the text of the COMMIT, for a client that goes on after errors. With autocommit off, what
-/// such a client runs after a deadlock is rolled back too.
+/// A client may go on after errors, so a failure also sets bit 4 of `@rowtide_failed` for good, which spoils the COMMIT.
+/// With autocommit off, what such a client runs after a deadlock is rolled back too.
+///
+/// MySQL lists triggers only to an account that may change them. For any other, it withholds the optimizer's trace of
+/// a statement that ran one, and that shows.
 const START: &str = "\
-SET foreign_key_checks = 1, autocommit = 0, @rowtide_commit = 'COMMIT';
-PREPARE one_row FROM 'SET sql_mode = IF(ROW_COUNT() = 1, @@sql_mode, @rowtide_commit := \
-''CONFLICT: this row has changed since the logged change; nothing was undone'')';
+SET foreign_key_checks = 1, autocommit = 1, group_concat_max_len = 1000000, @rowtide_failed = 0, @rowtide_problem = '';
+SET @rowtide_blind = 0 /*!50700 OR NOT EXISTS (SELECT 1 FROM information_schema.USER_PRIVILEGES \
+WHERE PRIVILEGE_TYPE = 'TRIGGER' AND REPLACE(GRANTEE, '''', '') = CURRENT_USER()) */;
+SET optimizer_trace = IF(@rowtide_blind, 'enabled=on', 'enabled=off') \
+/*!50700 , optimizer_trace_offset = -1, optimizer_trace_limit = 1, optimizer_trace_max_mem_size = 0 */;
+SET @rowtide_sql = CONCAT('SET sql_mode = ELT(1 + ((@rowtide_failed := @rowtide_failed & 4 | IF(ROW_COUNT() = 1, ', \
+IF(@rowtide_blind, 'IF(EXISTS (SELECT 1 FROM information_schema.OPTIMIZER_TRACE WHERE INSUFFICIENT_PRIVILEGES), 6, 0)', '0'), \
+', 5)) & 3), @@sql_mode, ''CONFLICT: this row has changed since the logged change; nothing was undone'', \
+''TRIGGER: this row fired one that the account cannot see; drop it for now; nothing was undone'')');
+PREPARE one_row FROM @rowtide_sql;
+PREPARE no_problem FROM 'SET sql_mode = IF((@rowtide_failed := @rowtide_failed & 4 | IF(@rowtide_problem IS NULL, 0, 5)) \
+& 1, @rowtide_problem, @@sql_mode)';
+SET @rowtide_failed = 0;
+";
+/// After a failed check, even a table that cannot roll back must not be written.
+const BEGIN: &str = "\
+SET autocommit = 0 /*!50720 , transaction_read_only = @rowtide_failed > 0 */ /*M! , tx_read_only = @rowtide_failed > 0 */;
 BEGIN;
 ";
-const CHECK: &[u8] = b"; EXECUTE one_row;\n";
+const CHECK: &[u8] = b"; EXECUTE one_row";
+const ASK: [&[u8]; 2] = [b"SET @rowtide_problem = ", b"; EXECUTE no_problem"];
 const END: &str = "\
-PREPARE rowtide_commit FROM @rowtide_commit;
+SET @rowtide_sql = IF(@rowtide_failed = 0, 'COMMIT', 'nothing was undone');
+PREPARE rowtide_commit FROM @rowtide_sql;
 EXECUTE rowtide_commit;
 ROLLBACK;
-SET autocommit = 1;
+SET autocommit = 1 /*!50720 , transaction_read_only = 0 */ /*M! , tx_read_only = 0 */;
 ";
 
 /// A record of no bytes, which marks the start of a transaction.
@@ -49,7 +72,10 @@ const MARK: [u8; 8] = [0; 8];
 #[derive(Debug, Default)]
 pub struct Undo {
     allow_partial: bool,
+    filter: Filter,
     filters: Filters,
+    present: Option<Arc<Present>>,
+    sequel: Arc<Mutex<Sequel>>,
     verdict: Arc<Mutex<Verdict>>,
     tables: PerTable<Undone>,
     statements: Statements,
@@ -62,6 +88,10 @@ struct Undone {
     cascades: Cascades,
     /// The operations that the verdict has heard of.
     noted: Vec<Op>,
+    /// The foreign keys that it has been told to check.
+    reaches: Vec<Reach>,
+    /// The columns that may be MariaDB's JSON.
+    documents: Vec<usize>,
     /// The obstacles that it has.
     obstacles: Vec<Obstacle>,
 }
@@ -71,8 +101,8 @@ struct Undone {
 #[error("cannot undo these changes in full: {}. `--allow-partial-undo` prints a script for the rest", .0.join(". "))]
 struct Refusal(Vec<String>);
 
-fn lock(verdict: &Mutex<Verdict>) -> MutexGuard<'_, Verdict> {
-    verdict.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Undo {
@@ -92,7 +122,23 @@ impl Undo {
             rows: skips(Op::Update) || skips(Op::Delete),
             tables: patterns.iter().any(|some| !some.is_empty()),
         };
-        Self { allow_partial, filters, ..Self::default() }
+        Self { allow_partial, filter: filter.clone(), filters, ..Self::default() }
+    }
+
+    /// Has it look through the rest of these logs for DDL that the tables have had since. A pipe cannot be read again.
+    pub fn with_logs(self, inputs: &[Input]) -> Self {
+        let copies: Option<_> = inputs.iter().map(Input::try_clone).collect();
+        *lock(&self.sequel) = copies.map_or(Sequel::Nowhere, Sequel::Files);
+        self
+    }
+
+    /// Has it look through the server's log as well, and learn the foreign keys that the server has now. Give no
+    /// `inputs` if the changes come from the server itself.
+    pub fn with_server(self, server: &ConnectOptions, inputs: &[Input]) -> Result<Self, source::Error> {
+        let history = FileHistory::new(server, &Filter::default(), inputs)?;
+        let present = Present { catalog: history.today().clone(), is_whole: history.sees_every_database()? };
+        *lock(&self.sequel) = Sequel::Server(history.into());
+        Ok(Self { present: Some(present.into()), ..self })
     }
 
     /// Says that it will be given only some of the rows, so that a logged cascade may be missing.
@@ -106,9 +152,16 @@ impl Undo {
     where
         E: From<Box<dyn std::error::Error + Send + Sync>>,
     {
-        let (verdict, allow_partial) = (Arc::clone(&self.verdict), self.allow_partial);
+        let (verdict, sequel, allow_partial) =
+            (Arc::clone(&self.verdict), Arc::clone(&self.sequel), self.allow_partial);
         move || {
-            let verdict = lock(&verdict);
+            let mut verdict = lock(&verdict);
+            if let Some(start) = verdict.start()
+                && let Err(error) =
+                    std::mem::take(&mut *lock(&sequel)).read(&start, &mut |entry| verdict.note_later(entry))
+            {
+                verdict.cautions.insert(format!("later DDL is checked for only when the script runs: {error}"));
+            }
             let reasons = verdict.reasons();
             if !reasons.is_empty() && !allow_partial {
                 return Err(E::from(Refusal(reasons).into()));
@@ -121,32 +174,42 @@ impl Undo {
             }
             push_session(&mut head);
             head.extend_from_slice(START.as_bytes());
-            if !allow_partial {
-                push_trigger_checks(&verdict, &mut head);
+            for check in verdict.checks(allow_partial) {
+                head.extend([ASK[0], check.as_bytes(), ASK[1], b";\n"].concat());
             }
+            head.extend_from_slice(BEGIN.as_bytes());
             Ok([head, END.into()])
         }
     }
 }
 
-/// The log holds what triggers did, so the script reverses that too. To fire them on top of it would not undo.
-fn push_trigger_checks(verdict: &Verdict, out: &mut Vec<u8>) {
-    for (table, verbs) in &verdict.written {
-        out.extend_from_slice(b"SET sql_mode = IF(EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE ");
-        for (column, name) in [("EVENT_OBJECT_SCHEMA", &table.database), ("EVENT_OBJECT_TABLE", &table.table)] {
-            out.extend_from_slice(format!("{column} = ").as_bytes());
-            push_utf8(out, name.as_bytes());
-            out.extend_from_slice(b" AND ");
-        }
-        let verbs = Vec::from_iter(verbs.iter().copied()).join("', '");
-        let message = "TRIGGER: the undo would fire one; drop it for now or use --allow-partial-undo";
-        push_line(out, &format!("EVENT_MANIPULATION IN ('{verbs}')), @rowtide_commit := '{message}', @@sql_mode)"));
-    }
-}
-
 impl Undone {
-    fn new(table: &Table) -> Self {
-        Self { target: Target::new(table), cascades: Cascades::new(table), noted: Vec::new(), obstacles: Vec::new() }
+    fn new(table: &Table, present: Option<&Present>, filter: &Filter) -> Self {
+        let (mut target, cascades) = (Target::new(table), Cascades::new(table, present, filter));
+        target.has_odd_names |= cascades.has_odd_names();
+        let may_be_document = |&index: &usize| {
+            let column = &table.columns[index];
+            let collation = table.definition_of(column).map(|it| it.encoding.collation.as_deref());
+            table.server.is_mariadb()
+                && matches!(column.kind, ColumnType::Blob { length_bytes: 4, .. })
+                && matches!(collation, None | Some(Some("utf8mb4_bin")))
+        };
+        let documents = (0..table.columns.len()).filter(may_be_document).collect();
+        Self { target, cascades, documents, noted: Vec::new(), reaches: Vec::new(), obstacles: Vec::new() }
+    }
+
+    /// Has the script make sure that it knows the foreign keys within `reach`.
+    #[inline]
+    fn rely_on(&mut self, reach: Reach, entry: &Entry, verdict: &Mutex<Verdict>) {
+        if !self.reaches.contains(&reach) {
+            self.reaches.push(reach);
+            lock(verdict)
+                .written
+                .entry(name_of(entry))
+                .or_default()
+                .foreign_keys
+                .insert(reach, self.cascades.known(reach));
+        }
     }
 
     #[cold]
@@ -170,19 +233,22 @@ impl Undone {
         }
         let engine = table.definition.as_ref().and_then(|definition| definition.engine.as_deref());
         if let Some(engine @ ("myisam" | "aria" | "memory" | "csv" | "archive" | "mrg_myisam")) = engine {
-            verdict.cautions.insert(format!("{name}: its engine, {engine}, cannot roll back after a conflict"));
+            verdict.note(entry, Obstacle::Engine(engine.into()));
         }
         let is_surely_parent = !entry.logs_cascades() || table.definition.is_none();
         if op == Op::Create && self.cascades.are_unknown(entry) && is_surely_parent {
-            let risk = "unknown foreign keys may refer to it, so deleting its inserted rows may cascade";
-            verdict.cautions.insert(format!("{name}: {risk}; with --schema DUMP.sql, the script checks for that"));
+            let risk = "unknown foreign keys may refer to it, and the script stops if it sees one that cascades";
+            verdict.cautions.insert(format!("{name}: {risk}; give their tables with --schema DUMP.sql"));
         }
         let verb = match op {
             Op::Update => "UPDATE",
             Op::Delete => "INSERT",
             _ => "DELETE",
         };
-        verdict.written.entry(name).or_default().insert(verb);
+        let written = verdict.written.entry(name).or_default();
+        written.verbs.insert(verb);
+        written.columns = checks::columns(table);
+        written.first = written.first.take().into_iter().chain([entry.origin.position.clone()]).min();
     }
 
     /// Appends the reverse of `change`, as far as it is known. Returns whether the log had every value for it.
@@ -203,8 +269,7 @@ impl Undone {
                     return Ok(is_whole);
                 }
                 // The script moves the children back itself.
-                checks_foreign_keys &=
-                    !(entry.logs_cascades() && self.cascades.moves_parent(entry, &statements.changed));
+                checks_foreign_keys &= !(entry.logs_cascades() && self.cascades.moves_parent(&statements.changed));
                 is_whole
             }
             // Neither a row with made-up values nor the deletion of some similar row would undo anything.
@@ -213,7 +278,14 @@ impl Undone {
             _ => after.is_none_or(|row| target.is_whole(row)),
         };
         let is_lax = before.is_some_and(|row| target.needs_lax_mode(row));
-        push_exceptions(out, is_lax.then_some(LAX_MODE), (!checks_foreign_keys).then_some(false));
+        // Adding a JSON column that is NOT NULL leaves empty text in MariaDB's rows, which its own CHECK refuses.
+        let is_blank = |row: &[Value<'_>], at: usize| matches!(row[at], Value::Text(text) if text.bytes.is_empty());
+        let skips_checks = before.is_some_and(|row| self.documents.iter().any(|&at| is_blank(row, at)));
+        let server_checks =
+            checks_foreign_keys && (before.is_some() || !self.cascades.holds_itself(after.unwrap_or_default()));
+        let exceptions = [is_lax, !server_checks, skips_checks];
+        push_exceptions(out, exceptions, [LAX_MODE, foreign_key_checks(false), "SET check_constraint_checks = 0"]);
+        let start = out.len();
         match (before, after) {
             (Some(old), Some(new)) => {
                 statements.update(target, old, out)?;
@@ -227,20 +299,61 @@ impl Undone {
                 statements.delete(target, out);
                 let end = statements.locate(target, |at| &row[at], Checked::All, out)?;
                 if checks_foreign_keys {
-                    self.cascades.push_guards(&mut statements.literals, row, out)?;
+                    self.cascades.push_guards(&mut statements.literals, row, server_checks, out)?;
                 }
                 out.extend_from_slice(end);
             }
         }
+        target.seal(start, out);
         out.extend_from_slice(CHECK);
-        push_exceptions(out, is_lax.then_some(STRICT_MODE), (!checks_foreign_keys).then_some(true));
+        if let (Some(computed), Some(old)) = (&target.computed, before) {
+            out.extend_from_slice(b"; ");
+            let start = out.len();
+            out.extend_from_slice(ASK[0]);
+            let checked = if after.is_some() { Checked::Changed } else { Checked::All };
+            computed.push_problem((statements, target), |at| &old[at], checked, out)?;
+            target.seal(start, out);
+            out.extend_from_slice(ASK[1]);
+        }
+        out.extend_from_slice(b";\n");
+        push_exceptions(out, exceptions, [STRICT_MODE, foreign_key_checks(true), "SET check_constraint_checks = 1"]);
         Ok(is_whole)
+    }
+
+    /// Tells the verdict what the reverse of `change` relies on, or leaves undone, beyond its own values.
+    #[inline]
+    fn judge(&mut self, change: &Change<'_>, changed: &[bool], filters: Filters, verdict: &Mutex<Verdict>) {
+        let (entry, op) = (change.entry(), change.op());
+        // MariaDB logs no such value, or one that it has just worked out in the zone of the session that made the change.
+        if let (Some(computed), Some(old)) = (&self.target.computed, change.before())
+            && let Some(at) =
+                { computed.zone_bound().find(|&at| !is_logged(&old.values[at]) || old.table.server.is_mariadb()) }
+        {
+            self.meet(Obstacle::Unverifiable(old.table.columns[at].name.clone()), entry, verdict);
+        }
+        if !entry.checked_foreign_keys() || (op == Op::Update && !self.cascades.moves_parent(changed)) {
+            return;
+        }
+        let (Op::Update | Op::Delete) = op else {
+            let holds_itself = change.after().is_some_and(|row| self.cascades.holds_itself(row.values));
+            return self.rely_on(if holds_itself { Reach::All } else { Reach::DeleteCascades }, entry, verdict);
+        };
+        if op == Op::Delete && !entry.may_have_referrers() && self.cascades.is_empty() {
+            return;
+        }
+        let reach = if op == Op::Update { Reach::UpdateCascades } else { Reach::DeleteCascades };
+        match self.cascades.obstacle(entry, op, changed, filters) {
+            Some(obstacle) => self.meet(obstacle, entry, verdict),
+            None if entry.logs_cascades() && !filters.rows && !filters.tables => {}
+            None => self.rely_on(reach, entry, verdict),
+        }
     }
 }
 
+/// Appends the `lines` whose exceptions hold.
 #[inline]
-fn push_exceptions(out: &mut Vec<u8>, mode: Option<&str>, checks_foreign_keys: Option<bool>) {
-    mode.into_iter().chain(checks_foreign_keys.map(foreign_key_checks)).for_each(|line| push_line(out, line));
+fn push_exceptions(out: &mut Vec<u8>, exceptions: [bool; 3], lines: [&str; 3]) {
+    exceptions.into_iter().zip(lines).filter(|&(holds, _)| holds).for_each(|(_, line)| push_line(out, line));
 }
 
 /// Ends the record that starts at `start`, unless it is empty.
@@ -262,7 +375,7 @@ impl Format for Undo {
             lock(&self.verdict).note_statement(entry);
             return Ok(());
         };
-        let undone = self.tables.get(table, || Undone::new(table));
+        let undone = self.tables.get(table, || Undone::new(table, self.present.as_deref(), &self.filter));
         if !undone.noted.contains(&op) {
             undone.introduce(table, entry, op, &self.verdict);
         }
@@ -278,11 +391,10 @@ impl Format for Undo {
                 undone.meet(obstacle, entry, &self.verdict);
             }
         }
-        if matches!(op, Op::Update | Op::Delete)
-            && let Some(obstacle) = undone.cascades.obstacle(entry, op, &self.statements.changed, self.filters)
-        {
-            undone.meet(obstacle, entry, &self.verdict);
+        if std::mem::take(&mut self.statements.literals.approximated) {
+            undone.meet(Obstacle::Approximated, entry, &self.verdict);
         }
+        undone.judge(change, &self.statements.changed, self.filters, &self.verdict);
         end_record(out, start);
         Ok(())
     }
@@ -298,6 +410,7 @@ impl Format for Undo {
 
     fn fork(&self) -> Option<Box<dyn Format>> {
         let Self { allow_partial, filters, .. } = *self;
-        Some(Box::new(Self { allow_partial, filters, verdict: Arc::clone(&self.verdict), ..Self::default() }))
+        let (filter, present, verdict) = (self.filter.clone(), self.present.clone(), Arc::clone(&self.verdict));
+        Some(Box::new(Self { allow_partial, filter, filters, present, verdict, ..Self::default() }))
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::checks::{self, KnownKeys, Reach};
+use super::selection;
 use crate::change::{Entry, Op, Position};
-use crate::schema::TableName;
+use crate::schema::{Outline, TableName};
 
 /// More reasons than this are only counted.
 const MOST_LISTED: usize = 20;
@@ -23,10 +25,18 @@ pub enum Obstacle {
     UnloggedRows,
     #[error("DDL changed it within the range; narrow the range to the changes after that")]
     Redefined,
+    #[error("this statement has changed it since, so the logged rows may no longer fit; undo that first")]
+    RedefinedSince,
+    #[error("its engine, {0}, cannot roll back after a conflict")]
+    Engine(String),
+    #[error("its generated column `{0}` may depend on the time zone, and the log lacks the stored value to check that")]
+    Unverifiable(String),
+    #[error("a JSON document holds a TIMESTAMP, BIT or BLOB, which SQL can bring back only as a DATETIME or a string")]
+    Approximated,
     #[error("the change may have cascaded to {0}, and the server did not log that; restore those rows from a backup")]
-    UnloggedCascade(TableName),
+    UnloggedCascade(String),
     #[error("the change may have cascaded to {0}, whose changes are filtered out; run without that filter")]
-    FilteredCascade(TableName),
+    FilteredCascade(String),
     #[error(
         "the change may have cascaded to tables whose foreign keys are not known; give the definitions of the tables \
          that refer to it with --schema DUMP.sql"
@@ -42,10 +52,22 @@ pub struct Verdict {
     obstacles: BTreeMap<(TableName, Obstacle), Position>,
     /// DDL that is an obstacle only if the table's rows changed too.
     redefined: BTreeMap<TableName, Position>,
-    /// The tables that the script writes, and with which kinds of statement.
-    pub written: BTreeMap<TableName, BTreeSet<&'static str>>,
+    pub written: BTreeMap<TableName, Written>,
     /// What the user should know, though the script is complete.
     pub cautions: BTreeSet<String>,
+}
+
+/// What the script does to one table.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Where its first change was logged.
+    pub first: Option<Position>,
+    /// The kinds of statement that write it.
+    pub verbs: BTreeSet<&'static str>,
+    /// The check of its columns.
+    pub columns: String,
+    /// The foreign keys that matter, with those of them that are known.
+    pub foreign_keys: BTreeMap<Reach, KnownKeys>,
 }
 
 fn keep_first<K: Ord>(places: &mut BTreeMap<K, Position>, key: K, position: &Position) {
@@ -69,6 +91,9 @@ impl Verdict {
         if entry.op == Op::Truncate {
             return self.note(entry, Obstacle::Truncated);
         }
+        if selection::share(statement).is_ok_and(|share| share.is_nothing()) {
+            return;
+        }
         if statement.unlogged_rows || !statement.understood {
             return self.note(entry, Obstacle::UnloggedRows);
         }
@@ -76,6 +101,58 @@ impl Verdict {
         for table in &statement.tables {
             keep_first(&mut self.redefined, table.name.clone(), &entry.origin.position);
         }
+    }
+
+    /// Where the first change that the script reverses was logged.
+    pub fn start(&self) -> Option<Position> {
+        self.written.values().filter_map(|written| written.first.clone()).min()
+    }
+
+    /// Judges any statement from [`Self::start`] on, whether or not it is in the range or on a selected table.
+    pub fn note_later(&mut self, entry: &Entry) {
+        let (Some(statement), position) = (entry.statement(), &entry.origin.position) else { return };
+        let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+        let touches = |name: &TableName| match &statement.tables[..] {
+            [] => statement.unlogged_rows && (!statement.understood || is_same(&statement.database, &name.database)),
+            tables => tables
+                .iter()
+                .any(|it| is_same(&it.name.table, &name.table) && is_same(&it.name.database, &name.database)),
+        };
+        let keeps_columns = !statement.unlogged_rows
+            && match &statement.outline {
+                Outline::Alter { dropped_columns, renamed_columns, new_name } => {
+                    dropped_columns.is_empty() && renamed_columns.is_empty() && new_name.is_none()
+                }
+                // A table that was there already is left as it is.
+                outline => matches!(outline, Outline::Create),
+            };
+        for (name, _) in self.written.iter().filter(|(name, it)| it.first.as_ref() < Some(position) && touches(name)) {
+            if keeps_columns {
+                self.cautions.insert(format!("{name}: DDL has touched it since; a new column gets its default"));
+            } else if !self.redefined.contains_key(name)
+                && !self.obstacles.iter().any(|((it, _), at)| (it, at) == (name, position))
+            {
+                keep_first(&mut self.obstacles, (name.clone(), Obstacle::RedefinedSince), position);
+            }
+        }
+    }
+
+    /// What the server must confirm before the script writes. The user of a partial undo has been told of `obstacles`.
+    pub fn checks(&self, allow_partial: bool) -> Vec<String> {
+        let mut all = Vec::new();
+        for (name, written) in &self.written {
+            let is_redefined = self.redefined.contains_key(name)
+                || self.obstacles.contains_key(&(name.clone(), Obstacle::RedefinedSince));
+            all.extend((!is_redefined).then(|| written.columns.clone()));
+            all.extend((!allow_partial).then(|| checks::engine(name)));
+            all.push(checks::triggers(name, written.verbs.iter().copied(), "drop it for now; nothing was undone"));
+        }
+        let parents = self
+            .written
+            .iter()
+            .flat_map(|(name, written)| written.foreign_keys.iter().map(move |(&reach, known)| (name, reach, known)));
+        all.extend(checks::foreign_keys(parents));
+        all
     }
 
     /// The reasons why the script is not a full undo, in the log's order.

@@ -1,5 +1,6 @@
 //! Reads a catalog from a dump, or from pasted SHOW CREATE TABLE output.
 
+mod point;
 mod split;
 
 use std::io::{self, BufReader, Read};
@@ -8,10 +9,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::command::{Command, CreateMode};
 use super::limits::MAX_STATEMENT_LEN;
-use super::sql::{Dialect, Reader, SyntaxError};
+use super::sql::{self, Dialect, Reader, SyntaxError, mode};
 use super::{Catalog, Statement, Table, TableName};
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
+pub use point::DumpPoint;
 use split::{Item, Splitter};
 
 /// Opens a comment line that holds a statement for this reader alone.
@@ -45,8 +47,27 @@ pub enum LoadError {
     Empty,
 }
 
+/// What a dump or a script says, other than its rows.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Dump {
+    /// Its tables.
+    pub catalog: Catalog,
+    /// Where in the log it was taken.
+    pub point: DumpPoint,
+    /// Whether it was taken with its tables' rows.
+    pub has_rows: bool,
+}
+
 struct Loader {
     catalog: Catalog,
+    /// `None` once the text has recorded two.
+    point: Option<DumpPoint>,
+    has_rows: bool,
+    /// The server that has the tables, if that is known. It decides which version comments count.
+    reader: Option<ServerVersion>,
+    /// The bits of `sql_mode` that the text has set.
+    sql_mode: u64,
     /// Empty until a statement or the header names one. Tables without one match in any database.
     database: String,
     server: ServerVersion,
@@ -63,10 +84,21 @@ impl Catalog {
     /// Reads the definitions in a mysqldump, with or without its data, or in pasted SHOW CREATE TABLE output. The text
     /// is UTF-8, UTF-16 with a byte order mark, or what its SET NAMES says.
     pub fn load(text: impl Read) -> Result<Self, LoadError> {
+        Dump::read(text, None).map(|dump| dump.catalog)
+    }
+}
+
+impl Dump {
+    /// Reads what [`Catalog::load`] does. Version comments count as they do on `server`, if that is known.
+    pub fn read(text: impl Read, server: Option<ServerVersion>) -> Result<Self, LoadError> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(text);
         let mut items = Splitter::new(BufReader::with_capacity(1 << 15, text));
         let mut loader = Loader {
-            catalog: Self::default(),
+            catalog: Catalog::default(),
+            point: Some(DumpPoint::default()),
+            has_rows: false,
+            reader: server,
+            sql_mode: 0,
             database: String::new(),
             server: ServerVersion::parse("9.9.99"),
             names: Charset::UTF8MB4,
@@ -76,7 +108,8 @@ impl Catalog {
         };
         while let Some((line, item)) = items.next()? {
             match item {
-                Item::Statement(sql) => loader.statement(&sql, line)?,
+                Item::Statement(sql) => loader.statements(&sql, line)?,
+                Item::Data => loader.has_rows = true,
                 Item::Comment(comment) => loader.comment(&comment, line)?,
                 Item::TooLong => {
                     let reason = format!("the statement is longer than the limit of {} MB", MAX_STATEMENT_LEN >> 20);
@@ -88,14 +121,55 @@ impl Catalog {
                     return Err(LoadError::Statement { line, reason });
                 }
             }
-            items.dialect.charset = loader.client;
+            items.dialect = loader.dialect();
         }
-        if loader.defined_any || loader.is_own { Ok(loader.catalog) } else { Err(LoadError::Empty) }
+        let Loader { catalog, point, has_rows, defined_any, is_own, .. } = loader;
+        if point.is_none() {
+            log::warn!("the dump records more than one place in the log, so none of them is used");
+        }
+        (defined_any || is_own)
+            .then(|| Self { catalog, point: point.unwrap_or_default(), has_rows })
+            .ok_or(LoadError::Empty)
     }
 }
 
 impl Loader {
+    fn dialect(&self) -> Dialect {
+        Dialect { charset: self.client, sql_mode: self.sql_mode, ..Dialect::plain() }
+    }
+
+    /// Takes what the client sends as one: with a DELIMITER of its own, that may be several statements.
+    fn statements(&mut self, text: &[u8], mut line: u64) -> Result<(), LoadError> {
+        self.point.take_if(|point| !point.read(text));
+        let is_versioned = [&b"/*!"[..], b"/*M!"].iter().any(|start| memchr::memmem::find(text, start).is_some());
+        let server = self.reader.filter(|_| is_versioned && !self.is_own);
+        let run = server.map(|server| sql::as_run(text, Dialect { server, ..self.dialect() }));
+        let (text, mut start) = (run.as_deref().unwrap_or(text), 0);
+        let ends = if text.contains(&b';') { sql::statement_ends(text, self.dialect()) } else { vec![text.len()] };
+        for end in ends {
+            let sql = &text[std::mem::replace(&mut start, end)..end];
+            self.statement(sql, line)?;
+            line += memchr::memchr_iter(b'\n', sql).count() as u64;
+        }
+        Ok(())
+    }
+
+    /// Follows a SET of `sql_mode` to a string. Anything else gives it the default, as a dump's saved value does.
+    fn set_mode(&mut self, reader: &mut Reader<'_>) {
+        let names = reader.setting().map(|names| names.to_uppercase()).unwrap_or_default();
+        let bit = |name: &str| match name.trim() {
+            "REAL_AS_FLOAT" => mode::REAL_AS_FLOAT,
+            "ANSI_QUOTES" => mode::ANSI_QUOTES,
+            "ANSI" => mode::REAL_AS_FLOAT | mode::ANSI_QUOTES,
+            "NO_BACKSLASH_ESCAPES" => mode::NO_BACKSLASH_ESCAPES,
+            _ => 0,
+        };
+        self.sql_mode = names.split(',').fold(0, |bits, name| bits | bit(name));
+    }
+
     fn comment(&mut self, comment: &[u8], line: u64) -> Result<(), LoadError> {
+        self.point.take_if(|point| !point.read(comment));
+        self.has_rows |= comment.starts_with(b"-- Dumping data");
         if let Some(sql) = split::directive(comment) {
             self.is_own = true;
             match sql.strip_prefix(b"SET lower_case_table_names = ") {
@@ -110,13 +184,23 @@ impl Loader {
             self.database = database.trim().into();
         } else if let Some(version) = comment.strip_prefix("-- Server version") {
             self.server = ServerVersion::parse(version.trim());
+            // The server may have been upgraded between the first log and the dump.
+            let dumped = self.server;
+            self.reader =
+                self.reader.map(|it| if it.flavor == dumped.flavor && it.number < dumped.number { dumped } else { it });
         }
         Ok(())
     }
 
     fn statement(&mut self, sql: &[u8], line: u64) -> Result<(), LoadError> {
-        let statement = Statement { client_charset: self.client, ..Statement::new(sql, &self.database, self.server) };
-        let mut reader = Reader::new(&statement, Dialect { dump: true, ..Dialect::logged(&statement) });
+        let database = self.database.clone();
+        let statement = Statement {
+            client_charset: self.client,
+            sql_mode: self.sql_mode,
+            ..Statement::new(sql, &database, self.server)
+        };
+        let dialect = Dialect { dump: true, ..Dialect::logged(&statement) };
+        let mut reader = Reader::new(&statement, dialect);
         let located = |SyntaxError { reason, offset }| LoadError::Statement {
             line: line + memchr::memchr_iter(b'\n', &sql[..offset]).count() as u64,
             reason,
@@ -133,6 +217,22 @@ impl Loader {
             self.names = if is_names { self.client } else { self.names };
             return Ok(());
         }
+        if reader.eat("SET") {
+            while !reader.at_end() {
+                if reader.eat_any(&["sql_mode =", "SESSION sql_mode =", "@ @ sql_mode =", "@ @ SESSION . sql_mode ="]) {
+                    self.set_mode(&mut reader);
+                }
+                if reader.skip_to(&[","]).is_err() || !reader.eat(",") {
+                    break;
+                }
+            }
+            reader = Reader::new(&statement, dialect);
+        }
+        if reader.at_any(&["SOURCE", "\\ ."]) {
+            let reason = "it includes another file, which is not read".into();
+            return Err(LoadError::Statement { line, reason });
+        }
+        self.catalog.triggers.follow_creation(&statement, dialect);
         let is_definition = reader.at_any(&["CREATE TABLE", "CREATE DATABASE", "CREATE SCHEMA"]);
         let mut command = match reader.command() {
             Ok(Command::Write(_) | Command::Truncate(_) | Command::Nothing) => return Ok(()),

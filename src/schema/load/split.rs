@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use crate::schema::limits::{MAX_DELIMITER_LEN, MAX_STATEMENT_LEN};
-use crate::schema::sql::Dialect;
+use crate::schema::sql::{Dialect, mode::NO_BACKSLASH_ESCAPES};
 
 /// Longer lines are read in pieces.
 const PIECE_LEN: usize = 1 << 20;
@@ -12,6 +12,8 @@ pub enum Item {
     Statement(Vec<u8>),
     /// A `--` line between statements, which may be a header or a directive.
     Comment(Vec<u8>),
+    /// An INSERT or a REPLACE.
+    Data,
     TooLong,
     /// The text ends inside a quote or a comment.
     Unclosed,
@@ -47,6 +49,18 @@ pub struct Splitter<R> {
 
 fn starts_with(text: &[u8], words: &str) -> bool {
     text.get(..words.len()).is_some_and(|start| start.eq_ignore_ascii_case(words.as_bytes()))
+}
+
+/// What follows one of a client's `commands`, if the line starts with it.
+fn argument<'a>(line: &'a [u8], commands: [&str; 2]) -> Option<&'a [u8]> {
+    let rest = &line[commands.into_iter().find(|command| starts_with(line, command))?.len()..];
+    Some(rest.trim_ascii()).filter(|argument| !argument.is_empty() && matches!(rest[0], b' ' | b'\t'))
+}
+
+fn is_one_name(text: &[u8], delimiter: &[u8]) -> bool {
+    let is_quoted = matches!(text, [b'`', .., b'`']);
+    let is_bare = !text.iter().any(|byte| b" \t`'\";".contains(byte));
+    (is_quoted || is_bare) && memchr::memmem::find(text, delimiter).is_none()
 }
 
 /// Whether a line is a client's own: a prompt, a box, a heading, a row count or MariaDB's sandbox command.
@@ -197,10 +211,21 @@ impl<R: BufRead> Splitter<R> {
         let item = match prompted {
             _ if line.starts_with(b"--") => Some(Item::Comment(line.to_vec())),
             Some(typed) if is_decoration(line) => Some(Item::Statement(typed.to_vec())),
-            _ if starts_with(line, "DELIMITER ") && line.trim_ascii_end().len() > "DELIMITER ".len() => {
-                self.delimiter = line["DELIMITER ".len()..].trim_ascii().to_vec();
+            _ if let Some(delimiter) = argument(line, ["DELIMITER", "\\d"]) => {
+                let word = delimiter.split(u8::is_ascii_whitespace).next().unwrap_or(delimiter);
+                self.delimiter = match word {
+                    [quote @ (b'\'' | b'"' | b'`'), inner @ .., end] if quote == end && !inner.is_empty() => {
+                        inner.into()
+                    }
+                    _ => word.into(),
+                };
                 self.delimiter.truncate(MAX_DELIMITER_LEN);
                 None
+            }
+            // The clients take this without a semicolon.
+            _ if let Some(name) = argument(line, ["USE", "\\u"]).filter(|name| is_one_name(name, &self.delimiter)) => {
+                let quote: &[u8] = if name.starts_with(b"`") { b"" } else { b"`" };
+                Some(Item::Statement([b"USE ", quote, name, quote].concat()))
             }
             _ if is_decoration(line) => None,
             _ => return None,
@@ -213,6 +238,7 @@ impl<R: BufRead> Splitter<R> {
     fn scan(&mut self) -> Option<(u64, Item)> {
         self.starts_line = false;
         let (mut kept_from, has_lead_bytes) = (self.at, self.dialect.is_lead_byte(0xE0));
+        let has_escapes = !self.dialect.has(NO_BACKSLASH_ESCAPES);
         while let rest @ [byte, ..] = &self.piece[self.at..] {
             let step = match (self.inside, rest) {
                 (Inside::Escape(quote), _) => (Inside::Quote(quote), 1),
@@ -221,15 +247,15 @@ impl<R: BufRead> Splitter<R> {
                 }
                 (Inside::Quote(quote), _) => match memchr::memchr2(quote, b'\\', rest) {
                     Some(at) if rest[at] == quote => (Inside::Code, at + 1),
-                    Some(at) if quote != b'`' => (Inside::Escape(quote), at + 1),
+                    Some(at) if quote != b'`' && has_escapes => (Inside::Escape(quote), at + 1),
                     found => (self.inside, found.map_or(rest.len(), |at| at + 1)),
                 },
                 (Inside::LineComment, [b'\n' | b'\r', ..]) => (Inside::Code, 1),
                 (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
                 (Inside::LineComment | Inside::Comment, _) => (self.inside, 1),
-                (Inside::Code, _) if rest.starts_with(&self.delimiter) => {
+                (Inside::Code, _) if let Some(len) = self.end_len(rest) => {
                     self.keep(kept_from);
-                    self.at += self.delimiter.len();
+                    self.at += len;
                     return self.end_statement();
                 }
                 (Inside::Code, [b'#', ..] | [b'-', b'-', b' ' | b'\t'..=b'\r', ..]) => (Inside::LineComment, 1),
@@ -257,6 +283,16 @@ impl<R: BufRead> Splitter<R> {
         None
     }
 
+    /// The length of what ends a statement at the start of `text`. No INSERT has a semicolon of its own.
+    fn end_len(&self, text: &[u8]) -> Option<usize> {
+        match text {
+            _ if text.starts_with(&self.delimiter) => Some(self.delimiter.len()),
+            [b'\\', b'g' | b'G', ..] => Some(2),
+            [b';', ..] if self.is_data && self.began.is_some() => Some(1),
+            _ => None,
+        }
+    }
+
     fn keep(&mut self, from: usize) {
         if self.began.is_some() && !self.is_data {
             self.statement.extend_from_slice(&self.piece[from..self.at]);
@@ -268,6 +304,6 @@ impl<R: BufRead> Splitter<R> {
         self.depth = 0;
         // The edge of a box.
         let text = statement.trim_ascii_end().strip_suffix(b"|").unwrap_or(&statement);
-        self.began.take().map(|line| (line, Item::Statement(text.to_vec())))
+        self.began.take().map(|line| (line, if self.is_data { Item::Data } else { Item::Statement(text.to_vec()) }))
     }
 }

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Today;
 use super::scan::{self, LastDdl, ddl_decoder, ddl_only, prepared_only};
-use crate::change::{Batch, Decoder, Ending, Filter, History, HistoryError, Position, Range};
+use crate::change::{Batch, Decoder, Ending, Entry, Filter, History, HistoryError, Position, Range};
 use crate::schema::{Catalog, TableName};
 use crate::source::server::{self, ConnectOptions, FIRST_EVENT, Remote, Stop};
 use crate::source::{Error, Files, Input, LogFile, Source};
@@ -84,6 +84,20 @@ impl ServerHistory {
         }
     }
 
+    /// Where the server's log carries on from `files`, which have been read to the end of the `last`.
+    fn takes_over(&self, files: &Files, last: Option<LogFile>) -> Result<Position, Error> {
+        let end = match files.decoder().ending() {
+            Some(Ending::Rotated(next)) => Position::new(next.as_str(), FIRST_EVENT),
+            _ => files.decoder().position(),
+        };
+        let is_own = last.is_some_and(|log| log.server_id == self.remote.server_id);
+        if files.gaps() > 0 || !is_own || !self.file_starts()?.iter().any(|start| start.file == end.file) {
+            let gap = "the server's logs do not carry on from these files, so DDL in between cannot be ruled out";
+            return Err(Error::Refused(format!("{gap}; give the files up to its oldest log, or {USE_TODAY}")));
+        }
+        Ok(end)
+    }
+
     /// Reads back one file at a time, since the PREPARE is nearly always in the latest.
     fn find_prepare(&self, id: &str, at: &Position) -> Result<Option<Decoder>, Error> {
         let mut end = at.clone();
@@ -102,6 +116,14 @@ impl ServerHistory {
 impl History for ServerHistory {
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError> {
         Ok(self.definition(table, at)?)
+    }
+
+    fn has_no_triggers(&mut self, table: &TableName, at: &Position) -> Result<bool, HistoryError> {
+        // Asked first, so that the scan below covers any DDL before the answer. A trigger counts as DDL on its database.
+        let has_none =
+            self.remote.connect().and_then(|mut server| server.has_no_triggers(table)).map_err(Error::from)?;
+        Ok(has_none
+            && self.ddl_since(at).map(|ddl| !ddl.touches(table, at) && !ddl.touches_defaults(&table.database))?)
     }
 
     fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {
@@ -155,12 +177,34 @@ impl FileHistory {
         Ok(Self { server: ServerHistory::new(remote, filter.clone(), today), inputs, retained, beyond: None })
     }
 
+    /// The tables that the server has now.
+    pub(crate) fn today(&self) -> &Catalog {
+        &self.server.today.catalog
+    }
+
+    /// Whether the account sees every database. One that sees the server's own is taken to.
+    pub(crate) fn sees_every_database(&self) -> Result<bool, Error> {
+        let ask = "SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = 'mysql' AND TABLE_NAME = 'db'";
+        Ok(self.server.remote.connect()?.query_value::<u64>(ask)? > 0)
+    }
+
+    /// Gives `each` the DDL and truncations from the file of `start` up to today. With no files, that is the server's.
+    pub(crate) fn statements(self, start: &Position, each: &mut dyn FnMut(&Entry)) -> Result<(), Error> {
+        let Self { server, inputs, retained, .. } = self;
+        let from = if inputs.is_empty() || retained.contains(&start.file) {
+            Position::new(start.file.clone(), FIRST_EVENT)
+        } else {
+            let last = last_log(&inputs)?;
+            server.takes_over(&Files::statements(inputs, start, each)?, last)?
+        };
+        scan::scan(&server.remote, &mut ddl_decoder(&scan::at(&from)), &server.today.position, each).map(drop)
+    }
+
     fn read_files(&mut self) -> Result<Archive, Error> {
         let inputs = std::mem::take(&mut self.inputs);
         let order: HashMap<_, Arc<str>> =
             inputs.iter().zip(1..).map(|(input, number)| (input.name(), format!(".{number}").into())).collect();
-        let last =
-            inputs.last().and_then(Input::try_clone).map(|input| LogFile::open(input, Arc::default())).transpose()?;
+        let last = last_log(&inputs)?;
         let mut files = Files::new(inputs, Decoder::new(ddl_only(Range::default()), Catalog::default()));
         let (mut batch, mut ddl) = (Batch::default(), LastDdl::default());
         while files.next_batch(&mut batch)? {
@@ -171,15 +215,7 @@ impl FileHistory {
                 );
             }
         }
-        let end = match files.decoder().ending() {
-            Some(Ending::Rotated(next)) => Position::new(next.as_str(), FIRST_EVENT),
-            _ => files.decoder().position(),
-        };
-        let is_own = last.is_some_and(|log| log.server_id == self.server.remote.server_id);
-        if files.gaps() > 0 || !is_own || !self.server.file_starts()?.iter().any(|start| start.file == end.file) {
-            let gap = "the server's logs do not carry on from these files, so DDL in between cannot be ruled out";
-            return Err(Error::Refused(format!("{gap}; give the files up to its oldest log, or {USE_TODAY}")));
-        }
+        let end = self.server.takes_over(&files, last)?;
         Ok(Archive { ddl, order, end })
     }
 
@@ -197,11 +233,19 @@ impl FileHistory {
     }
 }
 
+fn last_log(inputs: &[Input]) -> Result<Option<LogFile>, Error> {
+    inputs.last().and_then(Input::try_clone).map(|input| LogFile::open(input, Arc::default())).transpose()
+}
+
 const USE_TODAY: &str = "vouch for today's schema: save `rowtide schema URL` to a file and give that with --schema";
 
 impl History for FileHistory {
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError> {
         Ok(self.definition(table, at)?)
+    }
+
+    fn has_no_triggers(&mut self, table: &TableName, at: &Position) -> Result<bool, HistoryError> {
+        Ok(self.retained.contains(&at.file) && self.server.has_no_triggers(table, at)?)
     }
 
     fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {

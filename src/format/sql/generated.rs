@@ -1,0 +1,108 @@
+//! Generated columns, which the server works out afresh for each row that a script writes.
+//!
+//! The result can depend on the writer's time zone and `sql_mode`, and the log has neither. So a script writes such a
+//! row in the lax mode, as its first writer may have, and then reads it back.
+
+use super::literal::SqlColumn;
+use super::statement::{Checked, Failure, Statements, Target, is_logged};
+use crate::binlog::ColumnType;
+use crate::change::Table;
+use crate::schema::Generated;
+use crate::value::Value;
+
+/// A table's generated columns, if it has any.
+#[derive(Debug)]
+pub struct Computed {
+    stored: Vec<Stored>,
+}
+
+#[derive(Debug)]
+struct Stored {
+    index: usize,
+    sql: SqlColumn,
+    /// The columns that it may be worked out from.
+    inputs: Vec<usize>,
+    depends_on_zone: bool,
+}
+
+impl Computed {
+    pub fn of(table: &Table) -> Option<Self> {
+        let is_timestamp =
+            |index: usize| matches!(table.columns[index].kind, ColumnType::Timestamp { .. } | ColumnType::OldTimestamp);
+        let mut all: Vec<(Stored, bool)> = Vec::new();
+        for (index, column) in table.columns.iter().enumerate() {
+            let (expression, is_stored) = match table.definition_of(column).and_then(|it| it.generated.as_ref()) {
+                Some(Generated::Stored(expression)) => (expression.to_lowercase(), true),
+                Some(Generated::Virtual(expression)) => (expression.to_lowercase(), false),
+                _ => continue,
+            };
+            let name = |at: usize| table.columns[at].name.to_lowercase().replace('`', "``");
+            let others = || (0..table.columns.len()).filter(|&at| at != index);
+            let mut inputs = Vec::from_iter(others().filter(|&at| uses(&expression, &name(at)).next().is_some()));
+            let reads_value =
+                |at| uses(&expression, &name(at)).any(|rest| !rest.trim_start_matches('`').starts_with(" is "));
+            let mut depends_on_zone = expression.contains("unixtime")
+                || is_timestamp(index)
+                || others().any(|at| is_timestamp(at) && reads_value(at));
+            for (earlier, _) in &all {
+                if inputs.contains(&earlier.index) {
+                    inputs.extend(earlier.inputs.iter().filter(|at| !inputs.contains(at)).collect::<Vec<_>>());
+                    depends_on_zone |= earlier.depends_on_zone;
+                }
+            }
+            all.push((Stored { index, sql: SqlColumn::new(table, column), inputs, depends_on_zone }, is_stored));
+        }
+        (!all.is_empty())
+            .then(|| Self { stored: all.into_iter().filter_map(|(it, kept)| kept.then_some(it)).collect() })
+    }
+
+    /// The stored columns that may come out otherwise in another time zone.
+    pub fn zone_bound(&self) -> impl Iterator<Item = usize> {
+        self.stored.iter().filter(|column| column.depends_on_zone).map(|column| column.index)
+    }
+
+    /// Appends an expression that is NULL if the row just written reads back as `row`, and otherwise a message.
+    pub fn push_problem<'v>(
+        &self,
+        (statements, target): (&mut Statements, &Target),
+        row: impl Fn(usize) -> &'v Value<'v>,
+        checked: Checked,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
+        let row = |index| match row(index) {
+            Value::Json(document) if document.edits().is_some() => &Value::Absent,
+            value => value,
+        };
+        let mut compare = |index: usize, sql: &SqlColumn, out: &mut Vec<u8>| {
+            out.extend_from_slice(b" AND ");
+            statements.literals.comparison(sql, row(index), out).map_err(|problem| (index, problem))
+        };
+        out.extend_from_slice(b"IF((SELECT MIN((TRUE");
+        for column in self.stored.iter().filter(|column| is_logged(row(column.index))) {
+            out.extend_from_slice(b" AND (TRUE");
+            compare(column.index, &column.sql, out)?;
+            // An update leaves alone what others have changed since, and the column rightly follows that.
+            if let Checked::Changed = checked {
+                out.extend_from_slice(b" OR (TRUE");
+                let inputs = target.fields.iter().filter(|it| column.inputs.contains(&it.index));
+                inputs.filter(|it| is_logged(row(it.index))).try_for_each(|it| compare(it.index, &it.sql, out))?;
+                out.extend_from_slice(b") IS NOT TRUE");
+            }
+            out.push(b')');
+        }
+        out.extend_from_slice(b") IS TRUE) FROM ");
+        out.extend_from_slice(&target.name);
+        statements.locate(target, row, checked, out)?;
+        out.extend_from_slice(
+            b"), NULL, 'GENERATED: this row does not read back as logged; a generated column may depend on the time zone')",
+        );
+        Ok(())
+    }
+}
+
+/// What follows each place where `name` stands in `expression`.
+fn uses<'a>(expression: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
+    let starts = expression.match_indices(name).filter(move |&(at, _)| !expression[..at].ends_with(is_part));
+    starts.map(|(at, _)| &expression[at + name.len()..]).filter(move |rest| !rest.starts_with(is_part))
+}
