@@ -202,7 +202,7 @@ fn a_checkpoint_refuses_another_output_and_flags_are_never_ignored() {
 #[test]
 fn no_message_shows_a_password_whichever_flag_it_was_given_to() {
     let (server, log) = ("mysql://u@127.0.0.1:1", concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/shop.binlog"));
-    let folder = support::temp_dir();
+    let (folder, flags) = (support::temp_dir(), regex::Regex::new(r"(?m)^ +(?:-\w, )?(--[\w-]+)").unwrap());
     let assert_hidden = |arguments: &[&str]| {
         let run = Run::of(command(arguments).current_dir(&folder));
         assert!(!(run.stderr.clone() + &run.stdout).contains("S3cret"), "{arguments:?}: {}", run.stderr);
@@ -210,7 +210,6 @@ fn no_message_shows_a_password_whichever_flag_it_was_given_to() {
     for (verb, source) in [("stream", server), ("decode", log), ("check", server), ("schema", server), ("events", log)]
     {
         let help = rowtide([verb, "--help"]).success().stdout;
-        let flags = regex::Regex::new(r"(?m)^ +(?:-\w, )?(--[\w-]+)").unwrap();
         for flag in flags.captures_iter(&help).map(|found| found[1].to_owned()).filter(|flag| flag != "--help") {
             assert_hidden(&[verb, source, &flag, "mysql://u:a,S3cret@127.0.0.1:1?ssl-mode=disabled"]);
             assert_hidden(&[verb, source, &format!("{flag}=u:S3cret@127.0.0.1:1")]);

@@ -566,7 +566,7 @@ fn on_the_source_s_own_server() {
         let run = rowtide(args(more));
         assert!(run.status == Some(1) && run.stderr.contains(words), "{run:?}");
     }
-    let running = Running::start(&mut command(args(&["--rename=a=b", "--exclude-databases=(b)?", "--startup=latest"])));
+    let running = Running::start(&mut command(args(&["--rename=a=b", "--exclude-databases=b", "--startup=latest"])));
     await_texts(&server, "SELECT COUNT(*) FROM b.u", &["0"]);
     server.execute("INSERT INTO a.t VALUES (1); RENAME TABLE a.t TO a.v; INSERT INTO a.v VALUES (2)");
     await_texts(&server, "SELECT id FROM b.v", &["1", "2"]);

@@ -30,21 +30,20 @@ pub(super) struct LoggedWrite<'a> {
     pub position: &'a Position,
 }
 
-/// Whether each table is known to be a base table with no trigger.
+/// Whether each table is known to be a base table, with no trigger that the catalog lacks.
 #[derive(Default)]
 pub(super) struct Reach(HashMap<TableName, bool>);
 
 impl Reach {
-    /// A table that the log creates has no trigger, until the log creates one.
+    /// A table that the log creates has no trigger but those that the log creates too.
     pub fn follow(&mut self, statement: &Statement) {
-        let has = |word: &str| statement.sql.as_ref().is_some_and(|sql| sql.to_ascii_uppercase().contains(word));
         match statement.outline {
             Outline::Truncate | Outline::Alter { new_name: None, .. } => {}
             Outline::Create if self.0.len() < MOST_TABLES => {
                 let created = statement.tables.iter().filter(|table| !table.captured && table.before.is_none());
                 self.0.extend(created.filter(|table| table.after.is_some()).map(|table| (table.name.clone(), true)));
             }
-            Outline::Other if statement.understood && !has("TRIGGER") => {}
+            Outline::Other if statement.understood => {}
             Outline::Drop | Outline::Rename(_) | Outline::Alter { .. } => {
                 statement.tables.iter().for_each(|table| _ = self.0.remove(&table.name));
             }
@@ -95,7 +94,7 @@ impl Reach {
                 (None, None) => false,
             };
             self.0.insert(name.clone(), is_plain);
-            if calls || cascades || !is_plain {
+            if calls || cascades || !is_plain || catalog.triggers.may_be_on(&name.database, &name.table) {
                 return Err(Cause::IndirectStatement(name.to_string()));
             }
         }

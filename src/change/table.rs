@@ -39,6 +39,8 @@ pub struct Table {
     pub(crate) logged_map: Box<[u8]>,
     /// Whether the log or a dump has shown a trigger on it.
     pub(crate) may_have_triggers: bool,
+    /// Lets a cache see that the table has gone.
+    pub(crate) life: Arc<()>,
     pub(crate) plan: RowPlan,
     /// Every logged column, with its index in the definition.
     pub(crate) logged: Vec<(binlog::Column, Option<usize>)>,
@@ -126,6 +128,7 @@ impl Table {
             references_below: Vec::new(),
             logged_map: Box::default(),
             may_have_triggers: false,
+            life: Arc::default(),
             server,
             referrers: Vec::new(),
             has_filtered_columns,

@@ -10,6 +10,8 @@ mod record;
 pub(crate) mod sql;
 mod text;
 
+use std::sync::{Arc, Weak};
+
 pub use debezium::{Debezium, TimePrecision};
 pub use flink::FlinkTables;
 pub(crate) use gtid::GtidWriter;
@@ -20,7 +22,7 @@ pub use record::{Layout, Record, Records, TopicPrefix, TopicPrefixError};
 pub use sql::{Sql, Undo};
 pub use text::{Text, local_time};
 
-use crate::change::{Change, Entry, Error, Origin, WholeRows};
+use crate::change::{Change, Entry, Error, Origin, Table, WholeRows};
 /// A batch can swell a thousandfold as text. Past this size, it is written in parts.
 pub(crate) const LARGE_OUTPUT: usize = 4 << 20;
 
@@ -54,7 +56,8 @@ pub trait Format: Send {
 #[derive(Debug)]
 pub(crate) struct PerTable<T> {
     indexes: foldhash::HashMap<u64, usize>,
-    items: Vec<(u64, T)>,
+    /// Each with its table's id and life.
+    items: Vec<(u64, T, Weak<()>)>,
     last: usize,
 }
 
@@ -65,20 +68,24 @@ impl<T> Default for PerTable<T> {
 }
 
 impl<T> PerTable<T> {
-    /// DDL keeps making new tables, so the old ones must go some time.
-    const MOST: usize = 16_384;
-
     #[inline(always)]
-    pub fn get(&mut self, table: &crate::change::Table, make: impl FnOnce() -> T) -> &mut T {
-        if self.items.get(self.last).is_none_or(|(id, _)| *id != table.id) {
-            if self.items.len() == Self::MOST && !self.indexes.contains_key(&table.id) {
-                *self = Self::default();
-            }
-            self.last = *self.indexes.entry(table.id).or_insert_with(|| {
-                self.items.push((table.id, make()));
-                self.items.len() - 1
-            });
+    pub fn get(&mut self, table: &Table, make: impl FnOnce() -> T) -> &mut T {
+        if self.items.get(self.last).is_none_or(|(id, ..)| *id != table.id) {
+            self.last = self.indexes.get(&table.id).copied().unwrap_or_else(|| self.add(table, make()));
         }
         &mut self.items[self.last].1
+    }
+
+    /// DDL keeps making new tables, so those that have gone make room before the list grows.
+    #[cold]
+    fn add(&mut self, table: &Table, item: T) -> usize {
+        if self.items.len() == self.items.capacity() {
+            self.items.retain(|(.., life)| life.strong_count() > 0);
+            self.items.reserve(self.items.len());
+            self.indexes = self.items.iter().enumerate().map(|(index, (id, ..))| (*id, index)).collect();
+        }
+        self.indexes.insert(table.id, self.items.len());
+        self.items.push((table.id, item, Arc::downgrade(&table.life)));
+        self.items.len() - 1
     }
 }

@@ -14,8 +14,8 @@ pub struct Rename {
 
 impl Rename {
     /// The database or table that it renames, and the new name, for [`StreamOptions`](crate::source::StreamOptions).
-    pub fn sides(&self) -> (Target, String) {
-        (Target { database: self.from[0].clone(), table: self.from.get(1).cloned() }, self.to.join("."))
+    pub fn sides(&self) -> (Target, Target) {
+        [&self.from, &self.to].map(|name| Target { database: name[0].clone(), table: name.get(1).cloned() }).into()
     }
 }
 

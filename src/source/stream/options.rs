@@ -37,7 +37,7 @@ pub struct StreamOptions {
     /// What shapes the output beyond `changes`, such as a format's modes, by name. A checkpoint records it.
     pub output_settings: BTreeMap<String, String>,
     /// The databases and tables that the output gives other names, and those names. Each must be captured.
-    pub renames: Vec<(Target, String)>,
+    pub renames: Vec<(Target, Target)>,
     /// Whether to go on from a checkpoint whose output had other settings, names, operations or columns.
     pub allow_output_change: bool,
     /// Ends the stream from another thread.

@@ -43,9 +43,11 @@ pub(super) fn survey_filter(
 ) -> Result<(), Error> {
     let mut filter = options.changes.filter.clone();
     let is_new =
-        |(from, _): &&(Target, String)| !start.settings.as_ref().is_some_and(|all| all.contains_key(&rename_key(from)));
+        |(from, _): &&(Target, Target)| !start.settings.as_ref().is_some_and(|all| all.contains_key(&rename_key(from)));
     let renamed: Vec<_> = options.renames.iter().filter(is_new).map(|(from, _)| from.clone()).collect();
     let mut survey = Survey::new(&filter, &renamed);
+    // Copies on the source's own server must be excluded before they exist.
+    options.renames.iter().for_each(|(_, to)| survey.unmatched.see(&parts(to)));
     survey.unmatched.see_catalog(&today.catalog);
     survey.unmatched.see_catalog(&start.catalog);
     connection.show_names(&mut survey.unmatched)?;
@@ -63,8 +65,12 @@ pub(super) fn survey_filter(
     Ok(())
 }
 
-fn rename_key(Target { database, table }: &Target) -> String {
-    format!("--rename {database}{}", table.as_ref().map_or(String::new(), |table| format!(".{table}")))
+fn parts(Target { database, table }: &Target) -> Vec<&str> {
+    [&**database].into_iter().chain(table.as_deref()).collect()
+}
+
+fn rename_key(from: &Target) -> String {
+    format!("--rename {}", parts(from).join("."))
 }
 
 /// Records in `start` what shapes this run's output, unless an earlier run's was shaped otherwise.
@@ -73,7 +79,7 @@ pub(super) fn record_output(options: &StreamOptions, start: &mut Checkpoint) -> 
     let ops = [Op::Read, Op::Create, Op::Update, Op::Delete, Op::Truncate, Op::Ddl];
     let skipped: Vec<_> = ops.into_iter().filter(|&op| options.changes.skip_ops.contains(op)).map(Op::code).collect();
     settings.extend((!skipped.is_empty()).then(|| ("--skip-ops".into(), skipped.join(","))));
-    settings.extend(options.renames.iter().map(|(from, to)| (rename_key(from), to.clone())));
+    settings.extend(options.renames.iter().map(|(from, to)| (rename_key(from), parts(to).join("."))));
     if !options.allow_output_change {
         let change =
             changed_setting(options, &settings, start).or_else(|| changed_column(&options.changes.filter, start));
