@@ -53,7 +53,7 @@ pub struct StreamCommand {
     /// The most rows in a chunk [default: 16384]
     #[arg(long, value_name = "ROWS", help_heading = "Snapshot")]
     chunk_size: Option<NonZero<u64>>,
-    /// Lock a table that has no key for a moment, instead of waiting for its writers to pause
+    /// Lock a table for a moment where a snapshot would otherwise wait for its writers to pause, as with no key
     #[arg(long, help_heading = "Snapshot")]
     lock_keyless_tables: bool,
     #[command(flatten)]
