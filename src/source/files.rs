@@ -20,6 +20,7 @@ pub struct Files {
     current: Option<LogFile>,
     bytes_read: Arc<AtomicU64>,
     gaps: usize,
+    allows_gaps: bool,
     skipped: usize,
     skipped_from: Option<u32>,
     /// What has been read and not yet needed.
@@ -40,6 +41,7 @@ impl Files {
             current: None,
             bytes_read,
             gaps: 0,
+            allows_gaps: true,
             skipped: 0,
             skipped_from: None,
             unread: None,
@@ -75,7 +77,7 @@ impl Files {
     /// Like [`Self::for_range`], with the tables of a `dump` that may record where it was taken. They hold from there
     /// on, and before that unless DDL comes between.
     ///
-    /// With `replays`, the range starts there, and it is an error if the logs start later.
+    /// With `replays`, the range starts there, and it is an error if the logs start later or have a gap.
     pub fn with_dump(
         inputs: Vec<Input>,
         mut options: Options,
@@ -91,7 +93,11 @@ impl Files {
         }
         let awaited = Awaited::new(dump, replays);
         let schema = awaited.catalog_before(&inputs);
-        Self { awaited: Some(awaited.into()), ..Self::for_range(inputs, options, Some(schema), server) }
+        Self { allows_gaps: !replays, ..Self::for_range(inputs, options, Some(schema), server).awaiting(awaited) }
+    }
+
+    pub(super) fn awaiting(self, dump: Awaited) -> Self {
+        Self { awaited: Some(dump.into()), ..self }
     }
 
     /// Gives `each` the DDL and truncations from `start` on, and returns the reader as it ended.
@@ -179,9 +185,16 @@ impl Files {
     /// the rest. Returns whether there were any.
     #[cold]
     fn approach_dump(&mut self) -> Result<bool, Error> {
-        let (Some(awaited), Some(mut segment)) = (&mut self.awaited, self.unread.take()) else { return Ok(false) };
+        let (Some(awaited), Some(mut segment)) =
+            (&mut self.awaited, self.unread.take().filter(|it| !it.bytes.is_empty()))
+        else {
+            return Ok(false);
+        };
         let len = awaited.len_before(&segment)?;
-        if len == 0 && !segment.bytes.is_empty() {
+        if len == 0 && awaited.ends_reading {
+            (self.inputs, self.current) = Default::default();
+            return Ok(false);
+        } else if len == 0 {
             awaited.hand_to(&mut self.decoder);
             self.awaited = None;
         } else if len < segment.bytes.len() {
@@ -238,6 +251,10 @@ impl Files {
         if let Some(previous) = previous.filter(|previous| !continues(previous, ending.as_ref(), &next)) {
             if let Some(start) = self.decoder.open_transaction() {
                 return Err(change::Error::new(previous.position(), Cause::Unfinished(start)).into());
+            }
+            if !self.allows_gaps && self.awaited.is_none() {
+                let gap = format!("{} does not follow {}, so a replay would lack changes", next.name, previous.name);
+                return Err(Error::Refused(format!("{gap}; give the files in between")));
             }
             log::info!(
                 "{} does not follow {}, so what DDL showed before it no longer counts",

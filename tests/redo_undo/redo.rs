@@ -51,7 +51,7 @@ fn a_dump_and_the_logs_after_it_restore(server: &Server) {
     let at = server.position();
     let flag = if matches!(server.version(), Version::MySql84 | Version::MySql96) { "source" } else { "master" };
     let mut dumps = vec![dump(server, &["--single-transaction", &format!("--{flag}-data=2"), "-B", "shop"])];
-    dumps.extend(has_gtids(server).then(|| dump(server, &["-B", "shop"])));
+    dumps.extend(has_gtids(server).then(|| dump(server, &["--set-gtid-purged=COMMENTED", "-B", "shop"])));
     execute(
         "USE shop; SET timestamp = 1700000000.123457, explicit_defaults_for_timestamp = 0;
          INSERT t (id, a, b) VALUES (2, 4, 5), (3, 6, 7); UPDATE parent SET id = 3 WHERE id = 2; DELETE FROM parent WHERE id = 1;
@@ -88,6 +88,9 @@ fn a_dump_and_the_logs_after_it_restore(server: &Server) {
         assert_eq!((&rows[0]["@2"], &rows[1]["a"]), (&2.into(), &4.into()), "{rows:?}");
     }
     scripts.dedup();
+    server.execute("FLUSH LOGS");
+    let after_gap = server.binlogs().pop().unwrap();
+    script(&[logs[0], after_gap.to_str().unwrap(), "--schema", &paths[0]]).fails(1, &["would lack changes"]);
 
     let offset = format!("--start-position={}", at.offset);
     let skips_gtids = if has_gtids(server) { "--skip-gtids" } else { "--force-if-open" };

@@ -136,6 +136,8 @@ fn hidden_children_count(server: &Server) {
 
     let delete = Stretch::of(server, "DELETE FROM kin.orders WHERE id = 3");
     delete.decode_from_server("undo", &only_orders).fails(1, &["cascaded to kith.items, kith.notes"]);
+    server.execute("ALTER TABLE kith.items DROP FOREIGN KEY items_ibfk_1");
+    delete.decode_from_server("undo", &only_orders).fails(1, &["may have cascaded"]);
 
     let tables = format!("CREATE TABLE parent (id INT PRIMARY KEY); {}", child("child", "parent", ""));
     set_up(server, "joined", &format!("{tables}; INSERT parent VALUES (1); INSERT child VALUES (5, 1)"));

@@ -26,6 +26,8 @@ pub fn is_start(dump: &Dump, range: &Range) -> bool {
     let has_start = range.start_position.is_some() || range.start_time.is_some() || range.include_gtids.is_some();
     if is_backup && !has_start {
         log::info!("starting where the dump was taken, at {}", place(&dump.point));
+    } else if dump.has_rows && !has_start && range.exclude_gtids.is_none() {
+        log::warn!("the dump does not say where it was taken, so all of the logs are replayed; give --start-position");
     }
     is_backup && !has_start
 }

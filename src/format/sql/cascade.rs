@@ -137,7 +137,11 @@ impl Cascades {
             return (!logged || filters.rows || filters.tables).then_some(Obstacle::UnknownCascade);
         }
         let mut reached = Vec::new();
-        for link in self.links.iter().filter(|link| link.stood || entry.may_have_referrers()) {
+        // A key may be newer than the change. The log's hint tells, but MariaDB's only of a child that is not selected.
+        let is_mariadb = entry.table().is_some_and(|table| table.server.is_mariadb());
+        let may_have_stood =
+            |link: &&Link| link.stood || entry.may_have_referrers() || (is_mariadb && link.referrer.captured);
+        for link in self.links.iter().filter(may_have_stood) {
             let Referrer { table, key, update_sets_null, .. } = &link.referrer;
             let cascades = match op {
                 Op::Delete => key.on_delete.changes_rows(),

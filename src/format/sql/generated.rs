@@ -50,7 +50,9 @@ impl Computed {
                     depends_on_zone |= earlier.depends_on_zone;
                 }
             }
-            all.push((Stored { index, sql: SqlColumn::new(table, column), inputs, depends_on_zone }, is_stored));
+            // A column that is filtered out may be an input.
+            let is_checked = is_stored && !table.has_filtered_columns;
+            all.push((Stored { index, sql: SqlColumn::new(table, column), inputs, depends_on_zone }, is_checked));
         }
         (!all.is_empty())
             .then(|| Self { stored: all.into_iter().filter_map(|(it, kept)| kept.then_some(it)).collect() })

@@ -10,7 +10,7 @@ use super::script::{Heading, commented, foreign_key_checks, push_line, push_sess
 use super::statement::{Checked, Failure, Statements, Target, is_logged};
 use super::verdict::{Obstacle, Verdict, name_of};
 use crate::binlog::ColumnType;
-use crate::change::{Change, Entry, Error, Filter, OnError, Op, Options, Table};
+use crate::change::{Change, Entry, Error, Filter, OnError, Op, Options, Range, Table};
 use crate::format::{Format, PerTable};
 use crate::source::server::ConnectOptions;
 use crate::source::{self, FileHistory, Input};
@@ -72,6 +72,8 @@ const MARK: [u8; 8] = [0; 8];
 #[derive(Debug, Default)]
 pub struct Undo {
     allow_partial: bool,
+    /// Whether the range takes in all that follows its start.
+    is_open_ended: bool,
     filter: Filter,
     filters: Filters,
     present: Option<Arc<Present>>,
@@ -90,6 +92,8 @@ struct Undone {
     noted: Vec<Op>,
     /// The foreign keys that it has been told to check.
     reaches: Vec<Reach>,
+    /// Whether it has been told that the log hints at some.
+    had_referrers: bool,
     /// The columns that may be MariaDB's JSON.
     documents: Vec<usize>,
     /// The obstacles that it has.
@@ -122,13 +126,16 @@ impl Undo {
             rows: skips(Op::Update) || skips(Op::Delete),
             tables: patterns.iter().any(|some| !some.is_empty()),
         };
-        Self { allow_partial, filter: filter.clone(), filters, ..Self::default() }
+        let Range { stop_position, stop_time, include_gtids, exclude_gtids, .. } = &options.range;
+        let is_open_ended =
+            stop_position.is_none() && stop_time.is_none() && include_gtids.is_none() && exclude_gtids.is_none();
+        Self { allow_partial, is_open_ended, filter: filter.clone(), filters, ..Self::default() }
     }
 
     /// Has it look through the rest of these logs for DDL that the tables have had since. A pipe cannot be read again.
     pub fn with_logs(self, inputs: &[Input]) -> Self {
         let copies: Option<_> = inputs.iter().map(Input::try_clone).collect();
-        *lock(&self.sequel) = copies.map_or(Sequel::Nowhere, Sequel::Files);
+        *lock(&self.sequel) = copies.filter(|_| !self.is_open_ended).map_or(Sequel::Nowhere, Sequel::Files);
         self
     }
 
@@ -195,7 +202,15 @@ impl Undone {
                 && matches!(collation, None | Some(Some("utf8mb4_bin")))
         };
         let documents = (0..table.columns.len()).filter(may_be_document).collect();
-        Self { target, cascades, documents, noted: Vec::new(), reaches: Vec::new(), obstacles: Vec::new() }
+        Self {
+            target,
+            cascades,
+            documents,
+            noted: Vec::new(),
+            reaches: Vec::new(),
+            had_referrers: false,
+            obstacles: Vec::new(),
+        }
     }
 
     /// Has the script make sure that it knows the foreign keys within `reach`.
@@ -345,7 +360,12 @@ impl Undone {
         match self.cascades.obstacle(entry, op, changed, filters) {
             Some(obstacle) => self.meet(obstacle, entry, verdict),
             None if entry.logs_cascades() && !filters.rows && !filters.tables => {}
-            None => self.rely_on(reach, entry, verdict),
+            None => {
+                if entry.may_have_referrers() && !std::mem::replace(&mut self.had_referrers, true) {
+                    lock(verdict).written.entry(name_of(entry)).or_default().had_referrers = true;
+                }
+                self.rely_on(reach, entry, verdict);
+            }
         }
     }
 }

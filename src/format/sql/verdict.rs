@@ -42,6 +42,8 @@ pub enum Obstacle {
          that refer to it with --schema DUMP.sql"
     )]
     UnknownCascade,
+    #[error("its changes may have cascaded through the foreign key that this statement drops")]
+    DroppedKey,
     #[error("a value of column `{0}` cannot be written: {1}")]
     Value(String, String),
 }
@@ -64,6 +66,8 @@ pub struct Written {
     pub first: Option<Position>,
     /// The kinds of statement that write it.
     pub verbs: BTreeSet<&'static str>,
+    /// Whether rows were deleted or moved while the log hinted at foreign keys, and none known had cascaded.
+    pub had_referrers: bool,
     /// The check of its columns.
     pub columns: String,
     /// The foreign keys that matter, with those of them that are known.
@@ -118,6 +122,16 @@ impl Verdict {
                 .iter()
                 .any(|it| is_same(&it.name.table, &name.table) && is_same(&it.name.database, &name.database)),
         };
+        // The server's present keys say nothing of one that has been dropped.
+        let sql = statement.sql.as_deref().unwrap_or_default().to_uppercase();
+        let words = Vec::from_iter(sql.split_whitespace());
+        if words.array_windows().any(|pair| matches!(pair, ["DROP", "FOREIGN" | "CONSTRAINT"])) {
+            for (name, _) in
+                self.written.iter().filter(|(_, it)| it.had_referrers && it.first.as_ref() < Some(position))
+            {
+                keep_first(&mut self.obstacles, (name.clone(), Obstacle::DroppedKey), position);
+            }
+        }
         let keeps_columns = !statement.unlogged_rows
             && match &statement.outline {
                 Outline::Alter { dropped_columns, renamed_columns, new_name } => {

@@ -210,6 +210,10 @@ impl<R: BufRead> Splitter<R> {
         }
         let item = match prompted {
             _ if line.starts_with(b"--") => Some(Item::Comment(line.to_vec())),
+            // This is how `--set-gtid-purged=COMMENTED` records a dump's GTIDs.
+            _ if line.starts_with(b"/* SET @@GLOBAL.GTID_PURGED") && line.trim_ascii_end().ends_with(b"*/") => {
+                Some(Item::Comment(line.to_vec()))
+            }
             Some(typed) if is_decoration(line) => Some(Item::Statement(typed.to_vec())),
             _ if let Some(delimiter) = argument(line, ["DELIMITER", "\\d"]) => {
                 let word = delimiter.split(u8::is_ascii_whitespace).next().unwrap_or(delimiter);

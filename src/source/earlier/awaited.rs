@@ -42,26 +42,25 @@ pub(in crate::source) struct Awaited {
     format: Option<LogFormat>,
     /// Whether the start of the logs has been compared with it.
     has_begun: bool,
+    /// Whether the reading is to end there.
+    pub ends_reading: bool,
 }
 
 impl Awaited {
     pub fn new(dump: Dump, replays: bool) -> Self {
-        Self { dump, replays, format: None, has_begun: false }
+        Self { dump, replays, format: None, has_begun: false, ends_reading: false }
     }
 
     /// The dump's tables without those that DDL changes on the way to it. A pipe cannot be looked through for that.
     pub fn catalog_before(&self, inputs: &[Input]) -> Catalog {
-        let (mut catalog, point) = (self.dump.catalog.clone(), &self.dump.point);
+        let mut catalog = self.dump.catalog.clone();
         let Some(inputs) = inputs.iter().map(Input::try_clone).collect() else { return catalog };
-        let range = Range { stop_position: point.to_position().filter(|_| point.gtids.is_none()), ..Range::default() };
-        let (mut files, mut batch) =
-            (Files::new(inputs, Decoder::new(ddl_only(range), Catalog::default()).silent()), Batch::default());
+        let end = Self { has_begun: true, ends_reading: true, ..Self::new(self.dump.clone(), false) };
+        let decoder = Decoder::new(ddl_only(Range::default()), Catalog::default()).silent();
+        let (mut files, mut batch) = (Files::new(inputs, decoder).awaiting(end), Batch::default());
         // The reading proper reports any error.
         while files.next_batch(&mut batch).unwrap_or(false) {
             for entry in batch.entries() {
-                if !point.holds(&entry.origin.position, entry.origin.gtid.as_ref()) {
-                    return catalog;
-                }
                 let Some(statement) = entry.statement().filter(|statement| statement.sql.is_some()) else { continue };
                 statement.tables.iter().for_each(|table| catalog.forget(&table.name));
                 if statement.tables.is_empty() && statement.unlogged_rows {
@@ -92,6 +91,11 @@ impl Awaited {
             let own = point.to_position().unwrap_or_default();
             let is_reached = own.is_after(&Position::new(at.file.clone(), 0)) == Some(true);
             let is_past = !point.holds(at, None);
+            if self.replays && at.file == own.file && at.offset > own.offset {
+                let reason =
+                    format!("no event starts at {own}, where the dump was taken, so these are another server's logs");
+                return Err(Error::Refused(reason));
+            }
             return self.begin(is_reached, &own.to_string()).map(|()| is_past);
         };
         let kinds = [EventType::PREVIOUS_GTIDS, EventType::GTID, EventType::GTID_TAGGED, EventType::ANONYMOUS_GTID];
