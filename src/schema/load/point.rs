@@ -31,7 +31,7 @@ impl DumpPoint {
     pub(super) fn read(&mut self, text: &[u8]) -> bool {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             let position = r"(?:--)?\s*CHANGE [A-Z ]+_LOG_FILE='([^']+)',\s*[A-Z]+_LOG_POS=(\d+)";
-            let gtids = r"(?:/\*|--)?\s*SET @@GLOBAL\.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'([^']+)'";
+            let gtids = r"(?:/\*|--)?\s*SET @@GLOBAL\.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'\+?([^']+)'";
             [position, gtids].map(|pattern| Regex::new(&format!("(?i)^{pattern}")).expect("the pattern is fixed"))
         });
         fn agree<T: PartialEq>(known: &mut Option<T>, found: Option<T>) -> bool {
