@@ -161,7 +161,7 @@ impl Decode {
                 }
                 (Box::new(sql), self.output.sink()?)
             }
-            _ => self.output.open_for_decode(options, false, server.filter(|_| inputs.is_empty()))?,
+            _ => self.output.open_for_decode(&mut options.filter, server.filter(|_| inputs.is_empty()))?,
         };
         Ok((Pipeline { on_bad_event: options.on_bad_event, ..Pipeline::default() }, output))
     }

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 
 use clap::ValueEnum;
-use rowtide::change::{Checkpoint, Options};
-use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text, Undo};
-use rowtide::sink::{Checkpointed, MySql, Rename, Reversed, Sink, Writer};
+use rowtide::change::{Checkpoint, Filter};
+use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text};
+use rowtide::sink::{Checkpointed, MySql, Rename, Sink, Writer};
 use rowtide::source::StreamOptions;
 use rowtide::source::server::ConnectOptions;
 use rowtide::source::server::check::Topic;
@@ -124,24 +124,14 @@ impl OutputArgs {
         Ok(((format, sink), saved))
     }
 
-    /// The format and the sink for a run with `options`, which an undo makes stricter.
-    pub fn open_for_decode(
-        &self,
-        options: &mut Options,
-        rows_filtered: bool,
-        source: Option<&ConnectOptions>,
-    ) -> Result<Output, Failure> {
+    /// The format and the sink for a run that is not to be resumed. A MySQL target takes its own tables out of `filter`.
+    pub fn open_for_decode(&self, filter: &mut Filter, source: Option<&ConnectOptions>) -> Result<Output, Failure> {
         self.check()?;
         if let Destination::Server(url) = &self.to {
-            let (format, sink) = MySql::without_checkpoints(self.target.options(url, source, &mut options.filter)?)?;
+            let (format, sink) = MySql::without_checkpoints(self.target.options(url, source, filter)?)?;
             return Ok((Box::new(format), Box::new(sink)));
         }
-        if self.format != FormatName::Undo {
-            return Ok((self.format()?, self.sink()?));
-        }
-        let undo = Undo::new(options, self.allow_partial_undo).with_rows_filtered(rows_filtered);
-        let sink = Reversed::new(self.sink()?, undo.ends());
-        Ok((Box::new(undo), Box::new(sink)))
+        Ok((self.format()?, self.sink()?))
     }
 
     /// Refuses or notes the flags that can have no effect, and refuses a URL that would be taken for a file's name.

@@ -1,10 +1,8 @@
 //! The flags that choose which changes to deliver, shared by `decode` and `stream`.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use rowtide::change::{Filter, OnError, Op, Options, Patterns, Range};
-use rowtide::schema::Catalog;
 
 use super::{Failure, usage};
 
@@ -89,13 +87,5 @@ impl Selection {
             on_schema_mismatch: self.on_schema_mismatch,
             skip_unparseable_ddl: self.skip_unparseable_ddl,
         })
-    }
-
-    /// The tables that `--schema` gives, if it was given.
-    pub fn catalog(&self) -> Result<Option<Catalog>, Failure> {
-        let Some(path) = &self.schema else { return Ok(None) };
-        let located = |error: &dyn std::error::Error| format!("{}: {error}", path.display());
-        let file = File::open(path).map_err(|error| located(&error))?;
-        Ok(Some(Catalog::load(file).map_err(|error| located(&error))?))
     }
 }

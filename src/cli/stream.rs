@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use rowtide::source::server::{self, ConnectOptions};
+use rowtide::source::server::{self, ConnectOptions, Connection};
 use rowtide::source::{self, Startup, Stop, Stream, StreamOptions};
 use rowtide::{Error, Pipeline, sink};
 use signal_hook::consts::{SIGINT, SIGPIPE, SIGTERM};
@@ -18,6 +18,7 @@ use super::connect::ConnectArgs;
 use super::output::{Output, OutputArgs};
 use super::range::{RangeArgs, parse_position, parse_time};
 use super::selection::Selection;
+use super::window::dump;
 use super::{CutShort, Failure, monitor, reader_left};
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
@@ -153,7 +154,8 @@ impl StreamCommand {
         let mut options = StreamOptions::new(server);
         let file = if let Some(Startup::Position(position)) = &self.startup { &*position.file } else { "" };
         options.changes = self.selection.options(self.range.range(file, file)?)?;
-        options.schema = self.selection.catalog()?;
+        let read = |path| dump::read(path, Some(Connection::open(&options.connect)?.version()));
+        options.schema = self.selection.schema.as_deref().map(read).transpose()?.map(|dump| dump.catalog);
         options.startup = self.startup.clone().unwrap_or_default();
         options.allow_output_change = self.allow_output_change;
         options.until_caught_up = self.until_caught_up;
