@@ -38,7 +38,7 @@ fn each_option_does_what_its_flag_does() {
         ("debezium.source.bigint.unsigned.handling.mode=precise", "--bigint-unsigned precise"),
         ("skipped.operations=u,D", "--skip-ops u,d"),
         ("include.schema.changes=false", "--skip-ops ddl"),
-        ("database.exclude.list=x,SHOP", "--exclude-databases shop"),
+        ("database.exclude.list=(x)?,SHOP", "--exclude-databases shop"),
         (r"table.include.list=x.y{1\,2},SHOP[.]ord.*", "--tables orders"),
         ("table.blacklist=shop.orders", "--exclude-tables orders"),
         ("column.include.list=shop.orders.id,shop.customers.name", "--columns orders.id --columns name"),

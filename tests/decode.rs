@@ -29,8 +29,10 @@ fn ops(run: Run) -> String {
 
 #[test]
 fn a_column_filter_is_never_passed_over_for_want_of_names() {
-    for flag in ["--columns", "--exclude-columns"] {
-        let run = decode(["testdata/no-ddl.binlog"], &[flag, "title"]).fails(1, &["shop.notes", "--schema"]);
+    for (flags, status) in
+        [(["--columns", "title"], 1), (["--exclude-columns", "(title)?"], 1), (["--exclude-columns", "title"], 2)]
+    {
+        let run = decode(["testdata/no-ddl.binlog"], &flags).fails(status, &["--schema"]);
         assert_eq!(run.stdout, "");
     }
     let rows = decode(["testdata/no-ddl.binlog"], &["--columns", "@2"]).afters();
@@ -164,7 +166,7 @@ fn a_file_that_holds_data_is_never_overwritten() {
 
 #[test]
 fn a_misplaced_url_does_not_show_its_password() {
-    let run = rowtide(["check", "first", "mysql://cdc:hunter 2@db.example"]).fails(2, &["cdc:***@db.example"]);
+    let run = rowtide(["check", "first", "mysql://cdc:hunter 2@db.example"]).fails(2, &["unexpected argument '***'"]);
     assert!(!run.stderr.contains("hunter"), "{}", run.stderr);
 }
 

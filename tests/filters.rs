@@ -50,8 +50,9 @@ fn a_pattern_that_matches_nothing_is_refused_if_it_excludes_and_warned_of_if_it_
         assert_eq!(warned.afters().len(), 1);
     }
     assert!(run("check", &url, &["--set", "table.include.list=t"]).success().stdout.contains("matches no table"));
+    let target = Server::start(Version::MariaDb, &["--server-id=2"]);
     for rename in ["dd=copy", "d.tt=copy.t"] {
-        for refused in each_way(&["--databases", "d", "--rename", rename, "--to", &server.url()]) {
+        for refused in each_way(&["--databases", "d", "--rename", rename, "--to", &target.url()]) {
             refused.fails(2, &["--rename", "matches no captured"]);
         }
     }

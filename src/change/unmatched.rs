@@ -63,8 +63,9 @@ impl Unmatched {
             _ => filter.has_table(name[0], name[1]),
         };
         patterns.retain(|Wanted { pattern, parts, excludes }| {
-            // Excluding a table that is out anyway does no harm. Any other pattern is meant for what is captured.
-            let counts = || *parts == 1 || (*parts == 2 && *excludes) || is_captured(parts - 1);
+            // Excluding what is out anyway does no harm. But a column's bare name is meant for the captured tables.
+            let names_its_table = || *parts < 3 || !pattern.matches(&["", "", name[2]]);
+            let counts = || *parts == 1 || is_captured(parts - 1) || (*excludes && names_its_table());
             !(name.get(..*parts).is_some_and(|name| pattern.matches(name)) && counts())
         });
         renamed.retain(|Target { database, table }| match table {
@@ -108,9 +109,10 @@ impl Unmatched {
         }
     }
 
-    /// Whether any pattern or name is left.
-    pub(crate) fn is_empty(&self) -> bool {
-        self.patterns.is_empty() && self.renamed.is_empty()
+    /// Whether a database or table (1 or 2 `parts`) or a column (3) that is not captured could still be a match.
+    pub(crate) fn seeks(&self, parts: usize) -> bool {
+        self.patterns.iter().any(|wanted| wanted.parts == parts && (wanted.excludes || parts < 3))
+            || self.renamed.iter().any(|name| 1 + usize::from(name.table.is_some()) == parts)
     }
 
     /// Why the run must not start, if an exclusion or a rename is left. `place` says where they were looked for.

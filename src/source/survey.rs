@@ -80,7 +80,7 @@ pub fn survey_files(
     let place = if schema.is_some() || server.is_some() {
         "in these logs or their schema"
     } else {
-        "in these logs, with no --schema"
+        "in these logs, which may lack names that --schema would give"
     };
     survey.conclude(filter, place).map(|_| copies)
 }

@@ -42,15 +42,19 @@ impl Connection {
         Ok(names)
     }
 
-    /// Shows `unmatched` every database, table and view that the account can see, captured or not.
+    /// Shows `unmatched` the databases, tables, views and columns that the account can see, as far as it needs them.
     pub(crate) fn show_names(&mut self, unmatched: &mut Unmatched) -> Result<(), Error> {
-        if !unmatched.is_empty() {
-            let databases: Vec<String> = self.query_column("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?;
-            databases.iter().for_each(|database| unmatched.see(&[database]));
-        }
-        if !unmatched.is_empty() {
-            for row in self.query("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES")?.iter() {
-                unmatched.see(&[&row.get::<String>(0)?, &row.get::<String>(1)?]);
+        let lists = [
+            "SCHEMA_NAME FROM information_schema.SCHEMATA",
+            "TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES",
+            "TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS",
+        ];
+        for (parts, list) in (1..).zip(lists) {
+            if unmatched.seeks(parts) {
+                for row in self.query(format!("SELECT {list}"))?.iter() {
+                    let name = (0..parts).map(|part| row.get(part)).collect::<Result<Vec<String>, _>>()?;
+                    unmatched.see(&Vec::from_iter(name.iter().map(String::as_str)));
+                }
             }
         }
         Ok(())

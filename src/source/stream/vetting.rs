@@ -50,14 +50,11 @@ pub(super) fn survey_filter(
     options.renames.iter().for_each(|(_, to)| survey.unmatched.see(&parts(to)));
     survey.unmatched.see_catalog(&today.catalog);
     survey.unmatched.see_catalog(&start.catalog);
+    start.filters.last().inspect(|earlier| survey.unmatched.excuse(earlier));
     connection.show_names(&mut survey.unmatched)?;
-    match start.filters.last() {
-        Some(earlier) => survey.unmatched.excuse(earlier),
-        None if survey.needs_log() => {
-            let from = start.position.clone().map_or_else(|| connection.log_files().map(|all| all[0].start()), Ok)?;
-            scan::scan(remote, &mut ddl_decoder(&scan::at(&from)), &today.position, |entry| survey.see_ddl(entry))?;
-        }
-        None => {}
+    if start.filters.is_empty() && survey.needs_log() {
+        let from = start.position.clone().map_or_else(|| connection.log_files().map(|all| all[0].start()), Ok)?;
+        scan::scan(remote, &mut ddl_decoder(&scan::at(&from)), &today.position, |entry| survey.see_ddl(entry))?;
     }
     filter.renames = start.renames.clone();
     survey.conclude(&mut filter, ON_SERVER)?.warnings(ON_SERVER).for_each(|warning| log::warn!("{warning}"));
