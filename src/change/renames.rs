@@ -81,7 +81,17 @@ impl Renames {
 }
 
 impl Filter {
-    /// Makes sure that what was excluded before `renaming` is excluded after it.
+    /// Makes sure that what was excluded before `statement` is excluded after it.
+    pub(crate) fn follow_statement(&mut self, statement: &Statement) {
+        Renaming::all_in(statement).iter().for_each(|renaming| self.follow(renaming));
+        // The former names of tables that come and go would pile up.
+        for table in statement.tables.iter().filter(|_| matches!(statement.outline, Outline::Drop)) {
+            if self.renames.0.get(&table.name.quoted()).is_some_and(|other| other.columns.is_empty()) {
+                Arc::make_mut(&mut self.renames.0).remove(&table.name.quoted());
+            }
+        }
+    }
+
     pub(crate) fn follow(&mut self, renaming: &Renaming) {
         let Self { exclude_columns: patterns, renames, .. } = self;
         let (table, arriving) = match renaming {
@@ -103,13 +113,6 @@ impl Filter {
         };
         for (column, mut names) in arriving {
             renames.of(table).columns.entry(column).or_default().append(&mut names);
-        }
-    }
-
-    /// Forgets the former names of a table that has been dropped, which would otherwise pile up.
-    pub(crate) fn forget_names_of(&mut self, table: &TableName) {
-        if self.renames.0.get(&table.quoted()).is_some_and(|other| other.columns.is_empty()) {
-            Arc::make_mut(&mut self.renames.0).remove(&table.quoted());
         }
     }
 }

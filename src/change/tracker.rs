@@ -7,11 +7,11 @@ use foldhash::HashSet;
 
 use super::reach::{LoggedWrite, Reach};
 use super::{
-    Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Renaming, Seen, Statement,
-    Table, Unmatched,
+    Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Seen, Statement, Table,
+    Unmatched,
 };
 use crate::binlog::{Header, Query, RawEvent, RowPlan, TableMap, TableMapEvent};
-use crate::schema::{self, Catalog, Effect, Outline, TableName, Target};
+use crate::schema::{self, Catalog, Effect, TableName, Target};
 use crate::value::Charset;
 
 /// The messages remembered as given. Past this, one may be given again.
@@ -325,10 +325,7 @@ impl Tracker {
     fn follow(&mut self, statement: &Statement, filter: &mut Filter) {
         self.reach.follow(statement);
         self.seen.unmatched.see_statement(statement);
-        Renaming::all_in(statement).iter().for_each(|renaming| filter.follow(renaming));
-        if let Outline::Drop = statement.outline {
-            statement.tables.iter().for_each(|table| filter.forget_names_of(&table.name));
-        }
+        filter.follow_statement(statement);
     }
 }
 

@@ -23,6 +23,7 @@ pub use sql::{Sql, Undo};
 pub use text::{Text, local_time};
 
 use crate::change::{Change, Entry, Error, Origin, Table, WholeRows};
+
 /// A batch can swell a thousandfold as text. Past this size, it is written in parts.
 pub(crate) const LARGE_OUTPUT: usize = 4 << 20;
 

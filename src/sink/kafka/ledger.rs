@@ -3,7 +3,7 @@
 //! A checkpoint is kept in [pieces](Pieces), and a transaction writes only those that changed. Each is cut into parts
 //! that any topic takes, under the keys `piece 0 NAME`, `piece 1 NAME` and so on. The record `head` has a sum of them all.
 //!
-//! Release 0.1.0 compressed the whole checkpoint into `part-0`, `part-1` and so on, and `head` counted those.
+//! In format version 1 the whole checkpoint is compressed into `part-0`, `part-1` and so on, and `head` counts those.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

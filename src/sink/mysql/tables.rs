@@ -10,8 +10,8 @@ use super::names::renamed;
 use super::session::Session;
 use super::store::OWN_TABLES;
 use super::{Error, MySqlOptions};
-use crate::change::{Filter, Renaming, Statement};
-use crate::schema::{Catalog, KeyKind, Outline, Table, TableName, quote_identifier, quote_text};
+use crate::change::{Filter, Statement};
+use crate::schema::{Catalog, KeyKind, Table, TableName, quote_identifier, quote_text};
 use crate::source::server::Connection;
 
 /// A query for `columns` of the table's row in `information_schema`, which it lacks if it does not exist.
@@ -106,10 +106,7 @@ impl Tables {
     /// The filter as `statement` leaves it, since an excluded column stays out under its new name.
     pub fn filter_after(&self, statement: &Statement) -> Filter {
         let mut filter = self.options.filter.clone();
-        Renaming::all_in(statement).iter().for_each(|renaming| filter.follow(renaming));
-        if let Outline::Drop = statement.outline {
-            statement.tables.iter().for_each(|table| filter.forget_names_of(&table.name));
-        }
+        filter.follow_statement(statement);
         filter
     }
 
@@ -130,7 +127,7 @@ impl Tables {
             }
             _ if self.same_server && self.captures(&name) => format!(
                 "{name}, which is captured too, since the target is the source's own server; leave the copies out with \
-                 --databases, or with --exclude-databases '(NAME)?'"
+                 --databases, or with --exclude-databases"
             ),
             _ if self.own_tables.is_match(&name.table) => format!("{name}, a name that is reserved; use --rename"),
             Some(other) if other != source => format!("{name}, as {other} is; give each its own name with --rename"),
