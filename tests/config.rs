@@ -274,3 +274,18 @@ fn a_job_reaches_its_server_and_starts_where_it_says() {
         assert!(run.status == Some(1) && run.stderr.contains(words) && !run.stderr.contains("s3cret"), "{run:?}");
     }
 }
+
+#[test]
+fn a_file_lets_out_only_the_columns_that_it_means_to() {
+    let repeated = "column.exclude.list=shop.orders.total\ndebezium.column.exclude.list=shop.orders.status";
+    assert_eq!(
+        with_file(&format!("decode {SHOP}"), repeated).success().stdout,
+        decode("--exclude-columns total|status")
+    );
+    let script = "CREATE TABLE o (id INT, status ROW<a INT, total STRING>, customer STRING METADATA FROM 'table_name', \
+                  n AS id < 3) WITH ('connector' = 'mysql-cdc', 'database-name' = 'shop', 'table-name' = 'orders')";
+    assert_eq!(
+        with_file(&format!("decode {SHOP}"), script).success().stdout,
+        decode("--tables orders --columns id|status")
+    );
+}

@@ -42,6 +42,11 @@ fn a_pattern_that_matches_nothing_is_refused_if_it_excludes_and_warned_of_if_it_
         }
         assert!(run("check", &url, &[flag, pattern]).fails(1, &["not ready"]).stdout.contains("matches no"));
     }
+    for slip in ["", "phone|SNN"] {
+        for refused in each_way(&["--exclude-columns", slip]) {
+            refused.fails(2, &["matches no"]);
+        }
+    }
     for shown in each_way(&["--exclude-columns", "ssn", "--exclude-tables", "(tmp_.*)?"]) {
         assert_eq!(shown.afters(), [json!({"id": 1, "phone": "555"})]);
     }
@@ -76,6 +81,11 @@ fn an_excluded_column_stays_out(version: Version) {
         assert_eq!(job.lines().last().unwrap()["after"].as_object().unwrap().len(), 2, "{sql}");
     };
     after("CREATE TABLE hr.pay (salary_band TEXT)", "t");
+    after(
+        "CREATE TABLE _t_gho LIKE t; ALTER TABLE _t_gho CHANGE SSN s CHAR(11); INSERT INTO _t_gho SELECT * FROM t",
+        "_t_gho",
+    );
+    after("DROP TABLE _t_gho", "t");
     after("ALTER TABLE t RENAME COLUMN SSN TO tax_id", "t");
     after("RENAME TABLE t TO people", "people");
     after("ALTER TABLE people CHANGE tax_id phone CHAR(11), CHANGE phone tax_id CHAR(3)", "people");
@@ -109,7 +119,7 @@ fn an_excluded_column_stays_out(version: Version) {
     job.catch_up(&url, &["--databases", "d", "--exclude-columns", "t.ssn"]).success();
     assert_eq!(job.lines().last().unwrap()["after"], json!({"id": 99, "tax_id": "1"}));
 
-    server.execute("ALTER TABLE d.staff RENAME COLUMN code TO number; FLUSH LOGS");
+    server.execute("ALTER TABLE d.staff RENAME COLUMN code TO number, ADD code INT; FLUSH LOGS");
     server.purge_logs_before(&server.position().file);
     job.catch_up(&url, &["--databases", "d", "--exclude-columns", "t.ssn", "--startup", "when-needed"])
         .fails(1, &["`code` of d.staff", "`number` of d.staff"]);
@@ -124,7 +134,8 @@ fn a_statement_that_may_reach_a_captured_table_stops_the_run(version: Version) {
          INSERT INTO stock VALUES (1, 10); CREATE VIEW other.shelf AS SELECT * FROM stock;
          CREATE TABLE other.sales (id INT); CREATE TABLE other.plain (id INT); CREATE TABLE plain (id INT);
          CREATE TRIGGER other.sold AFTER INSERT ON other.sales FOR EACH ROW UPDATE shop.stock SET n = n - 1;
-         CREATE FUNCTION other.take() RETURNS INT BEGIN UPDATE shop.stock SET n = n - 1; RETURN 1; END",
+         CREATE FUNCTION other.take() RETURNS INT BEGIN UPDATE shop.stock SET n = n - 1; RETURN 1; END;
+         CREATE FUNCTION other.plain() RETURNS INT RETURN other.take(); CREATE VIEW other.taking AS SELECT other.take()",
     );
     let stream = |url: &str, sql: &str, flags: &[&str]| {
         let start = server.position().to_string();
@@ -137,6 +148,9 @@ fn a_statement_that_may_reach_a_captured_table_stops_the_run(version: Version) {
             "INSERT INTO other.sales VALUES (1)",
             "UPDATE other.shelf SET n = n + 5",
             "INSERT INTO other.plain VALUES (other.take())",
+            "INSERT INTO other.plain SELECT * FROM other.taking",
+            "USE other; INSERT INTO plain VALUES (plain())",
+            "CREATE TEMPORARY TABLE other.scratch (id INT); INSERT INTO other.scratch VALUES (other.take())",
         ] {
             stream(url, sql, &[]).fails(1, &["logged as a statement", "--ignore-statements-on"]);
         }
@@ -222,9 +236,47 @@ fn no_message_shows_a_password_whichever_flag_it_was_given_to() {
             "-p S3cret",
             "--password-file S3cret",
             "password=S3cret",
+            "--set password S3cret",
+            "mysql//u:S3cret@127.0.0.1:1 mysql://u:x@127.0.0.1:1 mysql://u:x@127.0.0.1:1?password=S3cret",
         ] {
             assert_hidden(&[&[verb, source], &slip.split(' ').collect::<Vec<_>>()[..]].concat());
         }
     }
     assert_hidden(&["mysql://u:S3cret@127.0.0.1:1"]);
+}
+
+#[test]
+fn an_exclusion_is_not_escaped_by_letter_case_position_or_checkpoint() {
+    let server = Server::start(Version::MariaDb, &["--lower-case-table-names=1"]);
+    server.execute(&format!(
+        "CREATE DATABASE d; USE d; CREATE TABLE People (ssn CHAR(20) PRIMARY KEY, n INT); CREATE TABLE audit (n INT);
+         CREATE TRIGGER noted AFTER INSERT ON People FOR EACH ROW INSERT INTO audit VALUES (1); FLUSH LOGS;
+         INSERT INTO People SELECT CONCAT('{SECRET}', seq), seq FROM seq_1_to_20000 WHERE seq < 20000"
+    ));
+    let (url, folder) = (server.url(), server.data_dir().to_str().unwrap());
+    let mut runs = vec![
+        run("decode", &url, &["--exclude-tables", "People"]).fails(2, &["matches no table"]),
+        run("decode", folder, &["--exclude-tables", "People"]).fails(1, &["only by letter case"]),
+        run("decode", folder, &["--exclude-tables", "people", "--format", "text", "--skip-ops", "ddl"]).success(),
+    ];
+
+    let job = Job::new();
+    let mut running = job.start(&url, &["--tables", "people", "--exclude-columns", "ssn", "--chunk-size=1"]);
+    running.until(|_| !job.output().is_empty());
+    running.signal("TERM");
+    running.wait().success();
+    assert_eq!(job.checkpoint()["snapshot"], json!([["d", "people", "restarting"]]));
+
+    server.execute(&format!(
+        "ALTER TABLE d.people ADD first INT FIRST; INSERT INTO d.people VALUES (0, '{SECRET}', 0);
+         CREATE TABLE d.remote CONNECTION = 'mysql://u:{SECRET}@127.0.0.1:1/d/t' SELECT 1 AS n"
+    ));
+    let nameless = server.binlogs().pop().unwrap();
+    let nameless = nameless.to_str().unwrap();
+    runs.push(run("decode", nameless, &["--exclude-columns", "people.@1"]).fails(1, &["filtered by number"]));
+    runs.push(run("decode", nameless, &["--tables", "remote", "--format", "text"]).success());
+    for Run { stdout, .. } in runs {
+        assert!(!stdout.contains(SECRET), "{stdout:.500}");
+    }
+    assert!(!rowtide(["events", nameless]).success().stdout.contains("mysql://u:111"));
 }

@@ -53,6 +53,10 @@ pub enum Cause {
         "the rows of {table} do not fit its known schema: {difference}; give the schema as of this point with --schema"
     )]
     Mismatch { table: String, difference: String },
+    #[error(
+        "the columns of {0} are filtered by number, and this DDL may move them; end the range before it, or give their names with --schema"
+    )]
+    Renumbered(String),
     #[error("cannot read the DDL on {tables}: {reason}")]
     UnreadableDdl { tables: String, reason: String },
 }
@@ -66,6 +70,7 @@ impl Cause {
             | Self::Spill(_)
             | Self::Read(_)
             | Self::History(_)
+            | Self::Renumbered(_)
             | Self::TooManyColumns => None,
             Self::Mismatch { .. } => Some("`--on-schema-mismatch warn` goes on without the schema"),
             Self::UnreadableDdl { .. } => Some("`--skip-unparseable-ddl` goes on without the schema"),

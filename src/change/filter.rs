@@ -16,7 +16,7 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    fn new(text: &str) -> Result<Self, regex::Error> {
+    pub fn new(text: &str) -> Result<Self, regex::Error> {
         // It is compiled alone first, so that an error shows the user's text and `a)(b` cannot slip through.
         Regex::new(text)?;
         let anchored = |flags: &str| Regex::new(&format!("^(?{flags}:{text})$"));
@@ -26,9 +26,21 @@ impl Pattern {
     /// Whether it matches the last of `parts` (a database, a table, a column), alone or qualified by those before it.
     pub fn matches(&self, parts: &[&str]) -> bool {
         // Servers take a column's name in any letter case, so nobody can be expected to know the one it was made in.
-        let regex = if parts.len() == 3 { &self.any_case } else { &self.exact };
+        self.matches_by(if parts.len() == 3 { &self.any_case } else { &self.exact }, parts)
+    }
+
+    fn matches_by(&self, regex: &Regex, parts: &[&str]) -> bool {
         let spellings = if self.text.starts_with(r"\A") { 1 } else { parts.len() };
         (0..spellings).any(|first| regex.is_match(&parts[first..].join(".")))
+    }
+
+    /// Each side of `a|b`, or the whole text if brackets make its sides hard to tell.
+    pub fn alternatives(&self) -> Vec<&str> {
+        if self.text.contains(['(', '[']) || self.text.contains(r"\|") {
+            vec![&self.text]
+        } else {
+            self.text.split('|').collect()
+        }
     }
 
     /// Whether it also matches the empty name, as `(tmp_.*)?` does. That says that nothing need match it yet.
@@ -129,8 +141,17 @@ impl Filter {
 
     /// Whether a column pattern is meant for a name, so that it cannot be applied to `@1`, `@2` and so on.
     pub(crate) fn needs_column_names(&self) -> bool {
-        let mut patterns = self.columns.iter().chain(self.exclude_columns.iter());
-        patterns.any(|Pattern { text, .. }| text != ".*" && !text.contains('@'))
+        let patterns = self.columns.iter().chain(self.exclude_columns.iter());
+        patterns.flat_map(|pattern| pattern.text.split('|')).any(|text| text != ".*" && !text.contains('@'))
+    }
+
+    /// An exclusion that would match a captured table if its name had capitals. A server that folds names logs its DDL
+    /// as typed, and its rows under the name in lower case.
+    pub(super) fn exclusion_in_other_case(&self, database: &str, table: &str) -> Option<&str> {
+        let (database, table) = ([database], [database, table]);
+        let databases = self.exclude_databases.iter().map(|pattern| (pattern, &database[..]));
+        let mut all = databases.chain(self.exclude_tables.iter().map(|pattern| (pattern, &table[..])));
+        all.find(|(pattern, name)| pattern.matches_by(&pattern.any_case, name)).map(|(pattern, _)| &*pattern.text)
     }
 
     /// The patterns alone, which are what a checkpoint lists of each run.
@@ -147,6 +168,7 @@ impl Filter {
     /// Whether a captured table's rows show the column.
     pub fn has_column(&self, database: &str, table: &str, column: &str) -> bool {
         (self.columns.is_empty() || self.columns.matches(&[database, table, column]))
-            && !self.renames.excludes(&self.exclude_columns, database, table, column)
+            && (self.exclude_columns.is_empty()
+                || !self.renames.any_name(database, table, column, &mut |name| self.exclude_columns.matches(name)))
     }
 }

@@ -157,10 +157,11 @@ impl Interpreter {
         Ok(true)
     }
 
-    /// Any statement's text may hold the values of a column that is left out.
+    /// Any statement's text may hold the values of a column or a table that is kept out.
     #[inline(always)]
     fn note_query(&mut self, located: Located<'_>, sql: &[u8]) {
-        if !self.options.filter.hides_columns() {
+        let filter = &self.options.filter;
+        if !filter.hides_columns() && filter.exclude_tables.is_empty() && filter.exclude_databases.is_empty() {
             self.query = Some(located.run.bytes.slice_ref(sql));
         }
     }
@@ -310,7 +311,7 @@ impl Interpreter {
                 batch.push(Entry { origin, op, opens, closes: false, body: Body::Statement(statement.into()) });
             }
             Err(cause @ Cause::UnreadableDdl { .. }) if self.wanted => return Err(located.error(cause)),
-            Err(cause @ Cause::History(_)) => return Err(located.error(cause)),
+            Err(cause @ (Cause::History(_) | Cause::Renumbered(_))) => return Err(located.error(cause)),
             Err(cause) => self.bad_event(located.error(cause))?,
             Ok(_) => {}
         }

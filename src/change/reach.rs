@@ -1,49 +1,59 @@
 //! Whether a data change that is logged as a statement may have changed a captured table.
 //!
-//! Its text names the tables that it writes. But one of those may be a view or have a trigger, and the statement may
-//! call a stored function, and none of that is logged. So it is harmless only where something shows it to be.
+//! Its text names the tables that it writes. But one of those may be a view or have a trigger, the statement or a view
+//! that it reads may call a stored function, and none of that is logged. So it is harmless only where that is shown.
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use regex::bytes::Regex;
 
-use super::{Cause, Filter, History, Position, Statement};
+use super::{Cause, Filter, History, Position, Redefinition, Statement};
 use crate::schema::{Catalog, Outline, TableName};
 
-/// Words that may stand before a bracket and are no stored function.
-const BUILT_IN: &str = "ALL AND ANY AS BINARY BIT_XOR CAST CHAR COALESCE CONCAT CONCAT_WS CONV CONVERT COUNT CRC32 CURDATE \
-    CURRENT_TIMESTAMP DATE DATE_ADD DATE_SUB DECIMAL ELSE EXISTS FROM FROM_UNIXTIME GREATEST HEX IF IFNULL IN INDEX INT \
-    ISNULL JOIN KEY LAST_INSERT_ID LEAST LENGTH LOWER MAX MD5 MIN NAME_CONST NOT NOW NULLIF ON OR PARTITION RAND REPEAT \
-    REPLACE ROUND ROW SELECT SUBSTRING SUM THEN UNHEX UNIX_TIMESTAMP UPPER USING UTC_TIMESTAMP UUID VALUE VALUES VARCHAR \
-    WHEN WHERE";
+/// The engines that keep a table's rows themselves. MERGE, for one, writes to other tables.
+pub(crate) const PLAIN_ENGINES: [&str; 4] = ["innodb", "myisam", "aria", "memory"];
+/// Words that may stand before a bracket, and that no stored function can be called by.
+const KEYWORDS: &str = "AND BINARY ELSE IN NOT OR PARTITION ROW THEN VALUE VALUES WHEN WHERE";
+/// Common built-in functions. With a space before its bracket, such a name may be a stored function's.
+const BUILT_IN: &str = "CAST COALESCE CONCAT CONCAT_WS CONVERT CURDATE CURRENT_TIMESTAMP DATE DATE_ADD DATE_SUB \
+    FROM_UNIXTIME GREATEST HEX IF IFNULL LAST_INSERT_ID LEAST LENGTH LOWER MD5 NAME_CONST NOW NULLIF RAND REPEAT REPLACE \
+    ROUND SUBSTRING UNHEX UNIX_TIMESTAMP UPPER UTC_TIMESTAMP UUID";
 /// The tables remembered. One that is forgotten is asked about again.
 const MOST_TABLES: usize = 100_000;
 
 /// A data change that is logged as a statement.
 pub(super) struct LoggedWrite<'a> {
     pub sql: &'a [u8],
-    /// The tables that its text writes, if it tells.
+    /// The tables that its text writes, if it tells. Temporary ones are not among them.
     pub tables: Option<Vec<TableName>>,
     /// Every database that it opened, by any route, each ended by a zero byte. Only MySQL logs them.
     pub databases: Option<&'a [u8]>,
     pub position: &'a Position,
 }
 
-/// Whether each table is known to be a base table, with no trigger that the catalog lacks.
+/// Whether each table is known to be a base table in a plain engine, with no trigger that the catalog lacks.
 #[derive(Default)]
 pub(super) struct Reach(HashMap<TableName, bool>);
 
 impl Reach {
     /// A table that the log creates has no trigger but those that the log creates too.
     pub fn follow(&mut self, statement: &Statement) {
+        let has_plain_engine = |table: &Redefinition| {
+            let engine = table.after.as_ref().map(|after| after.engine.as_deref());
+            engine.is_some_and(|engine| engine.is_none_or(|engine| PLAIN_ENGINES.contains(&engine)))
+        };
+        // With IF NOT EXISTS, the name may be a view's.
+        let is_conditional = || statement.sql.as_ref().is_some_and(|sql| sql.to_ascii_uppercase().contains("EXISTS"));
         match statement.outline {
-            Outline::Truncate | Outline::Alter { new_name: None, .. } => {}
-            Outline::Create if self.0.len() < MOST_TABLES => {
-                let created = statement.tables.iter().filter(|table| !table.captured && table.before.is_none());
-                self.0.extend(created.filter(|table| table.after.is_some()).map(|table| (table.name.clone(), true)));
-            }
+            Outline::Truncate => {}
             Outline::Other if statement.understood => {}
+            Outline::Create if is_conditional() => {}
+            Outline::Create if self.0.len() < MOST_TABLES => {
+                let created = statement.tables.iter().filter(|table| !table.captured);
+                self.0.extend(created.map(|table| (table.name.clone(), has_plain_engine(table))));
+            }
+            Outline::Alter { new_name: None, .. } if statement.tables.iter().all(has_plain_engine) => {}
             Outline::Drop | Outline::Rename(_) | Outline::Alter { .. } => {
                 statement.tables.iter().for_each(|table| _ = self.0.remove(&table.name));
             }
@@ -67,34 +77,37 @@ impl Reach {
         if !captured.is_empty() {
             return Err(Cause::Statement(captured.join(", ")));
         }
-        // An empty name stands for databases that a foreign key may lead to.
-        let is_apart =
-            |name: &[u8]| name.len() > 1 && !filter.has_database(&String::from_utf8_lossy(&name[..name.len() - 1]));
-        if write
-            .databases
-            .is_some_and(|names| !names.is_empty() && names.split_inclusive(|&byte| byte == 0).all(is_apart))
-        {
+        // An empty name stands for the databases that a foreign key may lead to.
+        let is_apart = |name: &[u8]| !name.is_empty() && !filter.has_database(&String::from_utf8_lossy(name));
+        let opened = write.databases.and_then(|names| names.strip_suffix(b"\0"));
+        if opened.is_some_and(|names| names.split(|&byte| byte == 0).all(is_apart)) {
             return Ok(());
         }
-        let calls = calls_a_function(write.sql, &tables);
-        let creates = write.sql.trim_ascii_start().get(..7).is_some_and(|word| word.eq_ignore_ascii_case(b"CREATE "));
+        let is_vouched_for = |database: &str, table: &str| filter.ignore_statements_on.matches(&[database, table]);
+        let runs_more = may_run_a_function(write.sql);
+        if tables.is_empty() && runs_more && !is_vouched_for("", TEMPORARY) {
+            return Err(Cause::IndirectStatement(format!("a temporary table, which goes by `{TEMPORARY}`,")));
+        }
         // The system's tables take no triggers.
-        tables.retain(|name| {
-            !Filter::is_system(&name.database) && !filter.ignore_statements_on.matches(&[&name.database, &name.table])
-        });
+        tables.retain(|name| !Filter::is_system(&name.database) && !is_vouched_for(&name.database, &name.table));
+        // The keys among uncaptured tables are not all known, so a cascade that enters the capture may start anywhere.
+        let cascades_enter = || {
+            catalog.tables().any(|table| {
+                let mut cascading = table
+                    .foreign_keys
+                    .iter()
+                    .filter(|key| key.on_delete.changes_rows() || key.on_update.changes_rows());
+                cascading.any(|key| is_captured(&table.name) && !is_captured(&key.parent))
+            })
+        };
         for name in tables {
-            let cascades = catalog.references_below(vec![name.clone()]).iter().any(|reference| {
-                is_captured(&reference.child.name)
-                    && (reference.key.on_delete.changes_rows() || reference.key.on_update.changes_rows())
-            });
             let is_plain = match (self.0.get(&name), &mut history) {
-                _ if creates => true,
                 (Some(&known), _) => known,
                 (None, Some(history)) => history.has_no_triggers(&name, write.position).map_err(Cause::History)?,
                 (None, None) => false,
             };
             self.0.insert(name.clone(), is_plain);
-            if calls || cascades || !is_plain || catalog.triggers.may_be_on(&name.database, &name.table) {
+            if runs_more || !is_plain || catalog.triggers.may_be_on(&name.database, &name.table) || cascades_enter() {
                 return Err(Cause::IndirectStatement(name.to_string()));
             }
         }
@@ -102,17 +115,34 @@ impl Reach {
     }
 }
 
-/// Whether a name that may be a stored function's stands before a bracket. One inside a string counts too, since how
-/// strings end depends on the session.
-fn calls_a_function(sql: &[u8], tables: &[TableName]) -> bool {
+/// What [`Filter::ignore_statements_on`] calls any temporary table.
+const TEMPORARY: &str = "TEMPORARY";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?is-u){text}")).expect("the pattern is fixed")
+}
+
+/// Whether `sql`, which has no effect on lasting tables that its text names, is a data change all the same.
+pub(super) fn fills_a_temporary_table(sql: &[u8]) -> bool {
+    static WRITE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:\s|/\*.*?\*/)*(?:INSERT|REPLACE|UPDATE|DELETE|WITH|LOAD|CREATE\b.*\bTEMPORARY\b.*\bSELECT)\b")
+    });
+    WRITE.is_match(sql)
+}
+
+/// Whether `sql` may call a stored function, itself or through a view that it reads. What stands in its strings counts
+/// too, since how strings end depends on the session.
+fn may_run_a_function(sql: &[u8]) -> bool {
+    static READS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"\b(?:SELECT|JOIN|STRAIGHT_JOIN|USING)\b|\b(?:UPDATE|DELETE)\b[^=(]*,|\bINTO\s+\S.*\bTABLE\b")
+    });
+    // The name after INTO is the table's, and its bracket lists columns.
     static CALL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?s-u)([\w$.`"\x80-\xFF]+)(?:\s|/\*.*?\*/)*\("#).expect("the pattern is fixed"));
-    CALL.captures_iter(sql).any(|call| {
-        let name = String::from_utf8_lossy(&call[1]);
-        let unquoted = name.replace(['`', '"'], "");
-        let is_table = |table: &TableName| {
-            unquoted.eq_ignore_ascii_case(&table.table) || unquoted.eq_ignore_ascii_case(&table.to_string())
-        };
-        !tables.iter().any(is_table) && !BUILT_IN.split_whitespace().any(|word| word.eq_ignore_ascii_case(&name))
-    })
+        LazyLock::new(|| pattern(r#"(\bINTO\s+(?:TABLE\s+)?)?([\w$.`"\x80-\xFF]+)((?:\s|/\*.*?\*/)*)\("#));
+    let lists =
+        |words: &str, name: &[u8]| words.split_whitespace().any(|word| word.as_bytes().eq_ignore_ascii_case(name));
+    READS.is_match(sql)
+        || CALL.captures_iter(sql).any(|call| {
+            call.get(1).is_none() && !lists(KEYWORDS, &call[2]) && !(call[3].is_empty() && lists(BUILT_IN, &call[2]))
+        })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Patterns, Statement};
+use super::{Filter, Statement};
 use crate::schema::{Outline, TableName};
 
 /// The other names that tables and columns have had, by any of which a pattern excludes a column.
@@ -33,11 +33,16 @@ pub(crate) enum Renaming {
 impl Renaming {
     /// What a statement renames, in order.
     pub fn all_in(statement: &Statement) -> Vec<Self> {
-        match (&statement.outline, statement.tables.first().map(|table| &table.name)) {
+        match (&statement.outline, statement.tables.first()) {
             (Outline::Rename(pairs), _) => pairs.iter().cloned().map(|(old, new)| Self::Table(old, new)).collect(),
             (Outline::Alter { renamed_columns, new_name, .. }, Some(table)) => {
-                let columns = Self::Columns(table.clone(), renamed_columns.clone());
-                [columns].into_iter().chain(new_name.clone().map(|new| Self::Table(table.clone(), new))).collect()
+                // The statement may spell the old name in a case that only the server takes for the same.
+                let defined = |old: &String| {
+                    table.before.as_ref().and_then(|it| it.column(old)).map_or(old, |it| &it.name).clone()
+                };
+                let pairs = renamed_columns.iter().map(|(old, new)| (defined(old), new.clone()));
+                let moved = new_name.clone().map(|new| Self::Table(table.name.clone(), new));
+                [Self::Columns(table.name.clone(), pairs.collect())].into_iter().chain(moved).collect()
             }
             _ => Vec::new(),
         }
@@ -58,26 +63,34 @@ impl Renames {
         self.0.is_empty()
     }
 
-    /// Whether `patterns` match the column under any of its names.
-    pub(super) fn excludes(&self, patterns: &Patterns, database: &str, table: &str, column: &str) -> bool {
-        if patterns.is_empty() {
-            return false;
-        }
+    /// Whether `test` holds for any of a column's names, each as `[db, table, column]`.
+    pub(super) fn any_name(
+        &self,
+        database: &str,
+        table: &str,
+        column: &str,
+        test: &mut dyn FnMut(&[&str]) -> bool,
+    ) -> bool {
         let other = self.0.get(&TableName::new(database, table).quoted());
         let tables = other.iter().flat_map(|other| &other.tables).map(|(database, table)| (&**database, &**table));
         let columns = other.and_then(|other| other.columns.get(&column.to_lowercase())).into_iter().flatten();
-        tables.chain([(database, table)]).any(|(database, table)| {
-            columns
-                .clone()
-                .map(String::as_str)
-                .chain([column])
-                .any(|column| patterns.matches(&[database, table, column]))
-        })
+        let mut columns = columns.map(String::as_str).chain([column]);
+        tables
+            .chain([(database, table)])
+            .any(|(database, table)| columns.clone().any(|column| test(&[database, table, column])))
+            || original_of(table)
+                .is_some_and(|original| columns.any(|column| self.any_name(database, original, column, test)))
     }
 
     fn of(&mut self, table: &TableName) -> &mut OtherNames {
         Arc::make_mut(&mut self.0).entry(table.quoted()).or_default()
     }
+}
+
+/// gh-ost and pt-online-schema-change fill a copy under such a name, long before they swap it into its table's place.
+fn original_of(copy: &str) -> Option<&str> {
+    let name = copy.strip_prefix('_')?;
+    name.strip_suffix("_gho").or(name.strip_suffix("_new"))
 }
 
 impl Filter {

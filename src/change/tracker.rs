@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::reach::{LoggedWrite, Reach};
+use super::reach::{LoggedWrite, Reach, fills_a_temporary_table};
 use super::{
     Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Seen, Statement, Table,
     Unmatched,
 };
 use crate::binlog::{Header, Query, RawEvent, RowPlan, TableMap, TableMapEvent};
-use crate::schema::{self, Catalog, Effect, TableName, Target};
+use crate::schema::{self, Catalog, Effect, Outline, TableName, Target};
 use crate::value::Charset;
 
 /// The messages remembered as given. Past this, one may be given again.
@@ -37,6 +37,8 @@ pub(super) struct Tracker {
     /// The captured part of `catalog`, worked out when a checkpoint first needs it.
     captured: OnceCell<Catalog>,
     reach: Reach,
+    /// The tables with columns that the filter has left out by their numbers.
+    filtered_by_number: HashSet<TableName>,
     /// The catalog as the user gave it.
     given: Catalog,
     /// The notes and warnings already given, which would otherwise repeat after every DDL.
@@ -72,6 +74,13 @@ pub(crate) fn logged_statement<'a>(
         failed: query.error_code != 0,
         ..schema::Statement::new(sql, database, event.format.server)
     }
+}
+
+/// Whether a data change is a `CREATE TABLE ... SELECT`, whose options may hold a password.
+pub(crate) fn creates_table(statement: &schema::Statement<'_>) -> bool {
+    let verbs = [b"INSERT", b"UPDATE", b"DELETE"];
+    !statement.sql.first_chunk::<6>().is_some_and(|start| verbs.iter().any(|verb| start.eq_ignore_ascii_case(*verb)))
+        && matches!(Catalog::default().outline(statement), Outline::Create)
 }
 
 /// Whether a table is unknown, or its charsets are.
@@ -183,6 +192,7 @@ impl Tracker {
         let server = event.server;
         let ignored =
             |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
+        _ = event.names().inspect(|(database, table)| self.catalog.observe(database, table));
         let (database, table) = match event.names() {
             Ok((database, table)) if !options.filter.has_table(database, table) => {
                 self.seen.note_filtered(database, table);
@@ -197,7 +207,12 @@ impl Tracker {
             Ok(map) => map,
             Err(error) => return undecodable(error.to_string()),
         };
-        self.catalog.observe(database, table);
+        if self.catalog.lower_case_table_names() != Some(false)
+            && let Some(pattern) = options.filter.exclusion_in_other_case(database, table)
+        {
+            let remedy = format!("write it in lower case or, if it means another table, as `(?-i:{pattern})`");
+            return undecodable(format!("the exclusion `{pattern}` misses its name only by letter case; {remedy}"));
+        }
         self.look_up(&TableName::new(database, table), &at)?;
         let known = match self.catalog.table(database, table).map(|table| (table, table.layout(&map.columns, server))) {
             Some((definition, Ok(_))) if definition.is_sequence => return Ok(ignored(Some(map))),
@@ -227,6 +242,9 @@ impl Tracker {
             Err(error) => return undecodable(format!("{error}; give it with --schema")),
         };
         self.seen.unmatched.see_table(&table);
+        if lacks_names && table.has_filtered_columns {
+            self.filtered_by_number.insert(TableName::new(&table.database, &table.name));
+        }
         table.referrers = referrers;
         table.logged_map = event.description.into();
         table.may_have_triggers = event.has_triggers || self.catalog.triggers.may_be_on(&table.database, &table.name);
@@ -268,7 +286,10 @@ impl Tracker {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
             Some(captured.map(TableName::to_string).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
         };
-        let effect = self.catalog.apply(&logged);
+        let effect = match self.catalog.apply(&logged) {
+            Effect::Nothing if fills_a_temporary_table(sql) => Effect::Dml { tables: Some(Vec::new()) },
+            effect => effect,
+        };
         let understood = !matches!(effect, Effect::Unreadable { .. });
         let (sql, targets, unlogged_rows) = match effect {
             Effect::Nothing => return Ok(None),
@@ -317,6 +338,11 @@ impl Tracker {
             unlogged_rows,
             ..Statement::for_replay(&logged, &session, &before, filter)
         };
+        if let Some(table) =
+            statement.tables.iter().find(|table| op == Op::Ddl && self.filtered_by_number.contains(&table.name))
+        {
+            return Err(Cause::Renumbered(table.name.to_string()));
+        }
         self.follow(&statement, &mut options.filter);
         Ok(first.map(|Target { database, table }| (op, Statement { database, table, ..statement })))
     }

@@ -1,7 +1,7 @@
 //! Finding the patterns that match nothing. A slip in one that excludes would let out what it was meant to keep in.
 
 use super::filter::Pattern;
-use super::{Filter, Patterns, Statement, Table};
+use super::{Filter, Patterns, Renames, Statement, Table};
 use crate::schema::{self, Catalog, Target};
 
 /// The patterns of a filter, and other names that a run relies on, that nothing seen so far has matched.
@@ -38,13 +38,15 @@ impl Unmatched {
         let mut patterns = Vec::new();
         for (list, parts, excludes) in lists(filter) {
             let required = list.iter().filter(|pattern| !pattern.is_optional());
-            patterns.extend(required.map(|pattern| Wanted { pattern: pattern.clone(), parts, excludes }));
+            let sides = required.flat_map(Pattern::alternatives).filter_map(|side| Pattern::new(side).ok());
+            patterns.extend(sides.map(|pattern| Wanted { pattern, parts, excludes }));
         }
         // A name that the filter spells out too is no slip, though it may not exist yet.
         let is_spelled_out = |Target { database, table }: &Target| {
             let (list, name) = table.as_ref().map_or((&filter.databases, database), |table| (&filter.tables, table));
             let spellings = [name.clone(), format!("{database}.{name}"), format!(r"{database}\.{name}")];
-            filter.has_database(database) && list.iter().any(|pattern| spellings.contains(&pattern.text))
+            filter.has_database(database)
+                && list.iter().flat_map(Pattern::alternatives).any(|text| spellings.iter().any(|it| it == text))
         };
         let renamed = renamed.iter().filter(|name| !is_spelled_out(name)).cloned().collect();
         let mut unmatched = Self { filter: filter.clone(), patterns, renamed };
@@ -97,6 +99,18 @@ impl Unmatched {
         }
     }
 
+    /// Notes the columns of `catalog` under all the names that `renames` knows them by.
+    pub(crate) fn see_renamed(&mut self, catalog: &Catalog, renames: &Renames) {
+        for table in catalog.tables().filter(|_| !renames.is_empty()) {
+            for column in &table.columns {
+                renames.any_name(&table.name.database, &table.name.table, &column.name, &mut |name| {
+                    self.see(name);
+                    false
+                });
+            }
+        }
+    }
+
     pub(crate) fn see_catalog(&mut self, catalog: &Catalog) {
         catalog.tables().for_each(|table| self.see_definition(table));
     }
@@ -104,7 +118,8 @@ impl Unmatched {
     /// Lets a run go on with the exclusions of an `earlier` one, since what they matched may have been dropped.
     pub(crate) fn excuse(&mut self, earlier: &Filter) {
         for (list, parts, _) in lists(earlier).into_iter().filter(|&(.., excludes)| excludes) {
-            let is_listed = |wanted: &Wanted| list.iter().any(|pattern| pattern.text == wanted.pattern.text);
+            let is_listed =
+                |wanted: &Wanted| list.iter().flat_map(Pattern::alternatives).any(|text| text == wanted.pattern.text);
             self.patterns.retain(|wanted| !(wanted.excludes && wanted.parts == parts && is_listed(wanted)));
         }
     }

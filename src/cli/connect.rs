@@ -75,6 +75,9 @@ impl ConnectArgs {
             None => OptionFile::read_usual()?,
         };
         let mut options = self.merge(options, &file)?;
+        if self.ssl_ca.is_some() && options.effective_ssl_mode() < SslMode::VerifyCa {
+            log::info!("--ssl-ca has no effect unless --ssl-mode is verify-ca or verify-identity");
+        }
         if self.password {
             let typed = rpassword::prompt_password(format!("Password for {options}: ")).map_err(|error| {
                 Error::Usage(format!("cannot ask for the password ({error}); use --password-file or MYSQL_PWD"))

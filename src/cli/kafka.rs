@@ -61,7 +61,9 @@ impl KafkaArgs {
         let split = |text: &str| {
             let (key, value) = text.split_once('=')?;
             let is_name = key.trim().chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
-            is_name.then(|| (key.trim().to_ascii_lowercase(), value.trim().to_owned()))
+            // Base64 ends with `=`, so a password on a line of its own can look like a property.
+            (is_name && (key.contains('.') || !value.trim().trim_matches('=').is_empty()))
+                .then(|| (key.trim().to_ascii_lowercase(), value.trim().to_owned()))
         };
         let mut properties = Vec::new();
         for (argument, number) in self.properties.iter().zip(1..) {

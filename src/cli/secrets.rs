@@ -20,8 +20,7 @@ const WAYS: &str = "give a password in the server's URL, in a file named by --pa
 /// Whether `text` has the form `user:password@`, `password=` or `-pPASSWORD`.
 fn holds_password(text: &str) -> bool {
     static FORMS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?is)(?:://[^/:]*|^\s*[\w.-]+):.*@|(?:password|passwd|pwd)\s*=|^-p.")
-            .expect("the pattern is fixed")
+        Regex::new(r"(?is)(?://[^/:]*|^\s*[\w.-]+):.*@|(?:password|passwd|pwd)\s*=|^-p.").expect("the pattern is fixed")
     });
     // Compiling the pattern would show in the time that a short run takes.
     (text.contains(['@', '=']) && text.contains([':', 'w', 'W']) || text.starts_with("-p"))
@@ -81,14 +80,19 @@ pub fn refuse_misplaced(program: &clap::Command, arguments: impl Iterator<Item =
 /// `message` without any of `arguments` that holds a password.
 pub fn without_arguments(message: &str, arguments: impl Iterator<Item = OsString>) -> String {
     let mut message = message.to_owned();
-    for argument in arguments.map(|argument| argument.to_string_lossy().into_owned()) {
-        let value =
-            argument.split_once('=').filter(|(flag, _)| flag.starts_with("--")).map_or(&*argument, |(_, value)| value);
-        if holds_password(value) {
-            let is_plain_url = value.contains("://") && !value.contains(|c: char| c == '=' || c.is_whitespace());
-            let masked = is_plain_url.then(|| without_url_passwords(value)).filter(|url| url != value);
-            message = message.replace(value, masked.as_deref().unwrap_or("***"));
-        }
+    let arguments: Vec<_> = arguments.map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let mut secrets = Vec::new();
+    for [earlier, argument] in arguments.array_windows() {
+        let value = argument.split_once('=').filter(|(flag, _)| flag.starts_with("--")).map_or(&**argument, |it| it.1);
+        let follows_its_name = earlier.to_lowercase().ends_with("password") && !earlier.starts_with('-');
+        secrets.extend((holds_password(value) || (follows_its_name && !value.starts_with('-'))).then_some(value));
+    }
+    // One may be part of another.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    for value in secrets {
+        let is_plain_url = value.contains("://") && !value.contains(|c: char| c == '=' || c.is_whitespace());
+        let masked = is_plain_url.then(|| without_url_passwords(value)).filter(|url| url != value);
+        message = message.replace(value, masked.as_deref().unwrap_or("***"));
     }
     message
 }

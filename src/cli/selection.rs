@@ -30,6 +30,9 @@ pub struct FilterArgs {
 }
 
 fn compile(flag: &str, patterns: &[String]) -> Result<Patterns, Failure> {
+    if patterns.iter().any(|pattern| pattern.trim().is_empty()) {
+        return Err(usage(format!("--{flag} is empty, and so matches nothing; is a shell variable not set?")));
+    }
     Patterns::new(patterns).map_err(|error| {
         let reason = error.to_string();
         let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");

@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 use super::json::value::{push_float, push_hex};
 use super::sql::push_if_plain;
 use super::{Format, GtidWriter, PerTable};
-use crate::change::{Change, Entry, Error, Op, Origin, Row, Table};
+use crate::change::{Change, Entry, Error, Op, Origin, Row, Table, creates_table};
+use crate::schema;
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{self, Charset, Value, printable, push_printable};
 
@@ -65,7 +66,11 @@ impl Text {
     fn write_query(&mut self, entry: &Entry, out: &mut Vec<u8>) {
         let Some(query) = &entry.origin.query else { return };
         // The same text may be run twice, so it is the place in memory that tells statements apart.
-        if self.query.replace(query.clone()).is_none_or(|last| last.as_ptr() != query.as_ptr()) {
+        if self.query.replace(query.clone()).is_none_or(|last| last.as_ptr() != query.as_ptr())
+            && entry
+                .table()
+                .is_some_and(|table| !creates_table(&schema::Statement::new(query, &table.database, table.server)))
+        {
             self.pen.sql(Ink::Cyan, "  -- ", &String::from_utf8_lossy(query), out);
         }
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::binlog::{self, Event, RawEvent};
-use crate::change::{Control, logged_statement};
+use crate::change::{Control, creates_table, logged_statement};
 use crate::schema::{Catalog, Effect, Statement, TableName};
 
 /// The tables of the `mysql` database that hold passwords or their hashes.
@@ -36,7 +36,9 @@ fn shown(statement: &Statement<'_>) -> String {
     match Catalog::default().apply(statement) {
         Effect::Ddl { sql, .. } | Effect::Unreadable { sql, .. } => sql,
         Effect::Truncate(_) => text().into(),
-        Effect::Dml { tables: Some(tables) } if !tables.iter().any(holds_accounts) => text().into(),
+        Effect::Dml { tables: Some(tables) } if !tables.iter().any(holds_accounts) && !creates_table(statement) => {
+            text().into()
+        }
         Effect::Dml { .. } | Effect::Nothing => {
             let is_keyword = |word: &&str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
             text().split_whitespace().take(2).take_while(is_keyword).chain(["..."]).collect::<Vec<_>>().join(" ")

@@ -35,6 +35,13 @@ impl Survey {
         }
     }
 
+    /// Notes the tables that stand at the end of the look, under the names that they had on the way.
+    pub fn see_outcome(&mut self, catalog: &Catalog, filter: &Filter) {
+        let mut filter = filter.clone();
+        self.renamings.iter().flatten().for_each(|renaming| filter.follow(renaming));
+        self.unmatched.see_renamed(catalog, &filter.renames);
+    }
+
     /// Makes `filter` hold where the look began, unless an exclusion or a rename has matched nothing in `place`.
     pub fn conclude(self, filter: &mut Filter, place: &str) -> Result<Unmatched, Error> {
         self.renamings.into_iter().flatten().rev().for_each(|renaming| filter.follow(&renaming.reversed()));

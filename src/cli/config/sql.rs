@@ -53,16 +53,24 @@ pub fn sources(script: &str) -> Result<Vec<Vec<Pair>>, Malformed> {
 fn declared_columns(tokens: &[Token<'_>]) -> Option<String> {
     let statement = &tokens[tokens.iter().rposition(|token| token.is("create"))?..];
     let list = &statement[statement.iter().position(|token| token.is("("))?..];
-    let (mut names, mut depth) = (Vec::new(), 0);
-    for [token, name, next] in list.array_windows() {
+    let (mut items, mut depth, mut angles) = (Vec::<Vec<&Token<'_>>>::new(), 0, 0);
+    for [before, token] in statement[statement.len() - list.len() - 1..].array_windows() {
         depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        if depth == 0 {
-            break;
-        }
-        if depth == 1 && (token.is("(") || token.is(",")) && !next.is("as") && !next.is("key") && !next.is("for") {
-            names.push(regex::escape(name.text.trim_matches(['`', '"'])));
+        // Elsewhere these signs compare.
+        angles += i32::from(token.is("<") && ["row", "map", "array", "multiset"].iter().any(|kind| before.is(kind)));
+        angles -= i32::from(token.is(">") && angles > 0);
+        match items.last_mut() {
+            _ if depth == 0 => break,
+            Some(item) if !(depth == 1 && angles == 0 && token.is(",")) => item.push(token),
+            _ => items.push(Vec::new()),
         }
     }
+    let is_physical = |item: &&Vec<&Token<'_>>| {
+        item.get(1).is_some_and(|next| !["as", "key", "for"].iter().any(|word| next.is(word)))
+            && !item[1..].iter().any(|token| token.is("metadata"))
+    };
+    let names: Vec<_> =
+        items.iter().filter(is_physical).map(|item| regex::escape(item[0].text.trim_matches(['`', '"']))).collect();
     Some(names.join("|"))
 }
 

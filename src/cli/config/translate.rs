@@ -62,7 +62,12 @@ fn in_force<'a>(settings: &'a [Setting], line: &CommandLine<'_>, report: &mut Re
     let (in_file, set): (Vec<_>, Vec<_>) = settings.iter().partition(|setting| setting.place.is_some());
     let set_flags: Vec<_> = set.iter().filter_map(|setting| rule(&setting.name)?.flag()).collect();
     let mut kept = Vec::new();
-    for (_, setting) in settings.iter().enumerate().filter(|(index, setting)| last[&setting.name] == *index) {
+    // Of a key that a file repeats the last counts, but its exclusions add up.
+    let counts = |&(index, setting): &(usize, &Setting)| {
+        let excludes = rule(&setting.name).and_then(Rule::flag).is_some_and(|flag| flag.starts_with("exclude-"));
+        last[&setting.name] == index || (excludes && settings[last[&setting.name]].place.is_some())
+    };
+    for (_, setting) in settings.iter().enumerate().filter(counts) {
         let Some(rule) = rule(&setting.name) else {
             let is_removal = setting.place.is_none() && setting.value.is_empty();
             if !(report.is_full() || is_removal && in_file.iter().any(|other| other.name == setting.name)) {

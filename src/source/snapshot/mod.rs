@@ -80,6 +80,8 @@ pub(super) struct Snapshot {
     pub expected_rows: u64,
     /// The tables that are not finished. This alone survives a restart.
     tables: Unfinished,
+    /// Those whose key has a column that the filter leaves out. Their edges must not be stored with the output.
+    secret_keys: BTreeSet<Arc<TableName>>,
     /// Whether `tables` has changed since it was last saved.
     has_news: bool,
     /// Whether the output is about to get rows that a restart must first truncate.
@@ -165,6 +167,10 @@ impl Snapshot {
 
     pub fn save(&mut self, checkpoint: &mut Checkpoint) {
         checkpoint.snapshot.clone_from(&self.tables);
+        self.secret_keys.retain(|name| self.tables.contains_key(name));
+        for name in self.secret_keys.iter().filter(|&name| matches!(self.tables[name], TableProgress::After(_))) {
+            checkpoint.snapshot.insert_mut(name.clone(), TableProgress::Restarting);
+        }
         (checkpoint.must_store, self.has_news) = (std::mem::take(&mut self.must_store), false);
     }
 

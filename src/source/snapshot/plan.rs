@@ -234,6 +234,7 @@ impl Snapshot {
         let index = Index::of(definition).filter(|_| self.solo.reason(name) != Some(Reason::KeyNotLogged));
         let filter = &context.decoder.options().filter;
         let query = TableQuery::new(name.clone(), definition, index, filter, context.connection)?;
+        self.secret_keys.extend(query.table.has_filtered_key.then(|| name.clone()));
         Ok(self.query.insert((query.into(), FIRST_CHUNK_ROWS.min(self.options.chunk_rows.get()))).clone())
     }
 

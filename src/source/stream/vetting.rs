@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::scan::{self, ddl_decoder};
 use super::{Startup, StreamOptions, Today};
 use crate::change::{Checkpoint, Filter, OnError, Op};
-use crate::schema::{Catalog, Table, Target};
+use crate::schema::{Catalog, Column, Table, Target};
 use crate::source::Error;
 use crate::source::server::check::{Finding, ON_SERVER, Severity, Topic};
 use crate::source::server::{Connection, Remote};
@@ -54,7 +54,10 @@ pub(super) fn survey_filter(
     connection.show_names(&mut survey.unmatched)?;
     if start.filters.is_empty() && survey.needs_log() {
         let from = start.position.clone().map_or_else(|| connection.log_files().map(|all| all[0].start()), Ok)?;
-        scan::scan(remote, &mut ddl_decoder(&scan::at(&from)), &today.position, |entry| survey.see_ddl(entry))?;
+        let mut oldest = scan::at(&from);
+        today.catalog.lower_case_table_names().inspect(|&folds| oldest.catalog.set_lower_case_table_names(folds));
+        scan::scan(remote, &mut ddl_decoder(&oldest), &today.position, |entry| survey.see_ddl(entry))?;
+        survey.see_outcome(&today.catalog, &filter);
     }
     filter.renames = start.renames.clone();
     survey.conclude(&mut filter, ON_SERVER)?.warnings(ON_SERVER).for_each(|warning| log::warn!("{warning}"));
@@ -134,23 +137,33 @@ pub(super) fn check_gap(
     after: &Catalog,
 ) -> Result<(), Error> {
     let excluding = Filter { columns: Default::default(), ..filter.clone() };
-    let only_in = |catalog: &Catalog, other: &Catalog, wanted: &dyn Fn(&Table, &str) -> bool| {
-        catalog.tables().find_map(|table| {
-            let twin = other.table(&table.name.database, &table.name.table);
-            let is_alone = |name: &&String| twin.is_none_or(|twin| twin.column(name).is_none());
-            let name =
-                table.columns.iter().map(|column| &column.name).filter(is_alone).find(|name| wanted(table, name))?;
-            Some(format!("`{name}` of {}", table.name))
-        })
-    };
-    let gone = only_in(before, after, &|table, column| !shows(&excluding, table, column));
-    match gone.zip(only_in(after, before, &|table, column| shows(filter, table, column))) {
-        Some((gone, new)) if !options.allow_output_change => Err(Error::Refused(format!(
-            "the excluded column {gone} has gone while the log was purged, and may have become a new one, such as {new}; \
-             exclude that too, or pass --allow-output-change if no new column is secret"
-        ))),
-        _ => Ok(()),
+    let secrets: Vec<_> = (before.tables())
+        .flat_map(|table| table.columns.iter().map(move |column| (&**table, column)))
+        .filter(|(table, column)| !shows(&excluding, table, &column.name))
+        .collect();
+    for table in after.tables().filter(|_| !options.allow_output_change) {
+        let earlier = before.table(&table.name.database, &table.name.table);
+        let is_new = |&(at, column): &(usize, &Column)| {
+            shows(filter, table, &column.name)
+                && earlier.is_none_or(|it| it.columns.get(at).is_none_or(|old| old.name != column.name))
+        };
+        for (_, column) in table.columns.iter().enumerate().filter(is_new) {
+            let may_be_it = |(home, secret): &&(&Table, &Column)| match earlier {
+                Some(_) => home.name == table.name,
+                None => {
+                    table.column(&secret.name).is_some() || after.table(&home.name.database, &home.name.table).is_none()
+                }
+            };
+            if let Some((home, secret)) = secrets.iter().find(may_be_it) {
+                return Err(Error::Refused(format!(
+                    "while the log was purged, the excluded column `{}` of {} may have become a new one, such as `{}` of \
+                     {}; exclude what is secret, and pass --allow-output-change",
+                    secret.name, home.name, column.name, table.name
+                )));
+            }
+        }
     }
+    Ok(())
 }
 
 /// Fails if the range asks for part of the log, while the stream would begin with the rows or the log of today.

@@ -3,6 +3,7 @@
 use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
+use crate::change::PLAIN_ENGINES;
 use crate::schema::{TableName, quote_identifier, quote_text};
 
 /// Each privilege, what else serves in its place, and what it is for.
@@ -45,7 +46,7 @@ pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> 
 }
 
 impl Connection {
-    /// Whether `table` is a base table with no trigger. Only an account with the TRIGGER privilege can be sure of that.
+    /// Whether `table` is in a plain engine, as no view is, and has no trigger. Only an account with the TRIGGER privilege can be sure of that.
     pub(crate) fn has_no_triggers(&mut self, table: &TableName) -> Result<bool, Error> {
         let lines: Vec<String> = self.query_column("SHOW GRANTS")?;
         let scopes = ["*.*".into(), format!("{}.*", quote_identifier(&table.database)), table.quoted()];
@@ -56,11 +57,12 @@ impl Connection {
             })
         };
         let [database, name] = [&table.database, &table.table].map(|name| quote_text(name));
+        let engines = PLAIN_ENGINES.join("', '");
         Ok(lists_triggers("GRANT ")
             && !lists_triggers("REVOKE ")
             && self.query_value::<u8>(format!(
                 "SELECT EXISTS (SELECT 1 FROM information_schema.TABLES \
-                     WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name} AND TABLE_TYPE = 'BASE TABLE') \
+                     WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name} AND LOWER(ENGINE) IN ('{engines}')) \
                  AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS \
                      WHERE EVENT_OBJECT_SCHEMA = {database} AND EVENT_OBJECT_TABLE = {name})"
             ))? == 1)
