@@ -38,6 +38,10 @@ pub struct Session<'a> {
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// `foreign_key_checks`.
     pub foreign_key_checks: Option<bool>,
+    /// Whether MariaDB's `sql_if_exists` was on.
+    pub if_exists: bool,
+    /// Whether its `check_constraint_checks` was off.
+    pub skips_checks: bool,
     /// Whether the statement has a DDL transaction id, as one that changed the server's dictionary does.
     pub has_ddl_xid: bool,
     /// Whether MySQL listed the databases that the statement changed.
@@ -99,12 +103,16 @@ impl<'a> Session<'a> {
         /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
         const EXPLICIT_DEFAULTS: u32 = 1 << 24;
         const NO_FOREIGN_KEY_CHECKS: u32 = 1 << 26;
+        const NO_CHECK_CONSTRAINTS: u32 = 1 << 15;
+        const IF_EXISTS: u32 = 1 << 28;
         const ENDS_ALTER: u8 = 4 | 8;
         const TOO_MANY_DATABASES: u8 = 254;
         match status.u8()? {
             0 => {
                 let options = status.u32()?;
                 self.foreign_key_checks = Some(options & NO_FOREIGN_KEY_CHECKS == 0);
+                self.skips_checks = server.is_mariadb_since(100201) && options & NO_CHECK_CONSTRAINTS != 0;
+                self.if_exists = server.is_mariadb_since(100502) && options & IF_EXISTS != 0;
                 self.explicit_defaults_for_timestamp =
                     server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
             }

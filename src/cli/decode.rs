@@ -99,6 +99,9 @@ impl Decode {
             }
             None => Files::for_range(inputs, options, None, history),
         };
+        if self.output.applies_changes() || self.output.format == FormatName::Undo {
+            files = files.without_gaps();
+        }
         let (total, read) = (lens[files.skipped()..].iter().copied().sum(), files.bytes_read());
         let (changes, searched) = self.print(output, &mut files, total, &read)?;
         let skipped_from = files.skipped_from();

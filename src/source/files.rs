@@ -77,7 +77,7 @@ impl Files {
     /// Like [`Self::for_range`], with the tables of a `dump` that may record where it was taken. They hold from there
     /// on, and before that unless DDL comes between.
     ///
-    /// With `replays`, the range starts there, and it is an error if the logs start later or have a gap.
+    /// With `replays`, the range starts there, and it is an error if the logs start later.
     pub fn with_dump(
         inputs: Vec<Input>,
         mut options: Options,
@@ -93,7 +93,12 @@ impl Files {
         }
         let awaited = Awaited::new(dump, replays);
         let schema = awaited.catalog_before(&inputs);
-        Self { allows_gaps: !replays, ..Self::for_range(inputs, options, Some(schema), server).awaiting(awaited) }
+        Self::for_range(inputs, options, Some(schema), server).awaiting(awaited)
+    }
+
+    /// Makes a file that is missing from the range a bad event, as it must be for changes that will be applied.
+    pub fn without_gaps(self) -> Self {
+        Self { allows_gaps: false, ..self }
     }
 
     pub(super) fn awaiting(self, dump: Awaited) -> Self {
@@ -252,9 +257,11 @@ impl Files {
             if let Some(start) = self.decoder.open_transaction() {
                 return Err(change::Error::new(previous.position(), Cause::Unfinished(start)).into());
             }
-            if !self.allows_gaps && self.awaited.is_none() {
-                let gap = format!("{} does not follow {}, so a replay would lack changes", next.name, previous.name);
-                return Err(Error::Refused(format!("{gap}; give the files in between")));
+            if !self.allows_gaps && self.awaited.is_none() && self.may_lack(&previous, &next) {
+                let what = format!("the changes between {} and {}", previous.name, next.name);
+                let reason = "the one does not follow the other; give the files in between".into();
+                let error = change::Error::new(previous.position(), Cause::Undecodable { what, reason });
+                self.decoder.options().on_bad_event.handle(error)?;
             }
             log::info!(
                 "{} does not follow {}, so what DDL showed before it no longer counts",
@@ -267,6 +274,15 @@ impl Files {
         self.decoder.start_file(next.is_relay_log);
         self.current = Some(next);
         Ok(true)
+    }
+
+    /// Whether the range may take in what was logged between two files.
+    fn may_lack(&self, previous: &LogFile, next: &LogFile) -> bool {
+        let range = &self.decoder.options().range;
+        let starts_later =
+            range.start_position.as_ref().is_some_and(|start| *start >= Position::new(next.name.clone(), 0))
+                || range.start_time.is_some_and(|start| start > next.created.into());
+        !starts_later && range.stop_position.as_ref().is_none_or(|stop| *stop > previous.position())
     }
 
     fn check_end(&mut self, log: &LogFile, ending: Option<&Ending>) -> Result<(), change::Error> {

@@ -8,6 +8,10 @@ pub fn is_exact_or_refused(server: &Server) {
     only_the_selection_is_touched(server);
     passwords_are_neither_shown_nor_replaced(server);
     events_stay_still(server);
+    lax_sessions_are_followed(server);
+    if server.version().is_mariadb() {
+        history_keeps_its_times(server);
+    }
 }
 
 fn program(server: &Server, name: &str, args: &[&str]) -> String {
@@ -90,7 +94,7 @@ fn a_dump_and_the_logs_after_it_restore(server: &Server) {
     scripts.dedup();
     server.execute("FLUSH LOGS");
     let after_gap = server.binlogs().pop().unwrap();
-    script(&[logs[0], after_gap.to_str().unwrap(), "--schema", &paths[0]]).fails(1, &["would lack changes"]);
+    script(&[logs[0], after_gap.to_str().unwrap(), "--schema", &paths[0]]).fails(1, &["give the files in between"]);
 
     let offset = format!("--start-position={}", at.offset);
     let skips_gtids = if has_gtids(server) { "--skip-gtids" } else { "--force-if-open" };
@@ -118,7 +122,13 @@ fn unknown_triggers_stop_it(server: &Server) {
     let script = insert.script("sql");
     server
         .execute("USE unseen; TRUNCATE t; CREATE TRIGGER plus BEFORE INSERT ON t FOR EACH ROW SET NEW.n = NEW.n + 10");
-    pipe(server, "root", &[], &script).fails(1, &[check_failure(server, "TRIGGER: unseen.t")]);
+    for (user, flags) in [("root", &[][..]), ("dml", &[]), ("root", &["--force"]), ("dml", &["--force"])] {
+        assert!(
+            pipe(server, user, flags, &script).stderr.contains(check_failure(server, "TRIGGER: ")),
+            "{user} {flags:?}"
+        );
+        assert!(contents(server, "unseen")["t"].is_empty(), "{user} {flags:?}");
+    }
     apply(server, "root", &insert.decode_from_server("sql", &["--where", "n=2"]).success().stdout);
     assert_eq!(contents(server, "unseen")["t"], ["'2'"]);
 }
@@ -147,7 +157,7 @@ fn passwords_are_neither_shown_nor_replaced(server: &Server) {
         server,
         "CREATE DATABASE pw; USE pw;
          CREATE TABLE u (password VARCHAR(9) COMMENT 'password = a hash', unset BOOL AS (password = 'none') STORED)
-             COMMENT 'see https://wiki:8080/a or ask a@b';
+             COMMENT 'see https://wiki:8080/a or ask a@b'; CREATE TABLE w (n INT) COMMENT 'password=reset table';
          CREATE VIEW v AS SELECT 1 AS n FROM u WHERE password = 'none';
          CREATE PROCEDURE p() BEGIN UPDATE u SET password = 'reset' WHERE `password` = 'old'; END;
          CREATE TRIGGER g BEFORE INSERT ON u FOR EACH ROW SET NEW.password = 'none'",
@@ -187,4 +197,41 @@ fn events_stay_still(server: &Server) {
         server.connect().query("SELECT STATUS FROM information_schema.EVENTS WHERE EVENT_SCHEMA = 'ev'").unwrap();
     assert_eq!(states, ["DISABLED"; 3]);
     server.execute("DROP DATABASE ev");
+}
+
+fn history_keeps_its_times(server: &Server) {
+    let period = "s TIMESTAMP(6) AS ROW START, v INT, e TIMESTAMP(6) AS ROW END, PERIOD FOR SYSTEM_TIME (s, e)";
+    let tables =
+        format!("CREATE TABLE a (v INT) WITH SYSTEM VERSIONING; CREATE TABLE b ({period}) WITH SYSTEM VERSIONING");
+    set_up(server, "past", &tables);
+    let changes = |table| {
+        format!(
+            "INSERT {table} (v) VALUES (1), (2); UPDATE {table} SET v = 3 WHERE v = 1; DELETE FROM {table} WHERE v = 2"
+        )
+    };
+    let script = Stretch::of(server, &format!("USE past; {}; {}", changes("a"), changes("b"))).script("sql");
+    let all = "SELECT CONCAT_WS(' ', v, row_start, row_end) FROM past.a FOR SYSTEM_TIME ALL \
+               UNION ALL SELECT CONCAT_WS(' ', v, s, e) FROM past.b FOR SYSTEM_TIME ALL ORDER BY 1";
+    let history: Vec<String> = server.connect().query(all).unwrap();
+    server.execute(&format!("USE past; DROP TABLE a, b; {tables}"));
+    apply(server, "root", &script);
+    assert_eq!(server.connect().query::<String, _>(all).unwrap(), history);
+}
+
+fn lax_sessions_are_followed(server: &Server) {
+    let table = "CREATE TABLE lax.t (id INT PRIMARY KEY, v INT NOT NULL)";
+    set_up(server, "lax", table);
+    let unchecked = "SET check_constraint_checks = 0, sql_if_exists = 1; ALTER TABLE lax.t ADD CHECK (v > 5); RENAME TABLE lax.no TO lax.other";
+    let changes = Stretch::of(
+        server,
+        &format!(
+            "SET binlog_row_image = MINIMAL, sql_mode = ''; INSERT lax.t (id) VALUES (1); \
+             CREATE DATABASE aside; USE aside; ALTER TABLE lax.t ADD z INT; {}; DROP DATABASE aside",
+            if server.version().is_mariadb() { unchecked } else { "DO 0" }
+        ),
+    );
+    let end = state(server, "lax");
+    server.execute(&format!("DROP TABLE lax.t; {table}"));
+    apply(server, "root", &changes.decode("sql", &["--databases", "lax"]).success().stdout);
+    assert_eq!(state(server, "lax"), end);
 }

@@ -7,6 +7,9 @@ pub fn is_exact_or_changes_nothing(server: &Server) {
     generated_columns_come_back(server);
     later_ddl_stops_it(server);
     hidden_children_count(server);
+    cascades_are_reversed_exactly(server);
+    a_new_connection_writes_nothing(server);
+    a_missing_file_is_refused(server);
     only_the_selection_counts(server);
     engines_must_roll_back(server);
     odd_names_stay_names(server);
@@ -33,6 +36,11 @@ fn triggers_stop_it(server: &Server) {
         .map(|sql| Stretch::of(server, sql).decode("undo", &["--allow-partial-undo"]).success().stdout);
     for (script, user) in scripts.iter().flat_map(|script| [(script, "root"), (script, "dml")]) {
         assert_stops(server, user, script, "g", "TRIGGER: ");
+    }
+    // With GTIDs on, the server itself refuses to mix engines.
+    if !matches!(server.version(), Version::MySql80 | Version::MySql96) {
+        server.execute("ALTER TABLE g.audit ENGINE = MyISAM");
+        assert_stops(server, "dml", &scripts[1], "g", "TRIGGER: ");
     }
     server.execute("DROP TRIGGER g.doubled; DROP TRIGGER g.noted");
     scripts.iter().for_each(|script| apply(server, "dml", script));
@@ -89,11 +97,16 @@ fn later_ddl_stops_it(server: &Server) {
     for (ddl, shows_in_columns) in [
         (swap, true),
         ("ALTER TABLE t MODIFY price DECIMAL(5, 1)", true),
+        ("ALTER TABLE t MODIFY e ENUM('c', 'é')", true),
+        ("ALTER TABLE t MODIFY v CHAR(9)", true),
         ("RENAME TABLE t TO old; CREATE TABLE t LIKE old; DROP TABLE old", false),
         ("TRUNCATE t", false),
     ] {
-        let table = "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, price DECIMAL(5, 2))";
-        server.execute(&format!("USE later; DROP TABLE IF EXISTS t; {table}; INSERT t VALUES (1, 5, 500, 1.25)"));
+        let table =
+            "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, price DECIMAL(5, 2), e ENUM('é', 'c'), v VARCHAR(9))";
+        server.execute(&format!(
+            "USE later; DROP TABLE IF EXISTS t; {table}; INSERT t VALUES (1, 5, 500, 1.25, 1, 'a ')"
+        ));
         let delete = Stretch::of(server, "DELETE FROM later.t");
         let script = delete.script("undo");
         server.execute(&format!("USE later; {ddl}"));
@@ -102,11 +115,11 @@ fn later_ddl_stops_it(server: &Server) {
             assert_stops(server, "dml", &script, "later", "DDL: later.t");
         }
     }
-    server.execute("INSERT later.t VALUES (1, 5, 500, 1.25)");
+    server.execute("INSERT later.t VALUES (1, 5, 500, 1.25, 1, 'a ')");
     let delete = Stretch::of(server, "DELETE FROM later.t");
     server.execute("FLUSH LOGS; ALTER TABLE later.t ADD c INT DEFAULT 7 AFTER id, ADD KEY (a)");
     apply(server, "dml", &delete.decode_from_server("undo", &[]).success().stdout);
-    assert_eq!(contents(server, "later")["t"], ["'1', '7', '5', '500', '1.25'"]);
+    assert_eq!(contents(server, "later")["t"], ["'1', '7', '5', '500', '1.25', '1', 'a '"]);
     server.execute(&format!("USE later; {swap}"));
     delete.assert_refused(&["--schema-from", &server.url()], "has changed it since");
     delete.decode_from_server("undo", &[]).fails(1, &["has changed it since"]);
@@ -142,6 +155,70 @@ fn hidden_children_count(server: &Server) {
     let tables = format!("CREATE TABLE parent (id INT PRIMARY KEY); {}", child("child", "parent", ""));
     set_up(server, "joined", &format!("{tables}; INSERT parent VALUES (1); INSERT child VALUES (5, 1)"));
     go_back_and_forth(server, "joined", "DELETE child FROM child JOIN parent ON p = parent.id", &[]);
+}
+
+fn cascades_are_reversed_exactly(server: &Server) {
+    set_up(server, "up", "DO 0");
+    let child = |action| {
+        format!("CREATE TABLE c (id INT PRIMARY KEY, u INT, CONSTRAINT f FOREIGN KEY (u) REFERENCES p (u) {action})")
+    };
+    let (cascade, plain) = (child("ON UPDATE CASCADE"), child(""));
+    let text = "CREATE TABLE p (u CHAR(3) PRIMARY KEY); CREATE TABLE c (u CHAR(3), FOREIGN KEY (u) REFERENCES p (u) ON UPDATE CASCADE)";
+    let parent = "CREATE TABLE p (id INT PRIMARY KEY, u INT UNIQUE); INSERT p VALUES (1, 10), (2, NULL)";
+    let family = format!("{parent}; {cascade}; INSERT c VALUES (1, 10)");
+    let two_parents = format!(
+        "{parent}; CREATE TABLE o (id INT PRIMARY KEY); INSERT o VALUES (1); CREATE TABLE c (p INT, o INT, \
+         FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE, FOREIGN KEY (o) REFERENCES o (id)); INSERT c VALUES (1, 1)"
+    );
+    let (moved, drop_key) = ("UPDATE p SET u = 11 WHERE id = 1", "ALTER TABLE c DROP FOREIGN KEY f");
+    // The tables, the mistake, and what happens before and after the script is written.
+    let cases: [[&str; 4]; 9] = [
+        [&family, "UPDATE p SET u = NULL", "DO 0", "DO 0"],
+        [&format!("{text}; INSERT p VALUES ('abc'); INSERT c VALUES ('ABC')"), "UPDATE p SET u = 'x'", "DO 0", "DO 0"],
+        [&family, "UPDATE p SET u = 20 WHERE id = 2", "INSERT c VALUES (2, 20)", "DO 0"],
+        [parent, moved, &format!("{}; INSERT c VALUES (1, 11)", child("ON UPDATE SET NULL")), "DO 0"],
+        [&format!("{parent}; {plain}"), moved, "INSERT c VALUES (1, 11)", "DO 0"],
+        [&two_parents, "DELETE FROM p", "DELETE FROM o", "DO 0"],
+        [&family, moved, drop_key, "DO 0"],
+        [&family, moved, "DO 0", drop_key],
+        [
+            &format!("{parent}; {}; INSERT c VALUES (1, 10)", child("ON DELETE CASCADE")),
+            "DELETE FROM p",
+            drop_key,
+            "DO 0",
+        ],
+    ];
+    for (number, [tables, mistake, before, after]) in cases.into_iter().enumerate() {
+        server.execute(&format!("USE up; DROP TABLE IF EXISTS c; DROP TABLE IF EXISTS p, o; {tables}; FLUSH LOGS"));
+        let (start, mistake) = (contents(server, "up"), Stretch::of(server, &format!("USE up; {mistake}")));
+        server.execute(&format!("USE up; {before}"));
+        let written = mistake.decode_from_server("undo", &[]);
+        server.execute(&format!("USE up; {after}"));
+        let end = contents(server, "up");
+        let is_undone = written.status == Some(0) && pipe(server, "dml", &[], &written.stdout).status == Some(0);
+        // Where the log holds the cascade, and no row has come or gone since, there is a way back.
+        let has_way_back = server.version() == Version::MySql96 && !(2..=5).contains(&number);
+        assert_eq!(is_undone, has_way_back, "{number}: {written:?}");
+        assert_holds(server, "up", if is_undone { &start } else { &end });
+    }
+}
+
+/// An interactive client connects again by itself, and goes on with the script.
+fn a_new_connection_writes_nothing(server: &Server) {
+    set_up(server, "again", "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT t VALUES (1, 1), (2, 2)");
+    let changes = "USE again; UPDATE t SET v = 0; DELETE FROM t WHERE id = 1; INSERT t VALUES (3, 3)";
+    let script = Stretch::of(server, changes).script("undo");
+    let end = contents(server, "again");
+    pipe(server, "dml", &["--force"], script.split_once("BEGIN;").unwrap().1);
+    assert_holds(server, "again", &end);
+}
+
+fn a_missing_file_is_refused(server: &Server) {
+    set_up(server, "gap", "CREATE TABLE t (n INT); INSERT t VALUES (1); FLUSH LOGS; INSERT t VALUES (2); FLUSH LOGS");
+    let logs = Vec::from_iter(server.binlogs().iter().rev().map(|log| log.display().to_string()));
+    for format in ["undo", "sql"] {
+        rowtide(["decode", &logs[2], &logs[0], "--format", format]).fails(1, &["give the files in between"]);
+    }
 }
 
 fn only_the_selection_counts(server: &Server) {

@@ -3,12 +3,13 @@
 use super::aftermath::Present;
 use super::checks::{KnownKeys, Reach};
 use super::literal::{Literals, SqlColumn, identifier};
+use super::orphans::Orphans;
 use super::script::is_odd;
-use super::statement::{Failure, is_logged, qualified};
+use super::statement::{Failure, Statements, is_logged, qualified};
 use super::verdict::Obstacle;
-use crate::change::{Entry, Filter, Op, Referrer, Table};
-use crate::schema::{KeyKind, Reference, TableName};
-use crate::value::Value;
+use crate::change::{Change, Column, Entry, Filter, Op, Referrer, Row, Table};
+use crate::schema::{ForeignKey, KeyKind, Reference, ReferenceAction, TableName};
+use crate::value::{Charset, Value};
 
 /// The known foreign keys that point at one table.
 #[derive(Debug)]
@@ -35,6 +36,8 @@ struct Link {
     stood: bool,
     /// Whether it may stand when the script runs.
     stands: bool,
+    /// Whether each value that it points at is in one row only, and equal to no other spelling of itself.
+    has_exact_parent: bool,
 }
 
 impl Link {
@@ -46,7 +49,18 @@ impl Link {
         let name = &referrer.table;
         let is_own = name.database == table.database && name.table == table.name;
         let own_columns = referrer.key.columns.iter().map(|name| table.column_index(name));
+        let is_pointed_at = |name: &str| referrer.key.parent_columns.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let mut keys = table.definition.iter().flat_map(|definition| &definition.keys);
+        let is_unique = table.key.iter().map(|&at| is_pointed_at(&table.columns[at].name)).min() == Some(true)
+            || keys.any(|key| {
+                key.kind == KeyKind::Unique && key.parts.iter().all(|part| part.column().is_some_and(is_pointed_at))
+            });
+        let is_text = |column: &Column| {
+            column.hint.labels.is_none() && column.hint.charset.is_some_and(|it| it != Charset::BINARY)
+        };
         Self {
+            has_exact_parent: is_unique
+                && !table.columns.iter().any(|column| is_pointed_at(&column.name) && is_text(column)),
             child: qualified(&name.database, &name.table),
             columns: referrer.key.parent_columns.iter().zip(&referrer.key.columns).filter_map(column).collect(),
             own_columns: own_columns.collect::<Option<_>>().filter(|_| is_own),
@@ -58,6 +72,27 @@ impl Link {
 
     fn is_moved(&self, changed: &[bool]) -> bool {
         self.columns.iter().any(|(index, ..)| changed[*index])
+    }
+
+    /// Whether rows can refer to `row`.
+    fn may_point_at(&self, row: &[Value<'_>]) -> bool {
+        self.columns.iter().all(|&(index, ..)| row[index] != Value::Null)
+    }
+
+    /// A key may be newer than the change. The log's hint tells, but MariaDB's only of a child that is not selected.
+    fn may_have_stood(&self, entry: &Entry) -> bool {
+        let is_mariadb = entry.table().is_some_and(|table| table.server.is_mariadb());
+        self.stood || entry.may_have_referrers() || (is_mariadb && self.referrer.captured)
+    }
+
+    /// Whether an update of its columns from `old` may have changed any children.
+    fn took_children(&self, entry: &Entry, old: &[Value<'_>]) -> bool {
+        self.referrer.key.on_update.changes_rows() && self.may_have_stood(entry) && self.may_point_at(old)
+    }
+
+    /// Whether to change the parent back from `new` puts those children back, and no others.
+    fn brings_them_back(&self, new: &[Value<'_>]) -> bool {
+        self.stands && self.has_exact_parent && !self.referrer.update_sets_null && self.may_point_at(new)
     }
 }
 
@@ -110,7 +145,15 @@ impl Cascades {
             Reach::All => true,
         };
         let links = self.links.iter().filter(|link| link.stands).filter(is_within);
-        links.map(|link| (link.referrer.table.clone(), link.referrer.key.name.clone())).collect()
+        links
+            .map(|link| {
+                (
+                    link.referrer.table.clone(),
+                    link.referrer.key.name.clone(),
+                    link.referrer.key.on_update == ReferenceAction::Cascade,
+                )
+            })
+            .collect()
     }
 
     /// Whether `row` is its own parent, which keeps it from being deleted while foreign keys are checked.
@@ -129,24 +172,61 @@ impl Cascades {
         self.links.iter().any(|link| link.is_moved(changed)) || self.candidates.iter().any(|&index| changed[index])
     }
 
+    /// Whether the log holds the rows to which an update may have cascaded. The script then moves those back itself.
+    #[inline]
+    pub fn has_logged_moves(&self, entry: &Entry, changed: &[bool]) -> bool {
+        let cascades = |link: &Link| link.is_moved(changed) && link.referrer.key.on_update.changes_rows();
+        entry.logs_cascades()
+            && (self.links.iter().any(cascades) || (self.are_unknown(entry) && self.moves_parent(changed)))
+    }
+
+    /// Notes the rows that may lose their parent when a logged cascade, of which `change` is part, is reversed.
+    #[cold]
+    pub fn suspect(&self, change: &Change<'_>, changed: &[bool], orphans: &mut Orphans) {
+        let Some(Row { table, values }) = change.after().or(change.before()) else { return };
+        let own = TableName::new(&table.database, &table.name);
+        let mut suspect = |child: &TableName, key: &ForeignKey, parent: &TableName, columns: &[String]| {
+            let literal = |name: &String| {
+                let (at, mut out) = (table.column_index(name)?, Vec::new());
+                Literals::default()
+                    .value(&SqlColumn::new(table, &table.columns[at]), &values[at], &mut out)
+                    .ok()
+                    .map(|()| out)
+            };
+            if let Some(literals) = columns.iter().map(literal).collect::<Option<Vec<_>>>() {
+                orphans.suspect(child, key, parent, literals.join(&b','));
+            }
+        };
+        if change.op() == Op::Update {
+            for Link { referrer, .. } in self.links.iter().filter(|link| link.stands && link.is_moved(changed)) {
+                suspect(&referrer.table, &referrer.key, &own, &referrer.key.parent_columns);
+            }
+            return;
+        }
+        for key in table.definition.iter().flat_map(|definition| &definition.foreign_keys) {
+            // A dump may name no database.
+            let database = if key.parent.database.is_empty() { &own.database } else { &key.parent.database };
+            suspect(&own, key, &TableName::new(database, &key.parent.table), &key.columns);
+        }
+    }
+
     /// What keeps the cascades of a delete, or of an update that [moves a parent](Self::moves_parent), from being
     /// reversed.
-    pub fn obstacle(&self, entry: &Entry, op: Op, changed: &[bool], filters: Filters) -> Option<Obstacle> {
+    pub fn obstacle(&self, change: &Change<'_>, changed: &[bool], filters: Filters) -> Option<Obstacle> {
+        let (entry, op) = (change.entry(), change.op());
+        let [old, new] = [change.before(), change.after()].map(|row| row.map_or(&[][..], |row| row.values));
         let logged = entry.logs_cascades();
         if self.are_unknown(entry) {
             return (!logged || filters.rows || filters.tables).then_some(Obstacle::UnknownCascade);
         }
         let mut reached = Vec::new();
-        // A key may be newer than the change. The log's hint tells, but MariaDB's only of a child that is not selected.
-        let is_mariadb = entry.table().is_some_and(|table| table.server.is_mariadb());
-        let may_have_stood =
-            |link: &&Link| link.stood || entry.may_have_referrers() || (is_mariadb && link.referrer.captured);
-        for link in self.links.iter().filter(may_have_stood) {
-            let Referrer { table, key, update_sets_null, .. } = &link.referrer;
+        for link in &self.links {
+            let Referrer { table, key, .. } = &link.referrer;
             let cascades = match op {
-                Op::Delete => key.on_delete.changes_rows(),
-                // Changing the parent back takes its children along, unless they let go of it.
-                _ => key.on_update.changes_rows() && link.is_moved(changed) && (logged || *update_sets_null),
+                Op::Delete => key.on_delete.changes_rows() && link.may_have_stood(entry),
+                _ => {
+                    link.is_moved(changed) && link.took_children(entry, old) && (logged || !link.brings_them_back(new))
+                }
             };
             if cascades && !reached.contains(table) {
                 reached.push(table.clone());
@@ -171,16 +251,45 @@ impl Cascades {
 
     /// Appends conditions that keep the DELETE of `row` from cascading to rows that have come to refer to it, or
     /// from leaving any without a parent if the server does not check.
-    pub fn push_guards(
+    pub fn push_delete_guards(
         &self,
         literals: &mut Literals,
         row: &[Value<'_>],
         server_checks: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), Failure> {
+        self.push_guards(|link| link.referrer.key.on_delete.changes_rows() || !server_checks, literals, row, out)
+    }
+
+    /// The same for changing a row back from `new` to `old`, where the logged update took no children along.
+    #[inline]
+    pub fn push_update_guards(
+        &self,
+        statements: &mut Statements,
+        entry: &Entry,
+        [old, new]: [&[Value<'_>]; 2],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
+        let Statements { literals, changed } = statements;
+        let needs_guard = |link: &Link| {
+            link.is_moved(changed)
+                && link.referrer.key.on_update.changes_rows()
+                && !(link.took_children(entry, old) && link.referrer.key.on_update == ReferenceAction::Cascade)
+        };
+        self.push_guards(needs_guard, literals, new, out)
+    }
+
+    #[inline]
+    fn push_guards(
+        &self,
+        needs_guard: impl Fn(&Link) -> bool,
+        literals: &mut Literals,
+        row: &[Value<'_>],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
         let is_guarded = |link: &&Link| {
             link.stands
-                && (link.referrer.key.on_delete.changes_rows() || !server_checks)
+                && needs_guard(link)
                 && !link.columns.is_empty()
                 && link.columns.iter().all(|&(index, ..)| is_logged(&row[index]) && row[index] != Value::Null)
         };
@@ -195,7 +304,7 @@ impl Cascades {
                 out.push(b')');
                 Ok(())
             };
-            // A DELETE can read its own table only through a derived one.
+            // A statement can read its own table only through a derived one.
             out.extend_from_slice(b" AND NOT EXISTS (SELECT 1 FROM (SELECT 1 FROM ");
             out.extend_from_slice(&link.child);
             out.extend_from_slice(b" WHERE ");

@@ -5,10 +5,13 @@
 
 use std::collections::BTreeSet;
 
+use super::literal::SqlColumn;
+use super::statement::Target;
 use super::string::push_utf8;
 use crate::binlog::ColumnType;
-use crate::change::Table;
+use crate::change::{Column, Table};
 use crate::schema::TableName;
+use crate::value::Charset;
 
 fn text(text: &str) -> String {
     let mut out = Vec::new();
@@ -34,6 +37,20 @@ pub fn triggers<'a>(name: &TableName, verbs: impl IntoIterator<Item = &'a str>, 
     )
 }
 
+/// A statement that changes no row of the table, but has the server lock what any trigger for that `verb` uses.
+pub fn idle_statement(table: &Table, target: &Target, verb: &str) -> String {
+    let name = TableName::new(&table.database, &table.name).quoted();
+    let columns = Vec::from_iter(target.fields.iter().map(|field| String::from_utf8_lossy(&field.sql.name)));
+    match (verb, columns.first()) {
+        ("INSERT", Some(_)) => {
+            let nulls = vec!["NULL"; columns.len()].join(", ");
+            format!("INSERT INTO {name} ({}) SELECT {nulls} FROM DUAL WHERE FALSE", columns.join(", "))
+        }
+        ("UPDATE", Some(first)) => format!("UPDATE {name} SET {first} = {first} WHERE FALSE"),
+        _ => format!("DELETE FROM {name} WHERE FALSE"),
+    }
+}
+
 pub fn engine(name: &TableName) -> String {
     format!(
         "IF((SELECT TRANSACTIONS FROM information_schema.ENGINES WHERE ENGINE = \
@@ -43,12 +60,14 @@ pub fn engine(name: &TableName) -> String {
     )
 }
 
-/// The logged columns must still be there, in order, and of types that round no value: even strict mode lets that pass.
+/// The logged columns must still be there, in order, and of types that round or pad no value: even strict mode lets that pass.
 pub fn columns(table: &Table) -> String {
     const ROUNDING: &str = "CASE WHEN DATA_TYPE = 'decimal' THEN CONCAT(DATA_TYPE, NUMERIC_SCALE) \
         WHEN DATA_TYPE IN ('time', 'datetime', 'timestamp') THEN CONCAT(DATA_TYPE, DATETIME_PRECISION) \
-        WHEN DATA_TYPE IN ('float', 'double', 'date') THEN DATA_TYPE ELSE '' END";
-    let (mut names, mut expected) = (Vec::new(), Vec::new());
+        WHEN DATA_TYPE IN ('float', 'double', 'date', 'year', 'bit', 'json', 'char', 'enum', 'set') THEN DATA_TYPE \
+        WHEN DATA_TYPE = 'binary' THEN CONCAT(DATA_TYPE, CHARACTER_OCTET_LENGTH) \
+        WHEN DATA_TYPE IN ('uuid', 'inet6') THEN 'binary16' WHEN DATA_TYPE = 'inet4' THEN 'binary4' ELSE '' END";
+    let (mut names, mut expected, mut numbered) = (Vec::new(), Vec::new(), String::new());
     // A server may hide the columns that it added itself.
     let is_listed = |name: &str| !["my_row_id", "row_start", "row_end"].contains(&name);
     for column in table.columns.iter().filter(|column| is_listed(&column.name)) {
@@ -64,8 +83,23 @@ pub fn columns(table: &Table) -> String {
             ColumnType::Float => "float".into(),
             ColumnType::Double => "double".into(),
             ColumnType::Date => "date".into(),
+            ColumnType::Year => "year".into(),
+            ColumnType::Bit { .. } => "bit".into(),
+            ColumnType::Json { .. } => "json".into(),
+            ColumnType::Enum { .. } => "enum".into(),
+            ColumnType::Set { .. } => "set".into(),
+            ColumnType::Char { max_bytes } if column.hint.charset == Some(Charset::BINARY) => {
+                format!("binary{max_bytes}")
+            }
+            ColumnType::Char { .. } => "char".into(),
             _ => String::new(),
         };
+        if let Some(pattern) = members(column).filter(|_| !SqlColumn::new(table, column).by_label) {
+            let (name, pattern) = (text(&column.name), text(&pattern));
+            numbered += &format!(
+                " AND (CAST(LOWER(COLUMN_NAME) AS BINARY) <> LOWER({name}) OR CAST(COLUMN_TYPE AS BINARY) LIKE {pattern})"
+            );
+        }
         names.push(format!(", LOWER({})", text(&column.name)));
         expected.push(format!("{}{rounding}", names.len()));
     }
@@ -73,12 +107,29 @@ pub fn columns(table: &Table) -> String {
     let place = format!("FIELD(CAST(LOWER(COLUMN_NAME) AS BINARY){}, '')", names.concat());
     format!(
         "IF((SELECT COALESCE(GROUP_CONCAT(place, kind ORDER BY ORDINAL_POSITION), '') FROM (SELECT ORDINAL_POSITION, \
-         {place} AS place, CAST({ROUNDING} AS CHAR) AS kind FROM information_schema.COLUMNS WHERE {}) AS c WHERE place > 0) \
+         {place} AS place, CAST({ROUNDING} AS CHAR) AS kind FROM information_schema.COLUMNS WHERE {}{numbered}) AS c WHERE place > 0) \
          = '{}', NULL, {})",
         is_table(["TABLE_SCHEMA", "TABLE_NAME"], &name),
         expected.join(","),
         message("DDL", &name, "is missing or its columns have changed since the logged change"),
     )
+}
+
+/// A LIKE pattern for the type of an ENUM or SET whose members still have their numbers. It leaves open each character
+/// that a server may print in another way.
+fn members(column: &Column) -> Option<String> {
+    const MOST_MEMBERS: usize = 255;
+    let charset = column.hint.charset.filter(|&charset| charset != Charset::BINARY)?;
+    let is_sure = |c: char| match c {
+        ' '..='~' => !"'\\%_?".contains(c),
+        '\u{A0}'..='\u{FF}' => charset.is_utf8() || charset == Charset::LATIN1,
+        '\u{100}'..='\u{FFFC}' => charset.is_utf8(),
+        _ => false,
+    };
+    let labels = column.hint.labels.as_ref()?.iter().take(MOST_MEMBERS);
+    let labels = Vec::from_iter(labels.map(|label| label.replace(|c| !is_sure(c), "%")));
+    let kind = if let ColumnType::Set { .. } = column.kind { "set" } else { "enum" };
+    Some(format!("{kind}('{}'%", labels.join("','")))
 }
 
 /// The foreign keys to one table that a script must know of.
@@ -90,8 +141,19 @@ pub enum Reach {
     All,
 }
 
-/// Foreign keys, by their tables and names.
-pub type KnownKeys = BTreeSet<(TableName, String)>;
+/// Foreign keys, by their tables and names, and whether each is ON UPDATE CASCADE.
+pub type KnownKeys = BTreeSet<(TableName, String, bool)>;
+
+/// A key through which the script moves children back must still do that.
+pub fn still_cascades(child: &TableName, key: &str) -> String {
+    format!(
+        "IF(EXISTS (SELECT 1 FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE {} AND CONSTRAINT_NAME = {} \
+         AND UPDATE_RULE = 'CASCADE'), NULL, {})",
+        is_table(["CONSTRAINT_SCHEMA", "TABLE_NAME"], child),
+        text(key),
+        message("FOREIGN KEY", child, "has lost the one through which its rows would be moved back"),
+    )
+}
 
 /// One check serves all tables, since some servers open every table to answer it.
 pub fn foreign_keys<'a>(parents: impl Iterator<Item = (&'a TableName, Reach, &'a KnownKeys)>) -> Option<String> {
@@ -101,7 +163,7 @@ pub fn foreign_keys<'a>(parents: impl Iterator<Item = (&'a TableName, Reach, &'a
             Reach::UpdateCascades => " AND UPDATE_RULE IN ('CASCADE', 'SET NULL')",
             Reach::All => "",
         };
-        let others = known.iter().map(|(child, key)| {
+        let others = known.iter().map(|(child, key, _)| {
             let child = is_table(["CONSTRAINT_SCHEMA", "TABLE_NAME"], child);
             format!(" AND NOT ({child} AND CONSTRAINT_NAME = {})", text(key))
         });

@@ -3,12 +3,11 @@
 use std::io::Write;
 
 use super::literal::identifier;
-use super::script::{is_odd, prepare_since, push_line, push_prepared};
+use super::script::{push_line, push_prepared, push_sealed, timestamp};
 use super::selection::{self, Share};
-use super::statement::qualified;
 use super::string::{push_hex, push_utf8};
 use crate::change::Statement;
-use crate::schema::{Logged, Object, quote_identifier};
+use crate::schema::{Logged, Object, Outline, TableName, quote_identifier};
 use crate::value::Charset;
 
 /// The `sql_mode` bit of NO_AUTO_CREATE_USER, which has no bearing on tables and which MySQL 8 refuses.
@@ -19,20 +18,14 @@ const UTF8MB4_0900_AI_CI: u16 = 255;
 /// Appends as much of `statement` as concerns the selection, or gives the reason why it cannot be replayed. It began at
 /// `time`. The session must be set up again afterwards.
 pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Result<(), String> {
-    let (Some(sql), Some((logged, _))) = (&statement.sql, statement.logged.as_deref()) else {
-        let start = out.len();
-        out.extend_from_slice(b"TRUNCATE TABLE ");
-        out.extend(qualified(&statement.database, statement.table.as_deref().unwrap_or_default()));
-        end_own(start, out);
+    let (Some(sql), Some((logged, filter))) = (&statement.sql, statement.logged.as_deref()) else {
+        let name = TableName::new(&statement.database, statement.table.as_deref().unwrap_or_default());
+        push_own(&format!("TRUNCATE TABLE {}", name.quoted()), out);
         return Ok(());
     };
     if let Share::Part { statements, doubt } = selection::share(statement)? {
         doubt.inspect(|doubt| log::warn!("{doubt}"));
-        for sql in statements {
-            let start = out.len();
-            out.extend(sql.bytes());
-            end_own(start, out);
-        }
+        statements.iter().for_each(|sql| push_own(sql, out));
         return Ok(());
     }
     let original = logged.original();
@@ -49,7 +42,12 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
     }
     // These are logged under the database that they name, which may not exist.
     if !statement.default_database.is_empty() && object != Object::Database {
-        push_use(&statement.default_database, out);
+        // The receiver may lack a database that is not selected, and this one has no table to be taken for its own.
+        let is_needed = statement.table.is_none()
+            || filter.has_database(&statement.default_database)
+            || statement.tables.iter().any(|table| table.name.database == statement.default_database)
+            || (matches!(statement.outline, Outline::Create) && sql.to_uppercase().contains("LIKE"));
+        push_use(if is_needed { &statement.default_database } else { "information_schema" }, out);
     }
     let mut settings = settings(statement, logged, time, &object);
     if (as_bytes || sql.is_ascii()) && charset != Charset::UTF8MB4 {
@@ -86,8 +84,7 @@ fn settings(statement: &Statement, logged: &Logged, time: u32, object: &Object) 
         push_utf8(&mut text, zone.as_bytes());
         String::from_utf8_lossy(&text).into()
     });
-    // The server cuts a double to microseconds, so half of one more keeps it from falling short.
-    let time = format!("{time}.{:06}{}", statement.microseconds, if statement.microseconds > 0 { "4" } else { "" });
+    let time = timestamp(time.into(), statement.microseconds.into());
     let number = |number: Option<u16>| number.map(|number| number.to_string());
     let is_table = statement.table.is_some();
     // Another release may lack the collation, so it is left out where it cannot matter.
@@ -109,16 +106,16 @@ fn settings(statement: &Statement, logged: &Logged, time: u32, object: &Object) 
         ("explicit_defaults_for_timestamp", number(session.explicit_defaults_for_timestamp.map(u16::from))),
         ("auto_increment_increment", number(session.auto_increment.filter(|_| is_table).map(|(step, _)| step))),
         ("auto_increment_offset", number(session.auto_increment.filter(|_| is_table).map(|(_, offset)| offset))),
+        ("sql_if_exists", session.if_exists.then(|| "1".into())),
+        ("check_constraint_checks", session.skips_checks.then(|| "0".into())),
         ("lc_time_names", number(session.time_names)),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-/// Ends a statement that is not the log's own text.
-fn end_own(start: usize, out: &mut Vec<u8>) {
-    if is_odd(&String::from_utf8_lossy(&out[start..])) {
-        prepare_since(start, out);
-    }
+/// Appends a statement that is not the log's own text.
+fn push_own(sql: &str, out: &mut Vec<u8>) {
+    push_sealed(sql, out);
     out.extend_from_slice(b";\n");
 }
 

@@ -58,7 +58,7 @@ pub struct SqlColumn {
     /// Whether an index may serve a comparison.
     indexed: bool,
     /// Whether the server surely finds an ENUM's or SET's members by their text. If not, they go by number.
-    by_label: bool,
+    pub(super) by_label: bool,
 }
 
 impl SqlColumn {

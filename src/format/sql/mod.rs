@@ -9,6 +9,7 @@ mod document;
 pub(crate) mod edits;
 mod generated;
 pub(crate) mod literal;
+mod orphans;
 mod printed;
 mod redo;
 mod script;
@@ -17,6 +18,7 @@ mod statement;
 mod string;
 mod undo;
 mod verdict;
+mod versioned;
 
 pub use redo::Sql;
 pub(super) use string::push_if_plain;

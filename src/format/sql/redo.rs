@@ -7,14 +7,27 @@ use super::binlog::{self, Images};
 use super::checks;
 use super::ddl::push_statement;
 use super::literal::{LAX_MODE, STRICT_MODE};
-use super::script::{Heading, commented, foreign_key_checks, push_line, push_session};
+use super::script::{Heading, commented, foreign_key_checks, push_line, push_session, timestamp};
 use super::statement::{Checked, Failure, Statements, Target, is_logged};
-use crate::change::{Change, Cursor, Entry, Error, Filter, Op, Statement, Table};
+use super::versioned;
+use crate::change::{Change, Cursor, Entry, Error, Filter, Op, OpSet, Statement, Table};
 use crate::format::{Format, PerTable};
 use crate::schema::{Catalog, Object, TableName};
 use crate::source::server::{self, Connection};
 use crate::value::Value;
 
+/// Fails with `@rowtide_problem`, if there is one, and hangs up on a client that would go on.
+const STOP_AT_PROBLEM: &str = "SET sql_mode = COALESCE(@rowtide_problem, @@sql_mode); \
+    SET @rowtide_sql = IF(@rowtide_problem IS NULL, 'DO 0', 'KILL CONNECTION_ID()'); \
+    PREPARE rowtide_sql FROM @rowtide_sql; EXECUTE rowtide_sql";
+/// MySQL lists triggers only to an account that may change them. For any other, it withholds the optimizer's trace of
+/// a statement that ran one. These go around the first statement of each kind on a table.
+const TRACE: [&str; 2] = [
+    "/*!50700 SET optimizer_trace = 'enabled=on', optimizer_trace_offset = -1, optimizer_trace_limit = 1 */",
+    "SET @rowtide_problem = NULL /*!50700 , optimizer_trace = 'enabled=off', @rowtide_problem = (SELECT \
+     'TRIGGER: this row fired one that the account cannot see' FROM information_schema.OPTIMIZER_TRACE \
+     WHERE INSUFFICIENT_PRIVILEGES) */",
+];
 const BEGIN: &[u8] = b"BEGIN;\n";
 
 /// A script for the `mysql` and `mariadb` clients that replays the changes, transaction by transaction.
@@ -56,6 +69,8 @@ struct Redone {
     opening: String,
     /// The session that has had that.
     opened_in: u64,
+    /// The kinds of statement that have been traced in that session.
+    traced: OpSet,
 }
 
 impl Redone {
@@ -68,8 +83,9 @@ impl Redone {
         let unchecked = if table.server.is_mariadb() { " /*M!100201 , check_constraint_checks = 0 */" } else { "" };
         Self {
             needs_events: table.may_have_triggers || triggered.contains(&name) || is_zone_bound,
-            opening: format!("SET sql_mode = COALESCE({trigger}, @@sql_mode){unchecked}"),
+            opening: format!("SET @rowtide_problem = {trigger}{unchecked}; {STOP_AT_PROBLEM}"),
             opened_in: 0,
+            traced: OpSet::default(),
             target,
         }
     }
@@ -149,7 +165,8 @@ impl Sql {
             self.describe(change.entry(), table, out);
         }
         let plain = String::from_utf8_lossy(&plain);
-        if let Some(line) = plain.lines().find(|line| !line.starts_with("SET sql_mode")) {
+        if let Some(line) = plain.lines().find(|line| !line.starts_with("SET sql_mode") && !line.starts_with(TRACE[0]))
+        {
             out.extend(commented(line).bytes().chain([b'\n']));
         }
         // MariaDB works out generated columns even here, and the server's own zone is the likeliest to be the writer's.
@@ -189,6 +206,7 @@ fn push_row(
     statements: &mut Statements,
     target: &Target,
     change: &Change<'_>,
+    traces: bool,
     out: &mut Vec<u8>,
 ) -> Result<bool, Failure> {
     let (before, after) = (change.before().map(|row| row.values), change.after().map(|row| row.values));
@@ -197,13 +215,18 @@ fn push_row(
     {
         return Ok(false);
     }
-    let is_lax = after.is_some_and(|row| target.needs_lax_mode(row));
+    // An insert's image may leave out a column that has no default, which only the lax mode allows.
+    let is_lax =
+        after.is_some_and(|row| target.needs_lax_mode(row) || (before.is_none() && target.lacks_required(row)));
     if is_lax {
         push_line(out, LAX_MODE);
     }
+    if traces {
+        push_line(out, TRACE[0]);
+    }
     let start = out.len();
     match (before, after) {
-        (None, Some(row)) => statements.insert(target, row, out)?,
+        (None, Some(row)) => statements.insert(target, row, false, out)?,
         (Some(_), Some(row)) => statements.update(target, row, out)?,
         (_, None) => statements.delete(target, out),
     }
@@ -213,6 +236,9 @@ fn push_row(
     }
     target.seal(start, out);
     out.extend_from_slice(b";\n");
+    if traces {
+        push_line(out, &format!("{}; {STOP_AT_PROBLEM}", TRACE[1]));
+    }
     if is_lax {
         push_line(out, STRICT_MODE);
     }
@@ -274,11 +300,21 @@ impl Format for Sql {
         let needs_events = redone.needs_events && self.images.find(change).is_some();
         if !needs_events && std::mem::replace(&mut redone.opened_in, self.sessions) != self.sessions {
             push_line(out, &redone.opening);
+            redone.traced = OpSet::default();
             self.session.iter_mut().for_each(|session| session.end = out.len());
         }
+        let time = table.row_end.and_then(|_| versioned::time_of(change));
+        time.inspect(|&(seconds, micros)| push_line(out, &format!("SET timestamp = {}", timestamp(seconds, micros))));
+        let traces = !needs_events && !redone.traced.contains(change.op()) && !table.server.is_mariadb();
         let (start, has_computed) = (out.len(), redone.target.computed.is_some());
         let failed = |(column, problem): Failure| entry.error(Some(&table.columns[column].name), problem);
-        let is_written = push_row(&mut self.statements, &redone.target, change, out).map_err(failed)?;
+        let is_written = push_row(&mut self.statements, &redone.target, change, traces, out).map_err(failed)?;
+        if traces && is_written {
+            redone.traced = [Op::Read, Op::Create, Op::Update, Op::Delete]
+                .into_iter()
+                .filter(|&op| op == change.op() || redone.traced.contains(op))
+                .collect();
+        }
         let mut read_back = Vec::new();
         if has_computed && is_written {
             push_read_back(&mut self.statements, &redone.target, change, &mut read_back).map_err(failed)?;
@@ -289,6 +325,7 @@ impl Format for Sql {
             return Err(entry.error(None, "SQL cannot spell a value in its JSON; run without column filters"));
         }
         out.extend_from_slice(&read_back);
+        time.inspect(|_| push_line(out, "SET timestamp = DEFAULT"));
         Ok(())
     }
 

@@ -41,6 +41,20 @@ pub fn prepare_since(start: usize, out: &mut Vec<u8>) {
     push_prepared(out);
 }
 
+/// Appends a statement, in a form that the clients pass on unchanged.
+pub fn push_sealed(sql: &str, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend_from_slice(sql.as_bytes());
+    if is_odd(sql) {
+        prepare_since(start, out);
+    }
+}
+
+/// A value for `timestamp`. The server cuts a double to microseconds, so a little more keeps it from falling short.
+pub fn timestamp(seconds: u64, microseconds: u64) -> String {
+    format!("{seconds}.{microseconds:06}{}", if microseconds > 0 { "4" } else { "" })
+}
+
 /// Follows the statement that sets `@rowtide_sql`.
 pub fn push_prepared(out: &mut Vec<u8>) {
     out.extend_from_slice(b"; PREPARE rowtide_sql FROM @rowtide_sql; EXECUTE rowtide_sql");

@@ -28,10 +28,12 @@ pub struct Target {
     /// The columns that are not generated.
     pub fields: Vec<Field>,
     key: Vec<Field>,
-    /// An INSERT of every field, up to its first value.
+    /// An INSERT of every field, up to its values.
     insert: Vec<u8>,
     /// The indexes of the ENUM fields.
     enums: Vec<usize>,
+    /// The indexes of the fields that may be NOT NULL with no default.
+    required: Vec<usize>,
     pub computed: Option<Computed>,
     /// Whether any name in its statements must be kept from the clients.
     pub has_odd_names: bool,
@@ -52,12 +54,17 @@ impl Target {
         // A row that is written again gets a new period.
         let is_lasting = |&index: &usize| !matches!(generated(index), Some(Generated::RowStart | Generated::RowEnd));
         let is_enum = |&index: &usize| matches!(table.columns[index].kind, ColumnType::Enum { .. });
+        let is_required = |&index: &usize| {
+            let column = &table.columns[index];
+            !column.nullable && table.definition_of(column).is_none_or(|column| column.default.is_none())
+        };
         let (name, mut insert) = (qualified(&table.database, &table.name), Vec::new());
         push_insert(&mut insert, &name, fields.iter());
         Self {
             named: table.columns.iter().all(|column| column.hint.name.is_some()),
             key: table.key.iter().copied().filter(is_lasting).map(field).collect(),
             enums: fields.iter().map(|field| field.index).filter(is_enum).collect(),
+            required: fields.iter().map(|field| field.index).filter(is_required).collect(),
             computed: Computed::of(table),
             has_odd_names: is_odd(&String::from_utf8_lossy(&name)) || table.columns.iter().any(|it| is_odd(&it.name)),
             name,
@@ -70,6 +77,11 @@ impl Target {
     #[inline]
     pub fn needs_lax_mode(&self, row: &[Value<'_>]) -> bool {
         self.computed.is_some() || self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
+    }
+
+    #[inline]
+    pub fn lacks_required(&self, row: &[Value<'_>]) -> bool {
+        self.required.iter().any(|&index| !is_logged(&row[index]))
     }
 
     /// Makes the statement from `start` on fit for the clients.
@@ -118,7 +130,7 @@ fn push_insert<'f>(out: &mut Vec<u8>, table: &[u8], fields: impl Iterator<Item =
         push_comma(out, place);
         out.extend_from_slice(&field.sql.name);
     }
-    out.extend_from_slice(b") VALUES (");
+    out.extend_from_slice(b") ");
 }
 
 #[inline(always)]
@@ -137,17 +149,26 @@ pub struct Statements {
 }
 
 impl Statements {
-    pub fn insert(&mut self, target: &Target, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
+    /// Appends an INSERT. With `selects`, the values stand in a SELECT, which can take a condition.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        target: &Target,
+        row: &[Value<'_>],
+        selects: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
         let logged = || target.fields.iter().filter(|field| is_logged(&row[field.index]));
         match target.is_whole(row) {
             true => out.extend_from_slice(&target.insert),
             false => push_insert(out, &target.name, logged()),
         }
+        out.extend_from_slice(if selects { b"SELECT " } else { b"VALUES (" });
         for (place, field) in logged().enumerate() {
             push_comma(out, place);
             self.literals.value(&field.sql, &row[field.index], out).map_err(|problem| (field.index, problem))?;
         }
-        out.push(b')');
+        out.extend_from_slice(if selects { b" FROM DUAL" } else { b")" });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::aftermath::{Present, Sequel};
 use super::cascade::{Cascades, Filters};
 use super::checks::{self, Reach};
 use super::literal::{LAX_MODE, STRICT_MODE};
-use super::script::{Heading, commented, foreign_key_checks, push_line, push_session};
+use super::script::{Heading, commented, foreign_key_checks, push_line, push_sealed, push_session};
 use super::statement::{Checked, Failure, Statements, Target, is_logged};
 use super::verdict::{Obstacle, Verdict, name_of};
 use crate::binlog::ColumnType;
@@ -24,8 +24,8 @@ use crate::value::Value;
 /// MySQL lists triggers only to an account that may change them. For any other, it withholds the optimizer's trace of
 /// a statement that ran one, and that shows.
 const START: &str = "\
-SET foreign_key_checks = 1, autocommit = 1, group_concat_max_len = 1000000, @rowtide_failed = 0, @rowtide_problem = '';
-SET @rowtide_blind = 0 /*!50700 OR NOT EXISTS (SELECT 1 FROM information_schema.USER_PRIVILEGES \
+SET foreign_key_checks = 1, autocommit = 1, group_concat_max_len = 1000000, @rowtide_failed = 0, @rowtide_problem = '', @undo = 0;
+SET @rowtide_blind = 0 /*!80016 OR @@partial_revokes */ /*!50700 OR NOT EXISTS (SELECT 1 FROM information_schema.USER_PRIVILEGES \
 WHERE PRIVILEGE_TYPE = 'TRIGGER' AND REPLACE(GRANTEE, '''', '') = CURRENT_USER()) */;
 SET optimizer_trace = IF(@rowtide_blind, 'enabled=on', 'enabled=off') \
 /*!50700 , optimizer_trace_offset = -1, optimizer_trace_limit = 1, optimizer_trace_max_mem_size = 0 */;
@@ -38,11 +38,17 @@ PREPARE no_problem FROM 'SET sql_mode = IF((@rowtide_failed := @rowtide_failed &
 & 1, @rowtide_problem, @@sql_mode)';
 SET @rowtide_failed = 0;
 ";
-/// After a failed check, even a table that cannot roll back must not be written.
-const BEGIN: &str = "\
-SET autocommit = 0 /*!50720 , transaction_read_only = @rowtide_failed > 0 */ /*M! , tx_read_only = @rowtide_failed > 0 */;
-BEGIN;
-";
+/// A trigger that writes a table which cannot roll back must be found before it fires. An idle statement shows it, since
+/// the server then locks more than the one table. From 9.6 on, foreign keys do that too.
+const LOCKS: [&str; 2] = [
+    "SET @rowtide_locks = 0 /*!50700 + (SELECT VARIABLE_VALUE FROM performance_schema.session_status \
+     WHERE VARIABLE_NAME = 'Handler_external_lock') */; ",
+    "; SET @rowtide_problem = IF(@rowtide_blind /*!90600 AND FALSE */ /*!50700 AND (SELECT VARIABLE_VALUE FROM \
+     performance_schema.session_status WHERE VARIABLE_NAME = 'Handler_external_lock') > @rowtide_locks + 4 */, \
+     'TRIGGER: this table has one that the account cannot see; drop it for now; nothing was undone', NULL)",
+];
+/// Each statement asks for `@undo`. So none writes after a failed check, or on a connection that a client has made anew.
+const BEGIN: &str = "SET autocommit = 0, @undo = @rowtide_failed = 0;\nBEGIN;\n";
 const CHECK: &[u8] = b"; EXECUTE one_row";
 const ASK: [&[u8]; 2] = [b"SET @rowtide_problem = ", b"; EXECUTE no_problem"];
 const END: &str = "\
@@ -50,7 +56,7 @@ SET @rowtide_sql = IF(@rowtide_failed = 0, 'COMMIT', 'nothing was undone');
 PREPARE rowtide_commit FROM @rowtide_sql;
 EXECUTE rowtide_commit;
 ROLLBACK;
-SET autocommit = 1 /*!50720 , transaction_read_only = 0 */ /*M! , tx_read_only = 0 */;
+SET autocommit = 1, @undo = 0;
 ";
 
 /// A record of no bytes, which marks the start of a transaction.
@@ -92,7 +98,9 @@ struct Undone {
     noted: Vec<Op>,
     /// The foreign keys that it has been told to check.
     reaches: Vec<Reach>,
-    /// Whether it has been told that the log hints at some.
+    /// Whether a row that a cascade deletes may have a second parent.
+    has_other_parents: bool,
+    /// Whether the verdict has been told that it may have had children.
     had_referrers: bool,
     /// The columns that may be MariaDB's JSON.
     documents: Vec<usize>,
@@ -135,7 +143,7 @@ impl Undo {
     /// Has it look through the rest of these logs for DDL that the tables have had since. A pipe cannot be read again.
     pub fn with_logs(self, inputs: &[Input]) -> Self {
         let copies: Option<_> = inputs.iter().map(Input::try_clone).collect();
-        *lock(&self.sequel) = copies.filter(|_| !self.is_open_ended).map_or(Sequel::Nowhere, Sequel::Files);
+        *lock(&self.sequel) = copies.map_or(Sequel::Nowhere, Sequel::Files);
         self
     }
 
@@ -161,9 +169,12 @@ impl Undo {
     {
         let (verdict, sequel, allow_partial) =
             (Arc::clone(&self.verdict), Arc::clone(&self.sequel), self.allow_partial);
+        let is_open_ended = self.is_open_ended && self.present.is_none();
         move || {
             let mut verdict = lock(&verdict);
-            if let Some(start) = verdict.start()
+            // A range with no end has shown all DDL on its own tables, but not that on their children.
+            let has_seen_all = is_open_ended && !verdict.written.values().any(|written| written.had_referrers);
+            if let Some(start) = verdict.start().filter(|_| !has_seen_all)
                 && let Err(error) =
                     std::mem::take(&mut *lock(&sequel)).read(&start, &mut |entry| verdict.note_later(entry))
             {
@@ -181,13 +192,27 @@ impl Undo {
             }
             push_session(&mut head);
             head.extend_from_slice(START.as_bytes());
-            for check in verdict.checks(allow_partial) {
-                head.extend([ASK[0], check.as_bytes(), ASK[1], b";\n"].concat());
+            verdict.checks(allow_partial).iter().for_each(|check| push_check(check, &mut head));
+            for idle in verdict.written.values().flat_map(|written| written.verbs.values()) {
+                // The first run may read the server's dictionary, which takes locks too.
+                push_sealed(idle, &mut head);
+                head.extend_from_slice(b"; ");
+                head.extend_from_slice(LOCKS[0].as_bytes());
+                push_sealed(idle, &mut head);
+                head.extend([LOCKS[1].as_bytes(), ASK[1], b";\n"].concat());
             }
             head.extend_from_slice(BEGIN.as_bytes());
-            Ok([head, END.into()])
+            let mut tail = Vec::new();
+            verdict.orphans.checks().for_each(|check| push_check(&check, &mut tail));
+            tail.extend_from_slice(END.as_bytes());
+            Ok([head, tail])
         }
     }
+}
+
+fn push_check(problem: &str, out: &mut Vec<u8>) {
+    push_sealed(&format!("{}{problem}", String::from_utf8_lossy(ASK[0])), out);
+    out.extend([ASK[1], b";\n"].concat());
 }
 
 impl Undone {
@@ -201,6 +226,7 @@ impl Undone {
                 && matches!(column.kind, ColumnType::Blob { length_bytes: 4, .. })
                 && matches!(collation, None | Some(Some("utf8mb4_bin")))
         };
+        let keys = table.definition.as_ref().map_or(&[][..], |definition| &definition.foreign_keys);
         let documents = (0..table.columns.len()).filter(may_be_document).collect();
         Self {
             target,
@@ -208,6 +234,7 @@ impl Undone {
             documents,
             noted: Vec::new(),
             reaches: Vec::new(),
+            has_other_parents: keys.len() > 1 && keys.iter().any(|key| key.on_delete.changes_rows()),
             had_referrers: false,
             obstacles: Vec::new(),
         }
@@ -261,7 +288,7 @@ impl Undone {
             _ => "DELETE",
         };
         let written = verdict.written.entry(name).or_default();
-        written.verbs.insert(verb);
+        written.verbs.insert(verb, checks::idle_statement(table, &self.target, verb));
         written.columns = checks::columns(table);
         written.first = written.first.take().into_iter().chain([entry.origin.position.clone()]).min();
     }
@@ -283,8 +310,7 @@ impl Undone {
                 if !statements.compare(target, old.len(), differs) {
                     return Ok(is_whole);
                 }
-                // The script moves the children back itself.
-                checks_foreign_keys &= !(entry.logs_cascades() && self.cascades.moves_parent(&statements.changed));
+                checks_foreign_keys &= !self.cascades.has_logged_moves(entry, &statements.changed);
                 is_whole
             }
             // Neither a row with made-up values nor the deletion of some similar row would undo anything.
@@ -306,16 +332,24 @@ impl Undone {
                 statements.update(target, old, out)?;
                 let now = |at: usize| -> &Value<'_> { if is_logged(&new[at]) { &new[at] } else { &old[at] } };
                 let end = statements.locate(target, now, Checked::Changed, out)?;
+                if checks_foreign_keys {
+                    self.cascades.push_update_guards(statements, entry, [old, new], out)?;
+                }
+                out.extend_from_slice(b" AND @undo");
                 out.extend_from_slice(end);
             }
-            (Some(row), None) => statements.insert(target, row, out)?,
+            (Some(row), None) => {
+                statements.insert(target, row, true, out)?;
+                out.extend_from_slice(b" WHERE @undo");
+            }
             (None, row) => {
                 let row = row.unwrap_or_default();
                 statements.delete(target, out);
                 let end = statements.locate(target, |at| &row[at], Checked::All, out)?;
                 if checks_foreign_keys {
-                    self.cascades.push_guards(&mut statements.literals, row, server_checks, out)?;
+                    self.cascades.push_delete_guards(&mut statements.literals, row, server_checks, out)?;
                 }
+                out.extend_from_slice(b" AND @undo");
                 out.extend_from_slice(end);
             }
         }
@@ -346,6 +380,9 @@ impl Undone {
         {
             self.meet(Obstacle::Unverifiable(old.table.columns[at].name.clone()), entry, verdict);
         }
+        if op == Op::Delete && self.has_other_parents && entry.logs_cascades() && !entry.checked_foreign_keys() {
+            self.cascades.suspect(change, changed, &mut lock(verdict).orphans);
+        }
         if !entry.checked_foreign_keys() || (op == Op::Update && !self.cascades.moves_parent(changed)) {
             return;
         }
@@ -353,19 +390,26 @@ impl Undone {
             let holds_itself = change.after().is_some_and(|row| self.cascades.holds_itself(row.values));
             return self.rely_on(if holds_itself { Reach::All } else { Reach::DeleteCascades }, entry, verdict);
         };
+        let has_all_cascades = entry.logs_cascades() && !filters.rows && !filters.tables;
+        let is_mariadb = entry.table().is_some_and(|table| table.server.is_mariadb());
+        if (entry.may_have_referrers() || is_mariadb)
+            && !has_all_cascades
+            && !std::mem::replace(&mut self.had_referrers, true)
+        {
+            lock(verdict).written.entry(name_of(entry)).or_default().had_referrers = true;
+        }
         if op == Op::Delete && !entry.may_have_referrers() && self.cascades.is_empty() {
             return;
         }
-        let reach = if op == Op::Update { Reach::UpdateCascades } else { Reach::DeleteCascades };
-        match self.cascades.obstacle(entry, op, changed, filters) {
+        match self.cascades.obstacle(change, changed, filters) {
             Some(obstacle) => self.meet(obstacle, entry, verdict),
-            None if entry.logs_cascades() && !filters.rows && !filters.tables => {}
-            None => {
-                if entry.may_have_referrers() && !std::mem::replace(&mut self.had_referrers, true) {
-                    lock(verdict).written.entry(name_of(entry)).or_default().had_referrers = true;
-                }
-                self.rely_on(reach, entry, verdict);
+            None if op == Op::Update && self.cascades.has_logged_moves(entry, changed) => {
+                self.cascades.suspect(change, changed, &mut lock(verdict).orphans);
+                self.rely_on(Reach::All, entry, verdict);
             }
+            None if op == Op::Update => self.rely_on(Reach::UpdateCascades, entry, verdict),
+            None if has_all_cascades => {}
+            None => self.rely_on(Reach::DeleteCascades, entry, verdict),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checks::{self, KnownKeys, Reach};
+use super::orphans::Orphans;
 use super::selection;
 use crate::change::{Entry, Op, Position};
 use crate::schema::{Outline, TableName};
@@ -55,6 +56,7 @@ pub struct Verdict {
     /// DDL that is an obstacle only if the table's rows changed too.
     redefined: BTreeMap<TableName, Position>,
     pub written: BTreeMap<TableName, Written>,
+    pub orphans: Orphans,
     /// What the user should know, though the script is complete.
     pub cautions: BTreeSet<String>,
 }
@@ -64,9 +66,9 @@ pub struct Verdict {
 pub struct Written {
     /// Where its first change was logged.
     pub first: Option<Position>,
-    /// The kinds of statement that write it.
-    pub verbs: BTreeSet<&'static str>,
-    /// Whether rows were deleted or moved while the log hinted at foreign keys, and none known had cascaded.
+    /// The kinds of statement that write it, each with one that changes no row.
+    pub verbs: BTreeMap<&'static str, String>,
+    /// Whether rows were deleted or moved that foreign keys, other than the known ones, may have pointed at.
     pub had_referrers: bool,
     /// The check of its columns.
     pub columns: String,
@@ -126,8 +128,14 @@ impl Verdict {
         let sql = statement.sql.as_deref().unwrap_or_default().to_uppercase();
         let words = Vec::from_iter(sql.split_whitespace());
         if words.array_windows().any(|pair| matches!(pair, ["DROP", "FOREIGN" | "CONSTRAINT"])) {
-            for (name, _) in
-                self.written.iter().filter(|(_, it)| it.had_referrers && it.first.as_ref() < Some(position))
+            let child = statement.tables.first().and_then(|table| table.before.as_ref());
+            let may_point_at = |name: &TableName| {
+                child.is_none_or(|child| child.foreign_keys.iter().any(|key| is_same(&key.parent.table, &name.table)))
+            };
+            for (name, _) in self
+                .written
+                .iter()
+                .filter(|(name, it)| it.had_referrers && may_point_at(name) && it.first.as_ref() < Some(position))
             {
                 keep_first(&mut self.obstacles, (name.clone(), Obstacle::DroppedKey), position);
             }
@@ -159,7 +167,11 @@ impl Verdict {
                 || self.obstacles.contains_key(&(name.clone(), Obstacle::RedefinedSince));
             all.extend((!is_redefined).then(|| written.columns.clone()));
             all.extend((!allow_partial).then(|| checks::engine(name)));
-            all.push(checks::triggers(name, written.verbs.iter().copied(), "drop it for now; nothing was undone"));
+            all.push(checks::triggers(name, written.verbs.keys().copied(), "drop it for now; nothing was undone"));
+            let moving = written.foreign_keys.get(&Reach::UpdateCascades).into_iter().flatten();
+            all.extend(
+                moving.filter(|(.., cascades)| *cascades).map(|(child, key, _)| checks::still_cascades(child, key)),
+            );
         }
         let parents = self
             .written

@@ -22,8 +22,8 @@ static SECRETS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [in_url, in_list].map(pattern)
 });
 
-/// A comment that is a connection string, as FEDERATED and Spider take it.
-static CONNECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^.\s*\w+(?:://|=|\s+\\?["'])"#));
+/// A comment that is a connection string: a URL, or a list of options.
+static CONNECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^.\s*\w+(?:://|=[^;]*;|\s+\\?["'])"#));
 /// A password in a URL that stands in other text.
 static URL_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^:/@\s]*:)[^/\s]+(@)"));
 /// An account statement with its password, in a string that a routine prepares.
