@@ -37,17 +37,18 @@ pub fn triggers<'a>(name: &TableName, verbs: impl IntoIterator<Item = &'a str>, 
     )
 }
 
-/// A statement that changes no row of the table, but has the server lock what any trigger for that `verb` uses.
+/// A statement that changes no row of the table, but has the server lock what any trigger for that `verb` uses. It is
+/// in lower case, so that a search for the script's changes does not find it.
 pub fn idle_statement(table: &Table, target: &Target, verb: &str) -> String {
     let name = TableName::new(&table.database, &table.name).quoted();
     let columns = Vec::from_iter(target.fields.iter().map(|field| String::from_utf8_lossy(&field.sql.name)));
     match (verb, columns.first()) {
         ("INSERT", Some(_)) => {
             let nulls = vec!["NULL"; columns.len()].join(", ");
-            format!("INSERT INTO {name} ({}) SELECT {nulls} FROM DUAL WHERE FALSE", columns.join(", "))
+            format!("insert into {name} ({}) select {nulls} from dual where false", columns.join(", "))
         }
-        ("UPDATE", Some(first)) => format!("UPDATE {name} SET {first} = {first} WHERE FALSE"),
-        _ => format!("DELETE FROM {name} WHERE FALSE"),
+        ("UPDATE", Some(first)) => format!("update {name} set {first} = {first} where false"),
+        _ => format!("delete from {name} where false"),
     }
 }
 

@@ -6,7 +6,7 @@ use super::aftermath::{Present, Sequel};
 use super::cascade::{Cascades, Filters};
 use super::checks::{self, Reach};
 use super::literal::{LAX_MODE, STRICT_MODE};
-use super::script::{Heading, commented, foreign_key_checks, push_line, push_sealed, push_session};
+use super::script::{Heading, commented, foreign_key_checks, prepare_since, push_line, push_sealed, push_session};
 use super::statement::{Checked, Failure, Statements, Target, is_logged};
 use super::verdict::{Obstacle, Verdict, name_of};
 use crate::binlog::ColumnType;
@@ -40,13 +40,12 @@ SET @rowtide_failed = 0;
 ";
 /// A trigger that writes a table which cannot roll back must be found before it fires. An idle statement shows it, since
 /// the server then locks more than the one table. From 9.6 on, foreign keys do that too.
-const LOCKS: [&str; 2] = [
-    "SET @rowtide_locks = 0 /*!50700 + (SELECT VARIABLE_VALUE FROM performance_schema.session_status \
-     WHERE VARIABLE_NAME = 'Handler_external_lock') */; ",
-    "; SET @rowtide_problem = IF(@rowtide_blind /*!90600 AND FALSE */ /*!50700 AND (SELECT VARIABLE_VALUE FROM \
-     performance_schema.session_status WHERE VARIABLE_NAME = 'Handler_external_lock') > @rowtide_locks + 4 */, \
-     'TRIGGER: this table has one that the account cannot see; drop it for now; nothing was undone', NULL)",
-];
+const LOCKS: &str = "; \
+SET @rowtide_locks = 0 /*!50700 + (SELECT VARIABLE_VALUE FROM performance_schema.session_status \
+WHERE VARIABLE_NAME = 'Handler_external_lock') */; EXECUTE rowtide_sql; \
+SET @rowtide_problem = IF(@rowtide_blind /*!90600 AND FALSE */ /*!50700 AND (SELECT VARIABLE_VALUE FROM \
+performance_schema.session_status WHERE VARIABLE_NAME = 'Handler_external_lock') > @rowtide_locks + 4 */, \
+'TRIGGER: this table has one that the account cannot see; drop it for now; nothing was undone', NULL)";
 /// Each statement asks for `@undo`. So none writes after a failed check, or on a connection that a client has made anew.
 const BEGIN: &str = "SET autocommit = 0, @undo = @rowtide_failed = 0;\nBEGIN;\n";
 const CHECK: &[u8] = b"; EXECUTE one_row";
@@ -195,11 +194,10 @@ impl Undo {
             verdict.checks(allow_partial).iter().for_each(|check| push_check(check, &mut head));
             for idle in verdict.written.values().flat_map(|written| written.verbs.values()) {
                 // The first run may read the server's dictionary, which takes locks too.
-                push_sealed(idle, &mut head);
-                head.extend_from_slice(b"; ");
-                head.extend_from_slice(LOCKS[0].as_bytes());
-                push_sealed(idle, &mut head);
-                head.extend([LOCKS[1].as_bytes(), ASK[1], b";\n"].concat());
+                let start = head.len();
+                head.extend_from_slice(idle.as_bytes());
+                prepare_since(start, &mut head);
+                head.extend([LOCKS.as_bytes(), ASK[1], b";\n"].concat());
             }
             head.extend_from_slice(BEGIN.as_bytes());
             let mut tail = Vec::new();
