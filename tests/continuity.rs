@@ -188,3 +188,85 @@ fn a_signal_at_any_moment_leaves_a_checkpoint_that_resumes() {
     ids.sort_unstable();
     assert!(ids.into_iter().eq(0..20_015));
 }
+
+#[test]
+fn a_replica_that_applied_what_it_did_not_log_is_not_joined() {
+    let (primary, job) = (Server::start(Version::MariaDb, &[]), Job::new());
+    let replica = Server::start(Version::MariaDb, &["--server-id=2", "--log-slave-updates"]);
+    primary.execute(TABLE);
+    replicate(&replica, &primary);
+    insert(&primary, 0..1);
+    await_row(&replica, 0);
+    job.catch_up(&primary.url(), &[]).success();
+    replica.restart(&["--skip-log-slave-updates"]);
+    insert(&primary, 1..3);
+    await_row(&replica, 2);
+    replica.execute("STOP SLAVE; RESET SLAVE ALL");
+    insert(&replica, 3..4);
+    job.catch_up(&replica.url(), &[]).fails(1, &["that its log lacks"]);
+}
+
+#[test]
+fn a_repeated_xa_commit_and_a_change_of_gtid_mode_are_ridden_out() {
+    let plugins = format!("--plugin-dir={}", Version::MySql57.programs_dir().join("../lib/plugin").display());
+    let options = [&plugins, "--plugin-load=semisync_master.so", "--innodb-flush-log-at-trx-commit=1"];
+    let (server, job) = (Server::start(Version::MySql57, &options), Job::new());
+    server.execute(TABLE);
+    job.catch_up(&server.url(), LATEST).success();
+    let prepare = |id: u32| format!("XA START 'q'; INSERT INTO t.t (id) VALUES ({id}); XA END 'q'; XA PREPARE 'q'");
+    let mut session = server.connect();
+    session.query_drop(prepare(0)).unwrap();
+    server
+        .execute("CREATE TABLE t.flushes_the_engine (n INT PRIMARY KEY); INSERT INTO t.flushes_the_engine VALUES (0)");
+    // Semi-synchronous replication with no replica holds the commit between the log and the engine.
+    server.execute("SET GLOBAL rpl_semi_sync_master_timeout = 1000000, GLOBAL rpl_semi_sync_master_enabled = 1");
+    let before = server.position();
+    let committing = std::thread::spawn(move || session.query_drop("XA COMMIT 'q'"));
+    wait_until(|| "the logged commit".into(), || server.position() > before);
+    server.crash();
+    committing.join().unwrap().unwrap_err();
+    server.restart(&[]);
+    job.catch_up(&server.url(), LATEST).success();
+    server.execute("XA COMMIT 'q'");
+    server.execute(&format!("{}; XA COMMIT 'q'", prepare(1)));
+    job.catch_up(&server.url(), LATEST).success();
+
+    server.restart(&["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]);
+    insert(&server, 2..3);
+    job.catch_up(&server.url(), LATEST).success();
+    assert_eq!(job.ids(), [0, 1, 2]);
+}
+
+#[test]
+fn snapshots_make_up_for_what_the_log_cannot_give() {
+    let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
+    server.execute(&format!("{TABLE}; CREATE TABLE t.u (id INT PRIMARY KEY); INSERT INTO t.u VALUES (50)"));
+    let ops = |table: &str| -> String {
+        let lines = job.lines();
+        lines.iter().filter(|line| line["source"]["table"] == table).map(|line| line["op"].as_str().unwrap()).collect()
+    };
+    job.catch_up(&server.url(), &["--tables", "t"]).success();
+
+    let mut locker = server.connect();
+    locker.query_drop("LOCK TABLES t.u WRITE").unwrap();
+    let mut running = job.start(&server.url(), LATEST);
+    running.until(|_| job.checkpoint()["snapshot"][0][1] == "u");
+    insert(&server, 0..1);
+    running.until(|_| ops("t") == "c");
+    running.signal("TERM");
+    running.wait().success();
+    drop(locker);
+    job.catch_up(&server.url(), LATEST).success();
+    assert_eq!(ops("u"), "r", "a stream that began with a snapshot takes one of each new table");
+
+    let mut session = server.connect();
+    session.query_drop("XA START 'a'; INSERT INTO t.t (id) VALUES (1); XA END 'a'; XA PREPARE 'a'").unwrap();
+    server.execute("DROP TABLE t.u; FLUSH LOGS");
+    server.restart(&[]);
+    server.purge_logs_before(&server.position().file);
+    job.catch_up(&server.url(), &["--startup", "when-needed"]).success();
+    assert_eq!([ops("t"), ops("u")], ["ctr", "rt"]);
+    server.execute("XA COMMIT 'a'");
+    job.catch_up(&server.url(), &["--startup", "when-needed"]).success();
+    assert_eq!(ops("t"), "ctrtrr");
+}

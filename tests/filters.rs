@@ -185,7 +185,7 @@ fn a_checkpoint_refuses_another_output_and_flags_are_never_ignored() {
     }
     let first = ["--binary", "hex", "--records"];
     job.catch_up(&url, &[&first[..], &["--stop-datetime", "2100-01-01"]].concat()).success();
-    job.catch_up(&url, &["--records"]).fails(1, &["--binary was hex, and now it is base64"]);
+    job.catch_up(&url, &["--records"]).fails(1, &["--binary was hex, and now it is not given"]);
     for (added, words) in [
         (&["--decimal", "double"][..], "--decimal"),
         (&["--bigint-unsigned", "string"], "--bigint-unsigned"),

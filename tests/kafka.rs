@@ -193,6 +193,15 @@ mod with_a_broker {
         let value = |key: &str| BASE64_STANDARD.decode(&records[key]).unwrap();
         let released = Checkpoint::from_json(&zstd::decode_all(&*value("part-0")).unwrap()).unwrap();
         assert!(released.in_snapshot());
+        let pieces: BTreeMap<String, String> =
+            serde_json::from_str(include_str!("../testdata/checkpoint-v2-kafka.json")).unwrap();
+        lab.broker.create("second.checkpoint", "cleanup.policy", "compact");
+        for (key, value) in pieces {
+            lab.broker.put("second.checkpoint", key.as_bytes(), &BASE64_STANDARD.decode(value).unwrap());
+        }
+        let (brokers, prefix) = (lab.broker.address(), "second".parse().unwrap());
+        let options = KafkaOptions { brokers, prefix, format: "--format json".into(), ..KafkaOptions::default() };
+        assert_eq!(Kafka::resume(&options).unwrap().1.unwrap().to_json(), released.to_json());
         for policy in ["compact", "delete"] {
             let topic = format!("{policy}.checkpoint");
             lab.broker.create(&topic, "cleanup.policy", policy);

@@ -29,6 +29,14 @@ fn version_1_keeps_its_prepared_transaction() {
 }
 
 #[test]
+fn version_2_opens_with_its_settings_and_renamed_columns() {
+    let stored = include_str!("../testdata/checkpoint-v2-snapshot.json");
+    let checkpoint = Checkpoint::from_json(stored.as_bytes()).unwrap();
+    assert!(checkpoint.in_snapshot());
+    assert_eq!(fields(&checkpoint.to_json()), fields(stored));
+}
+
+#[test]
 fn a_later_version_is_refused_with_the_remedy() {
     let error = Checkpoint::from_json(br#"{"version": 3}"#).unwrap_err();
     assert!(error.to_string().contains("upgrade rowtide"), "{error}");

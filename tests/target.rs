@@ -491,6 +491,11 @@ fn guards() {
         "CREATE DATABASE a; CREATE TABLE a.t (id VARCHAR(5) COLLATE utf8mb4_general_ci, v TEXT, twice INT, own INT)",
     );
     pair.refuses("a", &[], "lacks the column `secret`");
+    source.execute("CREATE DATABASE r; CREATE TABLE r.t (id INT PRIMARY KEY, v DECIMAL(9,4), at DATETIME(6))");
+    target.execute("CREATE DATABASE r; CREATE TABLE r.t (id INT PRIMARY KEY, v DECIMAL(9,1), at DATE)");
+    pair.refuses("r", &[], "would round the values of `v`");
+    target.execute("ALTER TABLE r.t MODIFY v DECIMAL(20,5)");
+    pair.refuses("r", &[], "would round the values of `at`");
     let hidden = ["--exclude-columns=secret"];
     pair.refuses("a", &hidden, "fix: ALTER TABLE `a`.`t` ADD PRIMARY KEY (`id`)");
     target.execute("ALTER TABLE a.t ADD PRIMARY KEY (id); INSERT INTO a.t VALUES ('1', 'stale', 0, 7)");

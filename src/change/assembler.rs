@@ -256,6 +256,7 @@ impl Assembler {
             }
             Control::XaCommit(id) => {
                 let id = xa_key(id);
+                self.transaction.xa_id.clone_from(&id);
                 match self.prepared.take(&id) {
                     Some(contents) => self.transaction.contents = contents,
                     None => self.transaction.defect = Some(Cause::UnknownXa(id)),
@@ -275,6 +276,7 @@ impl Assembler {
     fn prepare(&mut self) -> Result<(), Fault> {
         let (contents, id) =
             (std::mem::take(&mut self.transaction.contents), std::mem::take(&mut self.transaction.xa_id));
+        self.prepared.committed.retain(|committed| *committed != id);
         // With part of it missing, it is as good as unknown, and that matters only if it commits.
         if self.transaction.defect.take().is_none() {
             self.prepared.insert(id, contents, &mut self.spill).map_err(Cause::Spill)?;

@@ -1,6 +1,6 @@
 //! Where to resume, and its stored form.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,12 @@ pub struct Checkpoint {
     /// XA transactions that await their outcome, by id. Any that are large, or may hold something that is not captured,
     /// are not kept here, and are found again in the log.
     pub(crate) prepared: BTreeMap<String, Prepared>,
+    /// The ids of the last XA transactions delivered, whose commits a crash can make the server log again.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    pub(crate) committed_xa: VecDeque<String>,
+    /// Whether any run has taken snapshots, so that every later one must for the tables that are new to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) takes_snapshots: bool,
     /// The filters that earlier runs had, and last this run's. They tell which tables are new to the output.
     pub(crate) filters: Vec<Filter>,
     /// The other names of excluded columns.
@@ -80,6 +86,8 @@ pub(crate) enum TableProgress {
     Waiting,
     /// The output may have rows that cannot be built on, so it must be truncated first.
     Restarting,
+    /// The same, and the table has gone with no DDL in the output to say so.
+    Vanished,
     /// The output has the rows up to here.
     After(Bound),
 }

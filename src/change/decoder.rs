@@ -52,6 +52,7 @@ impl Decoder {
         let mut decoder = Self::new(options, checkpoint.catalog.clone());
         decoder.assembler.gtids.clone_from(&checkpoint.gtids);
         decoder.assembler.prepared.restore(checkpoint.prepared.clone());
+        decoder.assembler.prepared.committed.clone_from(&checkpoint.committed_xa);
         if let Some(Position { file, offset }) = checkpoint.position.clone() {
             decoder.push(Segment { file, offset, ..Segment::default() });
         }
@@ -77,6 +78,7 @@ impl Decoder {
             let filter = &self.options().filter;
             checkpoint.catalog = self.interpreter.tracker.captured_catalog(filter).clone();
             checkpoint.prepared = self.assembler.prepared.save(filter);
+            checkpoint.committed_xa.clone_from(&self.assembler.prepared.committed);
             checkpoint.renames = filter.renames.clone();
         }
         !self.replaying
@@ -127,6 +129,9 @@ impl Decoder {
                 (Some(gtids), Some(gtid)) => gtids.insert(gtid),
                 (gtids, _) => *gtids = None,
             }
+            if transaction.contents.is_xa {
+                self.assembler.prepared.note_committed(std::mem::take(&mut transaction.xa_id));
+            }
             self.last_commit = Some(transaction.timestamp);
             transaction.clear();
             self.replaying = false;
@@ -140,6 +145,8 @@ impl Decoder {
     #[inline(always)]
     fn find_prepared(&mut self) -> Result<(), Error> {
         let (transaction, start) = (&mut self.assembler.transaction, &self.assembler.start);
+        let committed = &self.assembler.prepared.committed;
+        transaction.defect.take_if(|defect| matches!(defect, Cause::UnknownXa(id) if committed.contains(id)));
         if let Some(Cause::UnknownXa(id)) = &transaction.defect
             && let Some(history) = &mut self.interpreter.tracker.history
             && let Some(mut earlier) =
@@ -289,6 +296,11 @@ impl Decoder {
     pub(crate) fn ending(&self) -> Option<&Ending> {
         let (end, ending) = self.assembler.ending.as_ref()?;
         (*end == self.segment.offset + self.read as u64).then_some(ending)
+    }
+
+    /// Makes a second commit of any XA transaction so far an error, for a caller that may have dropped the first.
+    pub(crate) fn forget_committed_xa(&mut self) {
+        self.assembler.prepared.committed.clear();
     }
 
     /// The ids of the XA transactions that await their outcome.

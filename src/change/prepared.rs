@@ -1,7 +1,7 @@
 //! XA transactions between their PREPARE and their outcome.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +17,9 @@ use super::transaction::Contents;
 use super::{Filter, events_in};
 use crate::binlog::{EventType, Flavor, Gtid, LogFormat, ServerVersion, TableMapEvent};
 
+/// More than a server commits in one group.
+const MOST_COMMITTED: usize = 64;
+
 /// The transactions that await their outcome, by XA id.
 #[derive(Default)]
 pub(super) struct Waiting {
@@ -24,6 +27,9 @@ pub(super) struct Waiting {
     transactions: BTreeMap<String, (Contents, OnceCell<Option<Prepared>>)>,
     /// The bytes that they hold, in memory or not.
     len: u64,
+    /// The last ones delivered. A server that crashes after logging a commit may recover the transaction as still
+    /// prepared, and then logs its commit a second time.
+    pub committed: VecDeque<String>,
 }
 
 impl Waiting {
@@ -36,6 +42,12 @@ impl Waiting {
 
     pub fn take(&mut self, id: &str) -> Option<Contents> {
         self.transactions.remove(id).map(|(contents, _)| contents).inspect(|contents| self.len -= contents.held.len)
+    }
+
+    #[inline(never)]
+    pub fn note_committed(&mut self, id: String) {
+        self.committed.push_back(id);
+        self.committed.drain(..self.committed.len().saturating_sub(MOST_COMMITTED));
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {

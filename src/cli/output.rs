@@ -5,7 +5,9 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use rowtide::change::{Checkpoint, Filter};
-use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text};
+use rowtide::format::{
+    BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text, TopicPrefix,
+};
 use rowtide::sink::{Checkpointed, MySql, Rename, Sink, Writer};
 use rowtide::source::StreamOptions;
 use rowtide::source::server::ConnectOptions;
@@ -72,13 +74,17 @@ pub struct OutputArgs {
 struct Setting {
     flag: &'static str,
     value: String,
-    is_default: bool,
     /// Whether this format and destination use it.
     applies: bool,
 }
 
 fn name_of(choice: &impl ValueEnum) -> String {
     choice.to_possible_value().unwrap_or_default().get_name().into()
+}
+
+/// The name of `choice`, unless it is the `usual` one.
+fn unless<T: ValueEnum + PartialEq>(choice: T, usual: T) -> Option<String> {
+    (choice != usual).then(|| name_of(&choice))
 }
 
 impl OutputArgs {
@@ -145,7 +151,7 @@ impl OutputArgs {
         if !self.to.is_server() {
             self.target.check_unused()?;
         }
-        for Setting { flag, .. } in self.settings().filter(|setting| !setting.applies && !setting.is_default) {
+        for Setting { flag, .. } in self.settings().filter(|setting| !setting.applies) {
             log::info!("{flag} has no effect on this format and destination");
         }
         if self.allow_partial_undo && self.format != FormatName::Undo {
@@ -182,34 +188,25 @@ impl OutputArgs {
         }
     }
 
-    /// The flags that shape what a format writes, beyond those in [`Self::description`].
+    /// The flags that shape what a format writes, beyond those in [`Self::description`], if they differ from their defaults.
     fn settings(&self) -> impl Iterator<Item = Setting> {
         let is_debezium = self.format == FormatName::Debezium;
         let has_values = is_debezium || (self.format == FormatName::Json && !self.to.is_server());
         let has_topics = self.layout() != Layout::Values;
         let DebeziumArgs { time_precision, transaction_records, topic_prefix, no_tombstones, .. } = &self.debezium;
-        let switch = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
+        let switch = |is_on: bool| is_on.then(|| "given".into());
+        let prefix = (*topic_prefix != TopicPrefix::default()).then(|| topic_prefix.to_string());
         [
-            ("--binary", name_of(&self.binary), self.binary == BinaryMode::default(), has_values),
-            ("--decimal", name_of(&self.modes().decimal), self.decimal.is_none(), has_values),
-            (
-                "--bigint-unsigned",
-                name_of(&self.bigint_unsigned),
-                self.bigint_unsigned == Default::default(),
-                has_values,
-            ),
-            ("--time-precision", name_of(&time_precision.unwrap_or_default()), time_precision.is_none(), is_debezium),
-            ("--transaction-records", switch(*transaction_records), !transaction_records, is_debezium),
-            (
-                "--topic-prefix",
-                topic_prefix.to_string(),
-                *topic_prefix == Default::default(),
-                is_debezium || has_topics,
-            ),
-            ("--no-tombstones", switch(*no_tombstones), !no_tombstones, has_topics),
+            ("--binary", unless(self.binary, Default::default()), has_values),
+            ("--decimal", unless(self.modes().decimal, self.usual_decimal_mode()), has_values),
+            ("--bigint-unsigned", unless(self.bigint_unsigned, Default::default()), has_values),
+            ("--time-precision", time_precision.and_then(|mode| unless(mode, Default::default())), is_debezium),
+            ("--transaction-records", switch(*transaction_records), is_debezium),
+            ("--topic-prefix", prefix, is_debezium || has_topics),
+            ("--no-tombstones", switch(*no_tombstones), has_topics),
         ]
         .into_iter()
-        .map(|(flag, value, is_default, applies)| Setting { flag, value, is_default, applies })
+        .filter_map(|(flag, value, applies)| Some(Setting { flag, value: value?, applies }))
     }
 
     /// The kind of output, which a sink stores with its checkpoint and compares before it touches anything.
@@ -219,9 +216,13 @@ impl OutputArgs {
         format!("--format {}{schemas}{records}", name_of(&self.format))
     }
 
+    fn usual_decimal_mode(&self) -> DecimalMode {
+        if self.format == FormatName::Debezium { DecimalMode::Precise } else { DecimalMode::String }
+    }
+
     fn modes(&self) -> Modes {
-        let usual = if self.format == FormatName::Debezium { DecimalMode::Precise } else { DecimalMode::String };
-        Modes { binary: self.binary, decimal: self.decimal.unwrap_or(usual), bigint_unsigned: self.bigint_unsigned }
+        let decimal = self.decimal.unwrap_or(self.usual_decimal_mode());
+        Modes { binary: self.binary, decimal, bigint_unsigned: self.bigint_unsigned }
     }
 
     fn format(&self) -> Result<Box<dyn Format>, Failure> {

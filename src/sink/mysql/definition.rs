@@ -50,6 +50,10 @@ impl Dialects {
 
     fn column(&self, mut column: Column, needs_excluded: &dyn Fn(&str) -> bool) -> Column {
         let mariadb = self.target.is_mariadb();
+        // Text of an unknown charset comes as its bytes. UTF-8 refuses those of others, where latin1 would misread any.
+        if column.data_type.is_text() && column.encoding.charset.is_none() {
+            column.encoding = Encoding { collation: Some("utf8mb4_bin".into()), ..Charset::UTF8MB4.into() };
+        }
         // What the target cannot compute it stores, since the log has the values.
         column.generated.take_if(|generated| match generated {
             Generated::Virtual(sql) | Generated::Stored(sql) => needs_excluded(sql),
@@ -87,6 +91,11 @@ impl Dialects {
     /// binary one, under which no two keys become one.
     fn encoding(&self, source: &Encoding) -> Encoding {
         let Some(charset) = source.charset else { return Encoding::default() };
+        // The wider of the two holds the values either way.
+        if source.may_be_utf8mb4 {
+            let collation = source.collation.as_ref().map(|name| name.replace("utf8mb3_", "utf8mb4_"));
+            return self.encoding(&Encoding { collation, ..Charset::UTF8MB4.into() });
+        }
         let default = (charset == Charset::UTF8MB4).then(|| match self.source {
             source if source.is_mysql_since(80000) => "utf8mb4_0900_ai_ci",
             source if source.is_mariadb_since(110500) => "utf8mb4_uca1400_ai_ci",

@@ -11,7 +11,7 @@ use super::session::Session;
 use super::store::OWN_TABLES;
 use super::{Error, MySqlOptions};
 use crate::change::{Filter, Statement};
-use crate::schema::{Catalog, KeyKind, Table, TableName, quote_identifier, quote_text};
+use crate::schema::{Catalog, Column, DataType, KeyKind, Table, TableName, quote_identifier, quote_text};
 use crate::source::server::Connection;
 
 /// A query for `columns` of the table's row in `information_schema`, which it lacks if it does not exist.
@@ -212,6 +212,13 @@ impl Tables {
                 let lacks = format!("lacks the column `{}`", missing.name);
                 return Err(unfit(&copy, &lacks, &format!("ADD COLUMN {}", missing.definition_sql())));
             }
+            let is_rounded = |column: &&Column| {
+                copy.definition.column(&column.name).is_some_and(|held| rounds(&held.data_type, &column.data_type))
+            };
+            if let Some(column) = wanted.columns.iter().find(is_rounded) {
+                let problem = format!("would round the values of `{}`", column.name);
+                return Err(unfit(&copy, &problem, &format!("MODIFY {}", column.definition_sql())));
+            }
             if let Some(key) = wanted.identifying_key() {
                 check_key(&copy, &key.parts.iter().filter_map(|part| part.column()).collect::<Vec<_>>())?;
             }
@@ -242,6 +249,26 @@ impl Tables {
         let is_new = |table: &&Arc<Table>| !self.copies.contains_key(&table.name) && self.captures(&table.name);
         let new: Vec<_> = catalog.tables().filter(is_new).filter(|table| !table.is_sequence).collect();
         new.iter().try_for_each(|table| self.copy_of(&table.name, Some(table)).map(drop))
+    }
+}
+
+/// Whether a column of the type `held` may round a value of the type `given`. Even strict mode lets that pass.
+fn rounds(held: &DataType, given: &DataType) -> bool {
+    use DataType::*;
+    let fraction_digits = |kind: &DataType| match *kind {
+        Integer { .. } | Year | Bit { .. } | Date => Some(0),
+        Decimal { scale, .. } => Some(scale),
+        Float { digits } | Double { digits } => Some(digits.map_or(u8::MAX, |(_, scale)| scale)),
+        Time { fraction_digits } | DateTime { fraction_digits } | Timestamp { fraction_digits } => {
+            Some(fraction_digits)
+        }
+        _ => None,
+    };
+    match (held, given) {
+        (Float { .. }, Integer { .. } | Decimal { .. } | Double { .. })
+        | (Double { .. }, Integer { bytes: 8, .. } | Decimal { .. })
+        | (Date | Time { .. }, DateTime { .. } | Timestamp { .. }) => true,
+        _ => fraction_digits(held).zip(fraction_digits(given)).is_some_and(|(held, given)| held < given),
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod code {
     pub const TABLE_DENIED: u16 = 1142;
     pub const UNKNOWN_TABLE: u16 = 1146;
     pub const PACKET_TOO_LARGE: u16 = 1153;
+    pub const LOCK_WAIT: u16 = 1205;
     pub const PRIVILEGE_NEEDED: u16 = 1227;
     pub const READING_BINLOG: u16 = 1236;
     pub const NO_BINLOG: u16 = 1381;

@@ -137,9 +137,10 @@ impl Snapshot {
         }
     }
 
-    /// Starts all `tables` afresh, after a gap in the log.
-    pub fn restart(&mut self, tables: &BTreeSet<TableName>) {
-        self.tables = tables.iter().map(|name| (name.clone().into(), TableProgress::Restarting)).collect();
+    /// Starts all `tables` afresh after a gap in the log, and empties those of the `earlier` ones that have gone.
+    pub fn restart<'a>(&mut self, tables: &BTreeSet<TableName>, earlier: impl Iterator<Item = &'a TableName>) {
+        self.tables = earlier.map(|name| (name.clone().into(), TableProgress::Vanished)).collect();
+        tables.iter().for_each(|name| self.tables.insert_mut(name.clone().into(), TableProgress::Restarting));
         (self.solo, self.has_news) = (Solo::default(), true);
     }
 
@@ -251,6 +252,7 @@ impl Snapshot {
         context.decoder.set_skip_ops(OpSet::default());
         let progress = context.decoder.fill(&mut self.logged);
         context.decoder.set_skip_ops(self.skip_ops);
+        context.decoder.forget_committed_xa();
         self.route(context, batch)?;
         Ok(progress?)
     }

@@ -18,6 +18,8 @@ use crate::source::server::{Connection, code};
 
 /// The rows in a table's first chunks, before their size is known.
 const FIRST_CHUNK_ROWS: u64 = 2048;
+/// While the planning connection waits for a lock, the log is not read and no signal is heeded.
+const LOCK_PATIENCE_SECONDS: u32 = 1;
 /// The most missing keys in a chunk. Fewer than this wait for the table's end.
 const KEYS_IN_CHUNK: usize = 500;
 /// Some servers release an XA transaction's rows a moment after they count it as committed, and not all tell when.
@@ -57,6 +59,9 @@ impl Snapshot {
                 self.phase = Phase::CatchingUp(context.connection.log_end()?);
             }
             Phase::Doubting(_, name, Error::Server(error)) if error.is_any_of(&code::NO_SUCH_TABLE) => {
+                if self.tables.get(&name) == Some(&TableProgress::Vanished) {
+                    self.truncate_if_restarting(&name, context);
+                }
                 self.finish_table(&name);
             }
             Phase::Doubting(_, name, _) if is_view_or_sequence(context.connection, &name)? => self.finish_table(&name),
@@ -81,7 +86,7 @@ impl Snapshot {
     }
 
     fn prepare(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
-        context.connection.execute(SESSION)?;
+        context.connection.execute(format!("{SESSION}; SET lock_wait_timeout = {LOCK_PATIENCE_SECONDS}"))?;
         self.workers = Some(Workers::start(context.remote, self.options.parallelism.get()));
         let mut databases: Vec<_> = self.tables.keys().map(|name| quote_text(&name.database)).collect();
         databases.dedup();
@@ -239,6 +244,11 @@ impl Snapshot {
     }
 
     pub(super) fn doubt(&mut self, context: &mut Context<'_>, name: Arc<TableName>, error: Error) -> Result<(), Error> {
+        if matches!(&error, Error::Server(error) if error.is_any_of(&[code::LOCK_WAIT])) {
+            self.abandon_chunks();
+            self.note_setback(&name, "another session's lock");
+            return Ok(());
+        }
         if is_lost_connection(&error) {
             return Err(error);
         }

@@ -152,8 +152,8 @@ impl Snapshot {
         }
     }
 
-    fn truncate_if_restarting(&mut self, name: &TableName, context: &Context<'_>) {
-        if self.tables[name] == TableProgress::Restarting {
+    pub(super) fn truncate_if_restarting(&mut self, name: &TableName, context: &Context<'_>) {
+        if let TableProgress::Restarting | TableProgress::Vanished = self.tables[name] {
             if self.skip_ops.contains(Op::Truncate) {
                 log::warn!(
                     "{name} is read again from its start, but `t` lines are skipped, so the output may keep stale rows"

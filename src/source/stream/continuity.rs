@@ -4,9 +4,9 @@
 //! other transactions. So a checkpoint also holds some evidence of the history that it was made in.
 
 use super::Today;
-use super::log::{LogReader, RANDOM_IDS, first_events};
+use super::log::{LogReader, RANDOM_IDS, file_created, first_events};
 use super::start::{FOREIGN_POSITION, missing_file, no_event_at};
-use crate::binlog::{Event, GtidSet};
+use crate::binlog::{Event, Gtid, GtidSet};
 use crate::change::{self, Checkpoint, Position, Sample};
 use crate::source::Error;
 use crate::source::server::{self, Connection, DumpFault, DumpStart, FIRST_EVENT, Remote};
@@ -67,6 +67,11 @@ fn has_position(checkpoint: &Checkpoint, remote: &Remote, connection: &mut Conne
 fn is_same_file(checkpoint: &Checkpoint, position: &Position, remote: &Remote) -> Result<bool, Error> {
     let (start, len) = checkpoint.sample.map_or((FIRST_EVENT, 0), |sample| (sample.offset, sample.len as u64));
     let (created, events) = match first_events(remote, &Position::new(position.file.clone(), start), start + len) {
+        // Once gtid_mode has changed, the server will not send the transactions that were logged under the other.
+        Err(Error::Server(server::Error::Dump { fault: DumpFault::GtidMode, .. })) => {
+            let created = file_created(remote, &position.file)?;
+            return Ok(checkpoint.file_created.is_none_or(|time| time == created));
+        }
         // In another file, no event need start there.
         Err(Error::Log(_)) => return Ok(false),
         Err(Error::Server(server::Error::Dump { fault, .. })) if fault != DumpFault::Purged => return Ok(false),
@@ -103,6 +108,10 @@ fn check_gtids(
     if !lost.is_empty() {
         return Err(Error::Purged(format!("the transactions {lost} have not been read")));
     }
+    if let Some(gtid) = first_unlogged(seen, connection)? {
+        let reason = format!("this server has applied transactions up to {gtid} that its log lacks");
+        return Err(Error::Refused(format!("{reason}, as it does without log_slave_updates; {NEW_HISTORY}")));
+    }
     let is_reused = match (seen.is_subset(&purged), checkpoint.gtids_as_of) {
         (true, _) => false,
         // They came before the file that this server has purged, and yet it has them.
@@ -118,6 +127,27 @@ fn check_gtids(
         log::info!("{}; going on by GTID", moved());
     }
     Ok(())
+}
+
+/// A transaction after `seen` that MariaDB applied as a replica and did not log. MySQL counts those as purged.
+fn first_unlogged(seen: &GtidSet, connection: &mut Connection) -> Result<Option<Gtid>, Error> {
+    if !connection.version().is_mariadb() {
+        return Ok(None);
+    }
+    // In this order, since a replica logs each transaction before it counts it as applied.
+    let mut list = |variable: &str| {
+        let text: String = connection.query_value(format!("SELECT @@global.{variable}"))?;
+        Ok::<_, Error>(Vec::from_iter(text.split(',').filter_map(|gtid| gtid.trim().parse::<Gtid>().ok())))
+    };
+    let (applied, logged) = (list("gtid_slave_pos")?, list("gtid_binlog_state")?);
+    Ok(applied.into_iter().find(|applied| {
+        let &Gtid::MariaDb { domain, server_id, sequence } = applied else { return false };
+        let reaches_it = |logged: &Gtid| {
+            matches!(*logged, Gtid::MariaDb { domain: d, server_id: s, sequence: n } if (d, s) == (domain, server_id) && n >= sequence)
+        };
+        let is_domain_followed = seen.contains(&Gtid::MariaDb { domain, server_id, sequence: 0 });
+        is_domain_followed && !seen.contains(applied) && !logged.iter().any(reaches_it)
+    }))
 }
 
 /// When the last of the transactions in `seen` began, by this server's log. A replica logs the times of its source.

@@ -60,6 +60,8 @@ pub struct Stream {
     link: Option<Link>,
     server_id: u32,
     retry: Option<Retry>,
+    /// What is needed from before the position and has been purged, until a new snapshot makes up for it.
+    gap: Option<String>,
     /// The end of the log, and when that was asked.
     goal: Option<(Position, Instant)>,
     /// Whether the first batch, which holds only a checkpoint, has been given.
@@ -103,10 +105,12 @@ impl Stream {
         }
         vetting::survey_filter(&options, &mut start, &remote, &mut connection, &today)?;
         let mut snapshot = Snapshot::new(&options.snapshot, &options.changes, &std::mem::take(&mut start.snapshot));
-        if options.startup.takes_snapshots() {
+        start.takes_snapshots |= options.startup.takes_snapshots();
+        if start.takes_snapshots {
             snapshot.add_new_tables(&today.tables, &start.filters);
         }
         vetting::check_range(&options, snapshot.tables_left() > 0, is_first_run, &today)?;
+        vetting::warn_of_holes(&options, &start);
         vetting::record_output(&options, &mut start)?;
         let mut stream = Self {
             decoder: Decoder::resume(options.changes.clone(), &start),
@@ -116,6 +120,7 @@ impl Stream {
             server_id,
             link: None,
             retry: None,
+            gap: None,
             goal: None,
             announced: false,
             outcome: None,
@@ -143,17 +148,24 @@ impl Stream {
             self.place(&mut start, Some(self.decoder.position()));
         }
         start.gtids = self.decoder.gtids().cloned();
-        match continuity::locate(&mut start, &remote, &mut connection, &today) {
+        let located = self.gap.clone().map_or_else(
+            || continuity::locate(&mut start, &remote, &mut connection, &today),
+            |gap| Err(Error::Purged(gap)),
+        );
+        match located {
             Err(error @ Error::Purged(_)) if self.options.startup == Startup::WhenNeeded => {
                 let filter = &self.decoder.options().filter;
                 vetting::check_gap(&self.options, filter, self.decoder.catalog(), &today.catalog)?;
                 ::log::warn!("{error}; taking a new snapshot");
                 let (latest, renames) =
                     (Startup::Latest.resolve(&remote, &mut connection, &today)?, filter.renames.clone());
-                start = Checkpoint { filters: start.filters, settings: start.settings, renames, ..latest };
+                let Checkpoint { filters, settings, .. } = start;
+                start = Checkpoint { filters, settings, renames, takes_snapshots: true, ..latest };
                 continuity::locate(&mut start, &remote, &mut connection, &today)?;
-                self.decoder = Decoder::resume(self.options.changes.clone(), &start);
-                self.snapshot.restart(&today.tables);
+                let known = self.decoder.catalog().tables().map(|table| &table.name);
+                let earlier = known.filter(|name| filter.has_table(&name.database, &name.table));
+                self.snapshot.restart(&today.tables, earlier);
+                (self.decoder, self.gap) = (Decoder::resume(self.options.changes.clone(), &start), None);
             }
             located => located?,
         }
@@ -281,6 +293,13 @@ impl Stream {
             // Connecting again tells what was purged, and GTIDs or a new snapshot may get past it.
             Error::Server(server::Error::Dump { fault: DumpFault::Purged, .. }) => self.retry.is_none(),
             Error::Server(error) => error.is_transient(),
+            Error::Log(logged)
+                if let Cause::UnknownXa(id) = logged.cause()
+                    && self.options.startup == Startup::WhenNeeded =>
+            {
+                self.gap = Some(format!("the rows of the XA transaction {id} are not in its logs"));
+                true
+            }
             _ => false,
         };
         if passes && self.options.stop.is_requested() {

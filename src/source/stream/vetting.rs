@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::scan::{self, ddl_decoder};
 use super::{Startup, StreamOptions, Today};
-use crate::change::{Checkpoint, Filter, OnError, Op};
+use crate::change::{Checkpoint, Filter, OnError, Op, Range};
 use crate::schema::{Catalog, Column, Table, Target};
 use crate::source::Error;
 use crate::source::server::check::{Finding, ON_SERVER, Severity, Topic};
@@ -179,12 +179,8 @@ pub(super) fn check_range(
         time.is_some_and(|time| time < now)
             || position.as_ref().is_some_and(|bound| today.position.is_after(bound) == Some(true))
     };
-    let chooses = range.start_time.is_some()
-        || range.start_position.is_some()
-        || range.include_gtids.is_some()
-        || range.exclude_gtids.is_some();
     let starts_today = is_first_run && (options.startup == Startup::Latest || options.startup.takes_snapshots());
-    let problem = if snapshots && (chooses || is_past(range.stop_time, &range.stop_position)) {
+    let problem = if snapshots && (chooses_transactions(range) || is_past(range.stop_time, &range.stop_position)) {
         "a snapshot gives today's rows, whatever the range"
     } else if starts_today
         && (is_past(range.start_time, &range.start_position) || is_past(range.stop_time, &range.stop_position))
@@ -196,4 +192,18 @@ pub(super) fn check_range(
     Err(Error::Usage(format!(
         "{problem}; start with --startup earliest, FILE:POS or time:WHEN, or use `rowtide decode URL`"
     )))
+}
+
+/// A resumed stream may pass over transactions on purpose, as one that it cannot deliver. Its copy then lacks them.
+pub(super) fn warn_of_holes(options: &StreamOptions, start: &Checkpoint) {
+    if start.takes_snapshots && chooses_transactions(&options.changes.range) {
+        log::warn!("the range leaves transactions out, so the output may no longer follow from its snapshot");
+    }
+}
+
+fn chooses_transactions(range: &Range) -> bool {
+    range.start_time.is_some()
+        || range.start_position.is_some()
+        || range.include_gtids.is_some()
+        || range.exclude_gtids.is_some()
 }
