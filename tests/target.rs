@@ -111,6 +111,7 @@ fn cases(version: Version) {
                 Some(1) if case.name == "partitions" && run.stderr.contains("rows that the log does not show") => {
                     Ok(())
                 }
+                Some(1) if case.name == "mariadb-utf8-alias" && run.stderr.contains("what `utf8` meant") => Ok(()),
                 Some(0) => compare(&server, "t", &server, "copy"),
                 _ => Err(run.stderr),
             };

@@ -114,6 +114,9 @@ pub struct Filter {
     /// Tables whose changes may be logged as statements, since the caller vouches that those reach no captured table.
     #[serde(skip)]
     pub ignore_statements_on: Patterns,
+    /// Whether MariaDB's sequences count as tables, as they must in a replay.
+    #[serde(skip)]
+    pub sequences: bool,
 }
 
 fn passes(include: &Patterns, exclude: &Patterns, name: &[&str]) -> bool {
@@ -156,7 +159,12 @@ impl Filter {
 
     /// The patterns alone, which are what a checkpoint lists of each run.
     pub(crate) fn patterns(&self) -> Self {
-        Self { renames: Renames::default(), ignore_statements_on: Patterns::default(), ..self.clone() }
+        Self {
+            renames: Renames::default(),
+            ignore_statements_on: Patterns::default(),
+            sequences: false,
+            ..self.clone()
+        }
     }
 
     /// Whether it may leave out any column.

@@ -215,7 +215,9 @@ impl Tracker {
         }
         self.look_up(&TableName::new(database, table), &at)?;
         let known = match self.catalog.table(database, table).map(|table| (table, table.layout(&map.columns, server))) {
-            Some((definition, Ok(_))) if definition.is_sequence => return Ok(ignored(Some(map))),
+            Some((definition, Ok(_))) if definition.is_sequence && !options.filter.sequences => {
+                return Ok(ignored(Some(map)));
+            }
             Some((definition, Ok(layout))) => Some((Arc::clone(definition), layout)),
             // A map with names has full metadata, which is right whatever the catalog says.
             Some((_, Err(mismatch))) if map.columns.iter().any(|column| column.hint.name.is_none()) => {

@@ -61,6 +61,9 @@ impl Decode {
         if self.output.format == FormatName::Undo && (skips(Op::Truncate) || skips(Op::Ddl)) {
             log::info!("--skip-ops does not hide TRUNCATE or DDL from an undo");
         }
+        if self.output.target.names_a_checkpoint() {
+            log::info!("--to-name and --to-state-database have no effect, since `decode` stores no checkpoint");
+        }
         let connects = self.schema_from.is_some() || window::server_url(&self.files).is_some();
         if !connects && self.connect != ConnectArgs::default() {
             log::info!(
@@ -157,6 +160,7 @@ impl Decode {
             }
             FormatName::Sql => {
                 self.output.check()?;
+                options.filter.sequences = options.filter.columns.is_empty();
                 let mut sql =
                     dump.map_or_else(Sql::new, |dump| Sql::new().with_triggers_in(&dump.catalog, &options.filter));
                 if let Some(server) = server {

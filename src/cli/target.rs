@@ -39,6 +39,10 @@ impl TargetArgs {
         Err(usage("--rename, --to-password-file, --to-name and --to-state-database need --to mysql://..."))
     }
 
+    pub fn names_a_checkpoint(&self) -> bool {
+        self.to_name.is_some() || self.to_state_database.is_some()
+    }
+
     /// The options for the target at `url`. This takes the target's own tables out of `filter`.
     pub fn options(
         &self,

@@ -32,6 +32,8 @@ fn has_gtids(server: &Server) -> bool {
 fn state(server: &Server, database: &str) -> (impl PartialEq + std::fmt::Debug + use<>, String) {
     let no_gtids = if server.version().is_mariadb() { "--routines" } else { "--set-gtid-purged=OFF" };
     let definitions = dump(server, &["--no-data", "--compact", "--routines", no_gtids, "-B", database]);
+    let next = server.connect().query_first::<u64, _>(format!("SELECT next_not_cached_value FROM {database}.s"));
+    let definitions = format!("{definitions}\nthe sequence is at {:?}", next.ok());
     // A replay leaves out this mode, which bears only on GRANT.
     (contents(server, database), definitions.replace("NO_AUTO_CREATE_USER,", ""))
 }
@@ -66,6 +68,9 @@ fn a_dump_and_the_logs_after_it_restore(server: &Server) {
          SET auto_increment_increment = 10; ALTER TABLE audit ADD n INT AUTO_INCREMENT PRIMARY KEY;
          SET NAMES latin1; CREATE TABLE raw (v VARBINARY(4) DEFAULT 'é'); CREATE VIEW v AS SELECT 'a' = 'A' AS same",
     );
+    if server.version().is_mariadb() {
+        execute("USE shop; CREATE SEQUENCE s NOCACHE; DO NEXTVAL(s); INSERT parent VALUES (NEXTVAL(s) + 100)");
+    }
     let stop = server.position().to_string();
     let logs = server.binlogs();
     let logs = Vec::from_iter(logs[logs.len() - 2..].iter().map(|log| log.to_str().unwrap()));

@@ -207,6 +207,15 @@ impl Tables {
             for key in cascading.filter(|key| !self.captures(&key.parent)) {
                 log::warn!("cascades from {} do not reach the copy of {source}; capture both tables", key.parent);
             }
+            let is_wide = |label: &String| label.chars().any(|letter| letter.len_utf8() == 4);
+            let is_in_doubt = |column: &&Column| column.encoding.may_be_utf8mb4 && column.labels.iter().any(is_wide);
+            if let Some(column) = definition.columns.iter().find(is_in_doubt) {
+                return Err(Error::Refused(format!(
+                    "the members of `{}` in {source} depend on what `utf8` meant to its session, which the log does not \
+                     say; declare the column as utf8mb4, or copy the table from a snapshot",
+                    column.name
+                )));
+            }
             let wanted = self.dialects.copy_of(definition, &self.options.filter);
             if let Some(missing) = wanted.columns.iter().find(|column| copy.definition.column(&column.name).is_none()) {
                 let lacks = format!("lacks the column `{}`", missing.name);
