@@ -125,7 +125,9 @@ fn scripts_give_what_the_client_loads(server: &Server) {
         let path = folder.path().join("script.sql");
         std::fs::write(&path, &script).unwrap();
         server.execute("DROP DATABASE IF EXISTS typed");
-        run(server, "mysql", &["-e", &format!("source {}", path.display())]);
+        // From 9.4 the client takes its own commands only when asked to.
+        let commands: &[_] = if server.version() == Version::MySql96 { &["--commands"] } else { &[] };
+        run(server, "mysql", &[commands, &["-e", &format!("source {}", path.display())]].concat());
         let expected = facts::of_server(&mut crate::connect(server), &["typed"]);
         let dump = Dump::read(script.as_bytes(), Some(version)).unwrap_or_else(|error| panic!("{script}: {error}"));
         facts::compare(&dump.catalog, &expected).unwrap_or_else(|problem| panic!("{script}: {problem}"));
