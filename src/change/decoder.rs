@@ -270,6 +270,11 @@ impl Decoder {
         self.interpreter.tracker.look_up(table, &position)
     }
 
+    /// Delivers only statements from here on, and no longer holds any rows.
+    pub(crate) fn drop_rows(&mut self) {
+        (self.interpreter.options.skip_ops, self.assembler.drops_rows) = (OpSet::ROWS, true);
+    }
+
     /// Changes the operations to leave out. Call it between transactions.
     pub(crate) fn set_skip_ops(&mut self, ops: OpSet) {
         (self.interpreter.options.skip_ops, self.assembler.drops_rows) = (ops, false);

@@ -1,6 +1,6 @@
 //! Which databases, tables and columns are captured.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -12,21 +12,27 @@ use super::Renames;
 pub(super) struct Pattern {
     pub text: String,
     exact: Regex,
-    any_case: Regex,
+    /// Compiled when first needed, since that shows in the time that a short run takes.
+    any_case: Arc<OnceLock<Regex>>,
 }
 
 impl Pattern {
-    pub fn new(text: &str) -> Result<Self, regex::Error> {
+    fn new(text: &str) -> Result<Self, regex::Error> {
         // It is compiled alone first, so that an error shows the user's text and `a)(b` cannot slip through.
         Regex::new(text)?;
-        let anchored = |flags: &str| Regex::new(&format!("^(?{flags}:{text})$"));
-        Ok(Self { text: text.into(), exact: anchored("s")?, any_case: anchored("si")? })
+        Ok(Self { text: text.into(), exact: Regex::new(&format!("^(?s:{text})$"))?, any_case: Arc::default() })
+    }
+
+    fn any_case(&self) -> &Regex {
+        // Only the limit on a pattern's size could refuse it.
+        let compile = || Regex::new(&format!("^(?si:{})$", self.text)).unwrap_or_else(|_| self.exact.clone());
+        self.any_case.get_or_init(compile)
     }
 
     /// Whether it matches the last of `parts` (a database, a table, a column), alone or qualified by those before it.
     pub fn matches(&self, parts: &[&str]) -> bool {
         // Servers take a column's name in any letter case, so nobody can be expected to know the one it was made in.
-        self.matches_by(if parts.len() == 3 { &self.any_case } else { &self.exact }, parts)
+        self.matches_by(if parts.len() == 3 { self.any_case() } else { &self.exact }, parts)
     }
 
     fn matches_by(&self, regex: &Regex, parts: &[&str]) -> bool {
@@ -34,13 +40,11 @@ impl Pattern {
         (0..spellings).any(|first| regex.is_match(&parts[first..].join(".")))
     }
 
-    /// Each side of `a|b`, or the whole text if brackets make its sides hard to tell.
-    pub fn alternatives(&self) -> Vec<&str> {
-        if self.text.contains(['(', '[']) || self.text.contains(r"\|") {
-            vec![&self.text]
-        } else {
-            self.text.split('|').collect()
-        }
+    /// Each side of `a|b`, or the whole if brackets make its sides hard to tell.
+    pub fn alternatives(&self) -> Vec<Self> {
+        let is_list = self.text.contains('|') && !self.text.contains(['(', '[']) && !self.text.contains(r"\|");
+        let sides = is_list.then(|| self.text.split('|').map(|side| Self::new(side).ok()).collect()).flatten();
+        sides.unwrap_or_else(|| vec![self.clone()])
     }
 
     /// Whether it also matches the empty name, as `(tmp_.*)?` does. That says that nothing need match it yet.
@@ -154,7 +158,7 @@ impl Filter {
         let (database, table) = ([database], [database, table]);
         let databases = self.exclude_databases.iter().map(|pattern| (pattern, &database[..]));
         let mut all = databases.chain(self.exclude_tables.iter().map(|pattern| (pattern, &table[..])));
-        all.find(|(pattern, name)| pattern.matches_by(&pattern.any_case, name)).map(|(pattern, _)| &*pattern.text)
+        all.find(|(pattern, name)| pattern.matches_by(pattern.any_case(), name)).map(|(pattern, _)| &*pattern.text)
     }
 
     /// The patterns alone, which are what a checkpoint lists of each run.

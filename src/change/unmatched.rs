@@ -38,7 +38,7 @@ impl Unmatched {
         let mut patterns = Vec::new();
         for (list, parts, excludes) in lists(filter) {
             let required = list.iter().filter(|pattern| !pattern.is_optional());
-            let sides = required.flat_map(Pattern::alternatives).filter_map(|side| Pattern::new(side).ok());
+            let sides = required.flat_map(Pattern::alternatives);
             patterns.extend(sides.map(|pattern| Wanted { pattern, parts, excludes }));
         }
         // A name that the filter spells out too is no slip, though it may not exist yet.
@@ -46,7 +46,7 @@ impl Unmatched {
             let (list, name) = table.as_ref().map_or((&filter.databases, database), |table| (&filter.tables, table));
             let spellings = [name.clone(), format!("{database}.{name}"), format!(r"{database}\.{name}")];
             filter.has_database(database)
-                && list.iter().flat_map(Pattern::alternatives).any(|text| spellings.iter().any(|it| it == text))
+                && list.iter().flat_map(Pattern::alternatives).any(|side| spellings.contains(&side.text))
         };
         let renamed = renamed.iter().filter(|name| !is_spelled_out(name)).cloned().collect();
         let mut unmatched = Self { filter: filter.clone(), patterns, renamed };
@@ -118,8 +118,9 @@ impl Unmatched {
     /// Lets a run go on with the exclusions of an `earlier` one, since what they matched may have been dropped.
     pub(crate) fn excuse(&mut self, earlier: &Filter) {
         for (list, parts, _) in lists(earlier).into_iter().filter(|&(.., excludes)| excludes) {
-            let is_listed =
-                |wanted: &Wanted| list.iter().flat_map(Pattern::alternatives).any(|text| text == wanted.pattern.text);
+            let is_listed = |wanted: &Wanted| {
+                list.iter().flat_map(Pattern::alternatives).any(|side| side.text == wanted.pattern.text)
+            };
             self.patterns.retain(|wanted| !(wanted.excludes && wanted.parts == parts && is_listed(wanted)));
         }
     }

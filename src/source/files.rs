@@ -240,6 +240,10 @@ impl Files {
         Ok(())
     }
 
+    pub(super) fn decoder_mut(&mut self) -> &mut Decoder {
+        &mut self.decoder
+    }
+
     pub(super) fn into_decoder(self) -> Decoder {
         self.decoder
     }

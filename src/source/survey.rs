@@ -82,6 +82,9 @@ pub fn survey_files(
                     .filter(|table| tables.insert(table.id))
                     .inspect(|table| survey.unmatched.see_table(table));
             }
+            if survey.unmatched.refusal("").is_none() {
+                files.decoder_mut().drop_rows();
+            }
         }
     }
     let place = if schema.is_some() || server.is_some() {
