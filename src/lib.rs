@@ -3,7 +3,7 @@
 //! [`Changes`] lends one committed change after another, with typed values that borrow from the log:
 //!
 //! ```
-//! # #[cfg(feature = "driver")] {
+//! # #[cfg(feature = "files")] {
 //! use rowtide::Changes;
 //! use rowtide::source::Files;
 //!
@@ -21,7 +21,7 @@
 //! that you can implement:
 //!
 //! ```
-//! # #[cfg(feature = "driver")] {
+//! # #[cfg(feature = "files")] {
 //! use rowtide::{Pipeline, format::Json, sink::Writer, source::Files};
 //!
 //! let mut sink = Writer::new("memory", Vec::new());
@@ -36,26 +36,29 @@
 //! the parser alone; the `driver` feature adds the rest. Warnings and notes go to the [`log`](https://docs.rs/log) crate.
 
 pub mod binlog;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub mod change;
 #[cfg(feature = "driver")]
+pub mod client;
+#[cfg(feature = "files")]
+mod error;
+#[cfg(feature = "files")]
 pub mod format;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub mod inspect;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 mod pipeline;
 #[cfg(feature = "driver")]
 pub mod protocol;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub mod schema;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
+mod setting;
+#[cfg(feature = "files")]
 pub mod sink;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub mod source;
 pub mod value;
 
-#[cfg(feature = "driver")]
-pub use {
-    pipeline::{Error, Pipeline},
-    source::Changes,
-};
+#[cfg(feature = "files")]
+pub use {error::Error, pipeline::Pipeline, setting::Setting, source::Changes};

@@ -10,24 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use crate::Error;
 use crate::change::{self, Batch, Checkpoint, Cursor, Entry, OnError, Origin, WholeRows};
 use crate::format::{Format, LARGE_OUTPUT};
-use crate::sink::{self, Sink};
+use crate::sink::Sink;
 use crate::source::{self, Source};
 
 /// Beyond this, threads only queue for the source.
 const MOST_THREADS: usize = 8;
-
-/// Why a [`Pipeline`] stopped.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The source failed, or a change could not be decoded or formatted.
-    #[error(transparent)]
-    Source(#[from] source::Error),
-    /// The sink failed.
-    #[error(transparent)]
-    Sink(#[from] sink::Error),
-}
 
 /// How to run a [`Source`] through a [`Format`] into a [`Sink`].
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ pub fn is_intact(event: &[u8]) -> bool {
 }
 
 /// Checks one buffer's events in order. Small ones go many to a pass, since setting up a CRC costs more than they do.
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 #[derive(Default)]
 pub struct Verifier {
     /// Where the events of the last pass end, and whether they were all intact.
@@ -18,7 +18,7 @@ pub struct Verifier {
     joined: Vec<u8>,
 }
 
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 impl Verifier {
     const SMALL: usize = 512;
     const PASS: usize = 8 << 10;
@@ -71,7 +71,7 @@ impl Verifier {
     }
 }
 
-#[cfg(all(test, feature = "driver"))]
+#[cfg(all(test, feature = "files"))]
 mod tests {
     use super::*;
     use crate::binlog::Events;

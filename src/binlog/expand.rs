@@ -77,7 +77,7 @@ impl RowPlan {
     }
 }
 
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 impl RowPlan {
     /// The index in the table map of each column that rows show.
     pub(crate) fn shown_indexes(&self) -> impl Iterator<Item = usize> {

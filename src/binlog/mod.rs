@@ -52,7 +52,7 @@ mod table_map;
 mod transaction;
 mod version;
 
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub(crate) use {checksum::Verifier, codec::Field, parse::bit};
 
 pub use column::{Column, ColumnHint, ColumnType, Spelling};

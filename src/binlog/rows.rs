@@ -117,7 +117,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Whether an update's after image lacks a column that its before image has.
-    #[cfg(feature = "driver")]
+    #[cfg(feature = "files")]
     #[inline]
     pub(crate) fn after_lacks_any(&self) -> bool {
         let (before, after) = self.present.split_at(self.present.len() / 2);

@@ -1,6 +1,5 @@
 //! The first pass: verifies events, finds where each transaction ends, and learns its outcome.
 
-use super::control::{Control, savepoint_key, xa_key};
 use super::held::{Place, Run, Spill};
 use super::prepared::Waiting;
 use super::transaction::{State, Transaction};
@@ -9,6 +8,7 @@ use crate::binlog::{
     self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query,
     RawEvent, RowsEvent, Verifier,
 };
+use crate::schema::control::{Control, savepoint_key, xa_key};
 
 /// Boxed, so that results stay in registers.
 type Fault = Box<Cause>;

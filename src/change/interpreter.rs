@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::control::Control;
 use super::entry::{Body, ForeignKeyUse, StoredRows};
 use super::held::Run;
 use super::tracker::{Capture, Occasion, Tracker};
@@ -13,6 +12,7 @@ use super::transaction::Contents;
 use super::{Batch, Cause, Entry, Error, Op, OpSet, Options, Origin, Position};
 use crate::binlog::{self, Event, EventType, Header, Query, RawEvent, RowsEvent, TableMapEvent};
 use crate::schema::Catalog;
+use crate::schema::control::Control;
 
 #[derive(Default)]
 pub(super) struct Interpreter {

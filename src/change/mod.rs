@@ -9,7 +9,6 @@ mod batch;
 mod blocks;
 mod boundaries;
 mod checkpoint;
-mod control;
 mod cursor;
 mod decoder;
 mod entry;
@@ -40,7 +39,6 @@ pub(crate) use blocks::{Blocks, events_in, whole_events};
 pub(crate) use boundaries::{Boundaries, Stretch};
 pub(crate) use checkpoint::{Bound, Sample, TableProgress, Unfinished};
 pub use checkpoint::{Checkpoint, CheckpointError};
-pub(crate) use control::Control;
 #[doc(hidden)]
 pub use cursor::WholeRows;
 pub use cursor::{Change, Cursor, Row};

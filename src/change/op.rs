@@ -4,25 +4,18 @@ use crate::binlog::RowsKind;
 
 /// What kind of change something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Op {
     /// A row that a snapshot read
-    #[cfg_attr(feature = "cli", value(name = "r", alias = "read"))]
     Read,
     /// An insert
-    #[cfg_attr(feature = "cli", value(name = "c", alias = "insert"))]
     Create,
     /// An update
-    #[cfg_attr(feature = "cli", value(name = "u", alias = "update"))]
     Update,
     /// A delete
-    #[cfg_attr(feature = "cli", value(name = "d", alias = "delete"))]
     Delete,
     /// A table was emptied
-    #[cfg_attr(feature = "cli", value(name = "t", alias = "truncate"))]
     Truncate,
     /// A schema change
-    #[cfg_attr(feature = "cli", value(name = "ddl"))]
     Ddl,
 }
 

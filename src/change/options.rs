@@ -22,7 +22,6 @@ pub struct Options {
 
 /// What to do about a problem.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum OnError {
     /// Stop
     #[default]

@@ -2,6 +2,7 @@
 
 use rowtide::format::{Debezium, Layout, Modes, Records, TimePrecision, TopicPrefix};
 
+use super::choice::Choice;
 use super::{Failure, usage};
 
 #[derive(clap::Args, Default)]
@@ -9,6 +10,7 @@ use super::{Failure, usage};
 pub struct DebeziumArgs {
     /// How Debezium's format spells DATE, TIME and DATETIME [default: adaptive]
     #[arg(long, value_name = "MODE", ignore_case = true)]
+    #[arg(value_parser = TimePrecision::parser())]
     pub time_precision: Option<TimePrecision>,
     /// Wrap each of Debezium's keys and values with its schema
     #[arg(long)]

@@ -1,6 +1,7 @@
 //! Arguments, progress and exit codes.
 
 mod check;
+mod choice;
 mod completions;
 mod config;
 mod connect;
@@ -27,6 +28,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use rowtide::Setting;
 use rowtide::source::{self, server};
 
 /// Exact row changes from MySQL and MariaDB binlogs
@@ -65,6 +67,7 @@ fn connect_failure(error: server::Error) -> Failure {
 
 pub fn run() -> ExitCode {
     terminal::start_logging();
+    Setting::spell_with(|setting, f| write!(f, "--{}", setting.name().replace('_', "-")));
     let parsed = secrets::refuse_misplaced(&Command::command(), std::env::args_os()).and_then(|()| config::parse());
     let outcome = parsed.and_then(|(command, server)| match command {
         Command::Decode(decode) => decode.run(),
@@ -110,4 +113,14 @@ fn reader_left(failure: &Failure) -> bool {
         _ => failure.downcast_ref::<io::Error>(),
     };
     error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[test]
+fn every_setting_of_the_library_is_a_flag() {
+    let command = Command::command();
+    let flags: Vec<_> =
+        command.get_subcommands().flat_map(|it| it.get_arguments()).flat_map(|it| it.get_long()).collect();
+    for setting in Setting::ALL {
+        assert!(flags.contains(&&*setting.name().replace('_', "-")), "{setting:?}");
+    }
 }

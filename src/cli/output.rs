@@ -13,6 +13,7 @@ use rowtide::source::StreamOptions;
 use rowtide::source::server::ConnectOptions;
 use rowtide::source::server::check::Topic;
 
+use super::choice::Choice;
 use super::debezium::DebeziumArgs;
 use super::destination::Destination;
 use super::kafka::KafkaArgs;
@@ -55,12 +56,15 @@ pub struct OutputArgs {
     pub allow_partial_undo: bool,
     /// How to spell binary strings
     #[arg(long, value_name = "MODE", default_value = "base64", ignore_case = true)]
+    #[arg(value_parser = BinaryMode::parser())]
     pub binary: BinaryMode,
     /// How to spell DECIMAL [default: string, or precise in Debezium's format]
     #[arg(long, value_name = "MODE", ignore_case = true)]
+    #[arg(value_parser = DecimalMode::parser())]
     pub decimal: Option<DecimalMode>,
     /// How to spell BIGINT UNSIGNED
     #[arg(long, value_name = "MODE", default_value = "exact", ignore_case = true)]
+    #[arg(value_parser = BigintUnsignedMode::parser())]
     pub bigint_unsigned: BigintUnsignedMode,
     #[command(flatten)]
     pub target: TargetArgs,
@@ -78,13 +82,9 @@ struct Setting {
     applies: bool,
 }
 
-fn name_of(choice: &impl ValueEnum) -> String {
-    choice.to_possible_value().unwrap_or_default().get_name().into()
-}
-
 /// The name of `choice`, unless it is the `usual` one.
-fn unless<T: ValueEnum + PartialEq>(choice: T, usual: T) -> Option<String> {
-    (choice != usual).then(|| name_of(&choice))
+fn unless<T: Choice>(choice: T, usual: T) -> Option<String> {
+    (choice != usual).then(|| choice.name().into())
 }
 
 impl OutputArgs {
@@ -213,7 +213,7 @@ impl OutputArgs {
     fn description(&self) -> String {
         let schemas = if self.debezium.schemas { " --schemas" } else { "" };
         let records = if self.layout() == Layout::Lines { " --records" } else { "" };
-        format!("--format {}{schemas}{records}", name_of(&self.format))
+        format!("--format {}{schemas}{records}", self.format.to_possible_value().unwrap_or_default().get_name())
     }
 
     fn usual_decimal_mode(&self) -> DecimalMode {

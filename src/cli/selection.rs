@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rowtide::change::{Filter, OnError, Op, Options, Patterns, Range};
 
+use super::choice::Choice;
 use super::{Failure, usage};
 
 #[derive(clap::Args, Default)]
@@ -60,15 +61,18 @@ pub struct Selection {
     pub filter: FilterArgs,
     /// Operations to leave out, such as `t,ddl`
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    #[arg(value_parser = Op::parser())]
     pub skip_ops: Vec<Op>,
     /// The tables as they stood where reading starts: a mysqldump, or SHOW CREATE TABLE output
     #[arg(long, value_name = "DUMP.sql", help_heading = "Schema")]
     pub schema: Option<PathBuf>,
     /// For rows that contradict the known schema. `warn` prints them without it; `skip` leaves them out
     #[arg(long, value_name = "ACTION", default_value = "fail", ignore_case = true, help_heading = "Problems")]
+    #[arg(value_parser = OnError::parser())]
     pub on_schema_mismatch: OnError,
     /// For a data change logged as a statement, or an event that cannot be decoded
     #[arg(long, value_name = "ACTION", default_value = "fail", ignore_case = true, help_heading = "Problems")]
+    #[arg(value_parser = OnError::parser())]
     pub on_bad_event: OnError,
     /// Tables whose changes may be logged as statements, since no trigger, view or function leads from them to a
     /// captured table

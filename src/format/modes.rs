@@ -13,7 +13,6 @@ pub struct Modes {
 
 /// How to spell a binary string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum BinaryMode {
     /// Base64 with + and /
     #[default]
@@ -26,7 +25,6 @@ pub enum BinaryMode {
 
 /// How to spell a DECIMAL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum DecimalMode {
     /// An exact string with the column's scale
     #[default]
@@ -39,7 +37,6 @@ pub enum DecimalMode {
 
 /// How to spell a BIGINT UNSIGNED.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum BigintUnsignedMode {
     /// An exact number
     #[default]

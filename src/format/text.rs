@@ -6,10 +6,10 @@ use bytes::Bytes;
 use jiff::tz::TimeZone;
 
 use super::json::value::{push_float, push_hex};
-use super::sql::push_if_plain;
 use super::{Format, GtidWriter, PerTable};
 use crate::change::{Change, Entry, Error, Op, Origin, Row, Table, creates_table};
 use crate::schema;
+use crate::schema::quote::push_if_plain;
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{self, Charset, Value, printable, push_printable};
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use crate::binlog::{self, Event, RawEvent};
-use crate::change::{Control, creates_table, logged_statement};
+use crate::change::{creates_table, logged_statement};
+use crate::schema::control::Control;
 use crate::schema::{Catalog, Effect, Statement, TableName};
 
 /// The tables of the `mysql` database that hold passwords or their hashes.

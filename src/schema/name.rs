@@ -17,7 +17,7 @@ impl TableName {
         Self { database: database.into(), table: table.into() }
     }
 
-    pub(super) fn folded(&self) -> Self {
+    pub(crate) fn folded(&self) -> Self {
         Self::new(fold(&self.database), fold(&self.table))
     }
 }
@@ -30,12 +30,12 @@ impl fmt::Display for TableName {
 }
 
 /// Compares the names of columns or keys as the server does.
-pub(super) fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || (!a.is_ascii() && folded(a).eq(folded(b)))
 }
 
 /// Lowers each character by itself, as the server does: a final sigma is not special.
-pub(super) fn fold(name: &str) -> String {
+pub(crate) fn fold(name: &str) -> String {
     if name.is_ascii() {
         return name.to_ascii_lowercase();
     }

@@ -2,25 +2,12 @@
 
 use std::fmt;
 
+use super::quote::{quote_identifier, quote_text};
 use super::sql::MARK;
 use super::{
     BlobSize, Column, DataType, DefaultValue, Encoding, ForeignKey, Generated, Key, KeyKind, KeyPart, Period,
     ReferenceAction, Table, TableName,
 };
-
-/// Quotes a name for use in SQL under any `sql_mode`.
-pub fn quote_identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
-/// Quotes a string for use in SQL, on one line. The session must not have `NO_BACKSLASH_ESCAPES`.
-pub fn quote_text(text: &str) -> String {
-    format!("'{}'", escape(text).replace('\'', "''").replace('\x1A', "\\Z"))
-}
-
-pub(super) fn escape(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('\0', "\\0").replace('\n', "\\n").replace('\r', "\\r")
-}
 
 /// `text` if the condition holds.
 fn when(condition: bool, text: &str) -> &str {

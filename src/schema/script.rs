@@ -6,7 +6,8 @@ use rpds::RedBlackTreeMapSync;
 
 use super::catalog::Database;
 use super::load::DIRECTIVE;
-use super::print::{escape, mark};
+use super::print::mark;
+use super::quote::escape;
 use super::{Catalog, TableName, quote_identifier};
 
 impl Catalog {

@@ -32,16 +32,16 @@ pub(crate) mod word;
 pub use address::{Inet6, Uuid};
 pub use append::Append;
 pub(crate) use append::Tape;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub(crate) use append::{Room, Window};
 pub use charset::Charset;
 pub use decimal::Decimal;
 pub(crate) use decimal::{DecimalShape, NarrowShape};
 pub use json::{Json, JsonAction, JsonEdit};
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub(crate) use json::{push_if_plain, push_string};
 pub use printable::printable;
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub(crate) use printable::push_printable;
 pub use spatial::{Geometry, Vector};
 pub use string::{Binary, Enum, Set, Text};

@@ -40,7 +40,6 @@ impl Default for Debezium {
 
 /// Debezium's `time.precision.mode`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum TimePrecision {
     /// TIME in microseconds; DATETIME in milliseconds or, past three fraction digits, microseconds
     #[default]

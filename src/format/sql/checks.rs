@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use super::literal::SqlColumn;
 use super::statement::Target;
-use super::string::push_utf8;
 use crate::binlog::ColumnType;
 use crate::change::{Column, Table};
 use crate::schema::TableName;
+use crate::schema::quote::push_utf8;
 use crate::value::Charset;
 
 fn text(text: &str) -> String {

@@ -5,8 +5,8 @@ use std::io::Write;
 use super::literal::identifier;
 use super::script::{push_line, push_prepared, push_sealed, timestamp};
 use super::selection::{self, Share};
-use super::string::{push_hex, push_utf8};
 use crate::change::Statement;
+use crate::schema::quote::{push_hex, push_utf8};
 use crate::schema::{Logged, Object, Outline, TableName, quote_identifier};
 use crate::value::Charset;
 

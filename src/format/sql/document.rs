@@ -1,7 +1,7 @@
 //! JSON documents that their text would not bring back, built from typed values instead.
 
 use super::literal::{Problem, push_double};
-use super::string::{push_hex, push_utf8};
+use crate::schema::quote::{push_hex, push_utf8};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::json::binary::{Content, Node};
 use crate::value::json::print::{self, DATE, DATETIME, DECIMAL, TIME, TIMESTAMP};

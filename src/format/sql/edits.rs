@@ -2,7 +2,7 @@
 
 use super::document::push_document;
 use super::literal::Problem;
-use super::string::push_utf8;
+use crate::schema::quote::push_utf8;
 use crate::value::{JsonAction, JsonEdit};
 
 /// Appends an expression for the quoted `column` after `edits`. With `as_text`, the server keeps only a document's text.

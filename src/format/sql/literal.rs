@@ -6,8 +6,8 @@ use std::io::Write;
 
 use super::document::{is_exact, push_document};
 use super::edits::push_edited;
-use super::string::{push_hex, push_if_plain, push_utf8};
 use crate::change::{Column, Table};
+use crate::schema::quote::{push_hex, push_if_plain, push_utf8};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{self, Charset, Enum, Text, Value};
 

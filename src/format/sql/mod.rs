@@ -15,11 +15,9 @@ mod redo;
 mod script;
 mod selection;
 mod statement;
-mod string;
 mod undo;
 mod verdict;
 mod versioned;
 
 pub use redo::Sql;
-pub(super) use string::push_if_plain;
 pub use undo::Undo;

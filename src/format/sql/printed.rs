@@ -2,7 +2,7 @@
 //!
 //! The server's parser can round a long or tiny double the wrong way, and it drops a DECIMAL's last zeros.
 
-use super::string::push_utf8;
+use crate::schema::quote::push_utf8;
 
 /// Appends the text or, if parsing it might change a number, an expression that builds the document.
 pub fn push_printed(out: &mut Vec<u8>, text: &[u8]) {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::literal::SESSION;
-use super::string::push_utf8;
 use crate::change::Origin;
 use crate::format::GtidWriter;
+use crate::schema::quote::push_utf8;
 use crate::value::Timestamp;
 use crate::value::digits::push_unsigned;
 

@@ -1,6 +1,7 @@
 //! Reads SQL: tells the kinds of statement apart, and parses those that define tables.
 
 mod column;
+pub(crate) mod control;
 mod data_type;
 mod dml;
 mod key;

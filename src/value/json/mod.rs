@@ -9,7 +9,7 @@ pub(crate) mod print;
 use super::Error;
 use binary::Node;
 pub use edit::{JsonAction, JsonEdit};
-#[cfg(feature = "driver")]
+#[cfg(feature = "files")]
 pub(crate) use escape::{push_if_plain, push_string};
 use print::Printer;
 
@@ -82,7 +82,7 @@ impl<'a> Json<'a> {
     }
 
     /// Appends text for the server to parse. Returns the stored form too if parsing would give other types or values.
-    #[cfg(feature = "driver")]
+    #[cfg(feature = "files")]
     pub(crate) fn write_for_parsing(&self, out: &mut Vec<u8>) -> Result<Option<Node<'a>>, Error> {
         if !matches!(self.form, Form::Binary { .. }) {
             return self.write_to(out).map(|()| None);

@@ -1,13 +1,35 @@
-//! Strings that read the same in every `sql_mode` and connection charset.
+//! Names and strings as SQL.
 //!
-//! No backslash or control character ever stands between quotes: the mode decides what a backslash means, and the
-//! command-line clients rewrite line ends. Both go in hexadecimal, which also keeps each statement on one line.
+//! [`quote_text`] spells a string as SHOW CREATE TABLE does. The others give strings that read the same in every
+//! `sql_mode` and connection charset. In those, no backslash or control character stands between quotes: the mode decides
+//! what a backslash means, and the command-line clients rewrite line ends. Both go in hexadecimal, which also keeps each
+//! statement on one line.
 
-use crate::format::json::value;
 use crate::value::scan::{Block, Lanes, find};
 
 /// Beyond this many runs of hexadecimal, a string is no easier to read in pieces.
 const MOST_RUNS: usize = 32;
+
+/// Quotes a name for use in SQL under any `sql_mode`.
+pub fn quote_identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Quotes a string for use in SQL, on one line. The session must not have `NO_BACKSLASH_ESCAPES`.
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", escape(text).replace('\'', "''").replace('\x1A', "\\Z"))
+}
+
+pub(super) fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('\0', "\\0").replace('\n', "\\n").replace('\r', "\\r")
+}
+
+/// What [`push_utf8`] appends.
+pub fn text_literal(text: &str) -> String {
+    let mut literal = Vec::new();
+    push_utf8(&mut literal, text.as_bytes());
+    String::from_utf8_lossy(&literal).into()
+}
 
 /// ASCII that cannot stand between quotes.
 #[inline(always)]
@@ -98,6 +120,8 @@ fn push_quoted(out: &mut Vec<u8>, bytes: &[u8]) {
 /// Appends a binary string.
 pub fn push_hex(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(b"X'");
-    value::push_hex(out, bytes);
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    const_hex::encode_to_slice(bytes, &mut out[start..]).expect("there are two digits to a byte");
     out.push(b'\'');
 }

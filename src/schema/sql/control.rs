@@ -51,7 +51,7 @@ impl<'a> Control<'a> {
 
 /// A savepoint's name without its quotes, which follow the session's settings, and without what the server ignores:
 /// case and, except in MariaDB from 11.5, accents.
-pub(super) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
+pub(crate) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
     let base = |letter: char| match letter {
         _ if server.is_mariadb_since(110500) => letter,
         'ß' => 's',
@@ -67,7 +67,7 @@ pub(super) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
 
 /// An XA id as [`XaId`](crate::binlog::XaId) displays it. MySQL's statements have 64 bits of the format id and its
 /// prepare event only 32, but no two open transactions differ in that id alone.
-pub(super) fn xa_key(id: &[u8]) -> String {
+pub(crate) fn xa_key(id: &[u8]) -> String {
     let id = String::from_utf8_lossy(id).to_ascii_lowercase().replace('x', "X");
     match id.rsplit_once(',').map(|(parts, format)| (parts, format.parse::<i128>())) {
         Some((parts, Ok(format))) => format!("{parts},{}", format as u32),

@@ -1,0 +1,1 @@
+//! What a column's values mean, whatever the server calls its type.
