@@ -31,7 +31,10 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        SPELLING.get().map_or_else(|| f.write_str(self.place), |spell| spell(*self, f))
+        match SPELLING.get() {
+            Some(spell) => spell(*self, f),
+            None => f.write_str(self.place),
+        }
     }
 }
 
