@@ -1,4 +1,21 @@
-//! Connections to a server, for sources and sinks alike.
+//! Connections to a server, for sources and sinks alike: options, TLS, the login, statements and their rows.
+//!
+//! What asks a server about its log is in [`source::server`](crate::source::server).
 
-pub(crate) use crate::source::server::code;
-pub use crate::source::server::{ConnectOptions, Connection, Error, Password, Row, Rows, SslMode};
+mod connection;
+mod error;
+mod login;
+mod options;
+mod password;
+mod rows;
+mod session;
+mod tls;
+mod transport;
+
+pub use connection::Connection;
+pub use error::{DumpFault, Error};
+pub(crate) use error::{code, unless};
+pub use options::{ConnectOptions, SslMode};
+pub use password::Password;
+pub use rows::{Row, Rows};
+pub use transport::ShutdownHandle;

@@ -12,6 +12,7 @@ use rustls::pki_types::pem::PemObject;
 
 use super::wire::printable;
 use super::{Error, ProtocolError};
+use crate::setting::{GET_SERVER_PUBLIC_KEY, SERVER_PUBLIC_KEY_PATH, SSL_CA, SSL_MODE};
 
 /// Why the client would not, or could not, go on with a login.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,13 +27,13 @@ pub enum AuthError {
     /// The server asked for the password itself on a connection without TLS.
     #[error(
         "the server asks for the password in the clear (mysql_clear_password), which is sent only over TLS; \
-         turn on TLS at the server and pass --ssl-mode verify-identity"
+         turn on TLS at the server and pass {SSL_MODE} verify-identity"
     )]
     ClearPasswordNeedsTls,
     /// The password would have to be encrypted with a key that an impostor could have sent.
     #[error(
-        "{0} needs TLS or the server's RSA key to protect the password; choose an --ssl-mode with TLS, or pass \
-         --server-public-key-path, or --get-server-public-key if you trust the network"
+        "{0} needs TLS or the server's RSA key to protect the password; choose an {SSL_MODE} with TLS, or pass \
+         {SERVER_PUBLIC_KEY_PATH}, or {GET_SERVER_PUBLIC_KEY} if you trust the network"
     )]
     NeedsTlsOrKey(&'static str),
     /// The server's key could not be read.
@@ -46,7 +47,7 @@ pub enum AuthError {
         "the server's certificate is self-signed, and the server did not prove through the password that it is its \
          own; MariaDB proves that only to an account with a password under \
          mysql_native_password, ed25519 or parsec, and not through a proxy; otherwise give the server a certificate \
-         and pass its authority with --ssl-ca, or use --ssl-mode required, which encrypts without checking"
+         and pass its authority with {SSL_CA}, or use {SSL_MODE} required, which encrypts without checking"
     )]
     UnprovenCertificate,
 }

@@ -49,6 +49,7 @@ pub enum ProtocolError {
 
 /// Why an exchange with the server ended early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The server's bytes made no sense; the connection is of no further use.
     #[error(transparent)]

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Connection, Dump, DumpStart, Error, GtidMode, Remote, Stop};
+use super::{Dump, DumpStart, GtidMode, Remote, Stop};
 use crate::binlog::{EventType, GtidSet, Header};
 use crate::change::Position;
+use crate::client::{Connection, Error};
 
 /// An XA transaction that stays prepared for this long is waiting for its coordinator, and is not committing.
 const XA_PATIENCE: Duration = Duration::from_secs(1);

@@ -1,8 +1,7 @@
 //! The definitions of a server's databases and tables.
 
-use super::error::code;
-use super::{Connection, Error};
 use crate::change::{Filter, Unmatched};
+use crate::client::{Connection, Error, code};
 use crate::schema::{Catalog, TableName, quote_identifier};
 
 /// Statements sent in one round trip: few enough for the smallest `max_allowed_packet` in real use.

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::error::{code, unless};
-use super::{Connection, Error, ShutdownHandle};
 use crate::binlog::{GtidSet, MAGIC, ServerVersion};
 use crate::change::Position;
+use crate::client::{Connection, Error, ShutdownHandle, code, unless};
 use crate::protocol::{Command, DumpPacket};
 
 /// The host name under which a dump appears in `SHOW REPLICAS`.

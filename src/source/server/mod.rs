@@ -1,4 +1,6 @@
-//! Talking to a live server: connecting, queries, its binlog, and whether it is ready to stream from.
+//! Asking a live server for its binlog and its schema, and whether it is ready to stream from.
+//!
+//! The types of [`client`](crate::client) can be imported from here too.
 //!
 //! ```no_run
 //! use rowtide::source::server::{ConnectOptions, Connection, DumpStart};
@@ -14,30 +16,17 @@
 mod barrier;
 mod catalog;
 pub mod check;
-mod connection;
 mod dump;
-mod error;
-mod login;
-mod options;
-mod password;
 mod remote;
-mod rows;
-mod session;
 mod status;
-mod tls;
-mod transport;
 
 pub(crate) use barrier::*;
-pub use connection::Connection;
 pub(crate) use dump::FIRST_EVENT;
 pub use dump::{Dump, DumpStart};
-pub(crate) use error::code;
-pub use error::{DumpFault, Error};
-pub use options::{ConnectOptions, SslMode};
-pub use password::Password;
 pub(crate) use remote::Remote;
 pub use remote::Stop;
-pub use rows::{Row, Rows};
 pub(crate) use status::GtidMode;
 pub use status::LogFile;
-pub use transport::ShutdownHandle;
+
+pub(crate) use crate::client::code;
+pub use crate::client::{ConnectOptions, Connection, DumpFault, Error, Password, Row, Rows, ShutdownHandle, SslMode};

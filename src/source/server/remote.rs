@@ -1,10 +1,9 @@
 //! The server that a stream reads, and the means to stop reading it.
 
-use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{ConnectOptions, Connection, Error, ShutdownHandle};
+use crate::client::{ConnectOptions, Connection, Error, ShutdownHandle};
 
 /// Ends a [`Stream`](crate::source::Stream) from another thread, after the transaction or chunk that it is delivering.
 #[derive(Clone, Debug, Default)]
@@ -61,7 +60,7 @@ impl Remote {
         self.stop.check()?;
         match Self::reach(&self.options, &self.stop)? {
             (reached, connection) if reached.identity == self.identity => Ok(connection),
-            _ => Err(Error::Disconnected(io::Error::other("another server has taken its address"))),
+            _ => Err(Error::lost("another server has taken its address")),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::error::{code, unless};
-use super::{Connection, Error, FIRST_EVENT, Row};
+use super::FIRST_EVENT;
 use crate::binlog::GtidSet;
 use crate::change::Position;
+use crate::client::{Connection, Error, Row, code, unless};
 use crate::protocol::printable;
 
 /// A binlog file on the server.

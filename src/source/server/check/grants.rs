@@ -1,9 +1,9 @@
 //! Checks of the account's privileges.
 
-use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
 use crate::change::PLAIN_ENGINES;
+use crate::client::{Connection, Error};
 use crate::schema::{TableName, quote_identifier, quote_text};
 
 /// Each privilege, what else serves in its place, and what it is for.

@@ -5,9 +5,8 @@ mod settings;
 mod tables;
 
 use super::dump::REPLICA_HOST;
-use super::error::{code, unless};
-use super::{Connection, Error};
 use crate::change::{Filter, Unmatched};
+use crate::client::{Connection, Error, code, unless};
 use crate::schema::Catalog;
 
 /// How much a finding matters.

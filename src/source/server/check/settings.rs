@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::super::error::{code, unless};
-use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
 use crate::binlog::ServerVersion;
+use crate::client::{Connection, Error, code, unless};
 
 const DAY: u64 = 86_400;
 

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use super::super::error::{code, unless};
-use super::super::{Connection, Error};
 use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
+use crate::client::{Connection, Error, code, unless};
 use crate::schema::{Generated, Table, quote_identifier};
 
 pub(super) fn check(

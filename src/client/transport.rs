@@ -73,8 +73,8 @@ impl Tls {
     }
 }
 
-pub(super) struct Transport {
-    pub(super) framer: Framer,
+pub(crate) struct Transport {
+    pub(crate) framer: Framer,
     handle: ShutdownHandle,
     tls: Option<Box<Tls>>,
     timeout: Option<Duration>,
@@ -115,7 +115,7 @@ impl Transport {
         self.tls.is_some()
     }
 
-    pub(super) fn shutdown_handle(&self) -> ShutdownHandle {
+    pub(crate) fn shutdown_handle(&self) -> ShutdownHandle {
         self.handle.clone()
     }
 
@@ -135,7 +135,7 @@ impl Transport {
 
     /// Waits for the next packet.
     #[inline]
-    pub(super) fn receive(&mut self) -> Result<&[u8], Error> {
+    pub(crate) fn receive(&mut self) -> Result<&[u8], Error> {
         while !self.framer.has_packet()? {
             self.fill()?;
         }

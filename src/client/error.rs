@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::binlog::{self, ServerVersion};
 use crate::protocol::{self, AuthError, ProtocolError, ServerError};
+use crate::setting::{SERVER_ID, SSL_MODE};
 
 /// The server's error numbers that are acted on.
 pub(crate) mod code {
@@ -46,7 +47,7 @@ pub(crate) mod code {
 pub enum Error {
     /// The URL is malformed.
     #[error("the server URL {0}; write it as mysql://user[:password]@host[:port]")]
-    Url(&'static str),
+    Url(String),
     /// The options or arguments cannot be used as they are.
     #[error("{0}")]
     Usage(String),
@@ -55,13 +56,17 @@ pub enum Error {
     File { what: &'static str, path: PathBuf, reason: String },
     /// The function that supplies the password failed.
     #[error("cannot get the password: {0}")]
-    Password(io::Error),
+    Password(#[source] io::Error),
     /// The server could not be reached.
     #[error("cannot connect to {address}: {cause}; check the address, and that the server is running")]
-    Connect { address: String, cause: io::Error },
+    Connect {
+        address: String,
+        #[source]
+        cause: io::Error,
+    },
     /// The connection broke.
     #[error("lost the connection to the server: {0}")]
-    Disconnected(io::Error),
+    Disconnected(#[source] io::Error),
     /// Nothing came from the server, or it took nothing, for this long.
     #[error("the server did not answer for {0:?}")]
     TimedOut(Duration),
@@ -70,7 +75,7 @@ pub enum Error {
     Stopped,
     /// TLS could not be set up.
     #[error("cannot set up TLS: {reason}; {remedy}")]
-    Tls { reason: String, remedy: &'static str },
+    Tls { reason: String, remedy: String },
     /// The client could not go on with the login.
     #[error(transparent)]
     Auth(#[from] AuthError),
@@ -143,8 +148,8 @@ impl DumpFault {
         SIGNS.iter().find(|(sign, _)| message.contains(sign)).map_or(Self::Other, |&(_, fault)| fault)
     }
 
-    fn explanation(self) -> &'static str {
-        match self {
+    fn explanation(self) -> String {
+        let text = match self {
             Self::Purged => {
                 "the server no longer has the binlog that is needed: take a new snapshot, or accept the gap and start \
                  later, and keep binlogs for longer (binlog_expire_logs_seconds)"
@@ -153,7 +158,9 @@ impl DumpFault {
                 "no event starts at that binlog position, or the file is damaged: check that the position comes from \
                  this server (SHOW BINLOG EVENTS), or take a new snapshot"
             }
-            Self::ServerIdClash => "another reader connected with the same server id: give each its own --server-id",
+            Self::ServerIdClash => {
+                &format!("another reader connected with the same server id: give each its own {SERVER_ID}")
+            }
             Self::EventTooLarge => {
                 "the server found an event too large to send: check that an event starts at that position (SHOW BINLOG \
                  EVENTS), and if so raise max_allowed_packet"
@@ -168,12 +175,13 @@ impl DumpFault {
             }
             Self::LogOff => "the server keeps no binlog: restart it with log_bin and a server_id in its option file",
             Self::Other => "the server cannot send its binlog: see its error log",
-        }
+        };
+        text.into()
     }
 }
 
-fn remedy(code: u16) -> &'static str {
-    match code {
+fn remedy(code: u16) -> String {
+    let text = match code {
         code::LOGIN_DENIED => "; check the user, the password, and the host and TLS that the account requires",
         code::DATABASE_DENIED | code::TABLE_DENIED | code::PRIVILEGE_NEEDED => {
             "; `rowtide check` prints the grants that are missing"
@@ -183,9 +191,10 @@ fn remedy(code: u16) -> &'static str {
              the plugin or give the account another with ALTER USER"
         }
         code::PACKET_TOO_LARGE => "; raise max_allowed_packet on the server",
-        code::TLS_REQUIRED => "; choose an --ssl-mode with TLS",
+        code::TLS_REQUIRED => &format!("; choose an {SSL_MODE} with TLS"),
         _ => "",
-    }
+    };
+    text.into()
 }
 
 impl Error {
@@ -215,8 +224,17 @@ impl Error {
         Self::File { what, path: path.into(), reason: reason.to_string() }
     }
 
-    pub(super) fn closed() -> Self {
+    pub(super) fn url(fault: &str) -> Self {
+        Self::Url(fault.into())
+    }
+
+    pub(crate) fn closed() -> Self {
         Self::Disconnected(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end closed it"))
+    }
+
+    /// Gives up a connection for a `reason` that a new one may not have.
+    pub(crate) fn lost(reason: impl Into<String>) -> Self {
+        Self::Disconnected(io::Error::other(reason.into()))
     }
 }
 
@@ -239,7 +257,7 @@ impl From<protocol::Error> for Error {
 }
 
 /// Turns the server errors with one of these numbers into `None`.
-pub(super) fn unless<T>(codes: &[u16], result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(crate) fn unless<T>(codes: &[u16], result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.is_any_of(codes) => Ok(None),
         result => result.map(Some),

@@ -21,7 +21,7 @@ const MAX_PACKET: usize = (1 << 30) + (1 << 20);
 /// `sql_mode`, generated invisible keys shown, and no limit on a statement's time or rows. After an error that the server
 /// reported it can be used again; after any other, open a new one.
 pub struct Connection {
-    pub(super) transport: Transport,
+    pub(crate) transport: Transport,
     version: ServerVersion,
     /// Whether part of the last command's answer is still unread.
     busy: bool,
@@ -33,7 +33,12 @@ impl Connection {
         let mut transport = log_in(options)?;
         transport.framer.set_limit(MAX_PACKET);
         let mut connection = Self { transport, version: ServerVersion::default(), busy: false };
-        connection.version = session::reset(&mut connection)?;
+        let results = connection.query_all(session::reset())?;
+        let [.., version, shown] = &results[..] else { return Err(Error::Answer("lacks its settings".into())) };
+        if let Some(corrections) = session::corrections(shown)? {
+            connection.execute(corrections)?;
+        }
+        connection.version = ServerVersion::parse(&version.one()?.get::<String>(0)?);
         connection.set_read_timeout(options.read_timeout)?;
         Ok(connection)
     }
@@ -73,6 +78,12 @@ impl Connection {
     /// The first value of each of a query's rows.
     pub(crate) fn query_column<T: FromStr, C: FromIterator<T>>(&mut self, sql: impl AsRef<[u8]>) -> Result<C, Error> {
         self.query(sql)?.iter().map(|row| row.get(0)).collect()
+    }
+
+    /// Like [`Self::execute`], but gives every statement's rows.
+    pub(crate) fn query_all(&mut self, sql: impl AsRef<[u8]>) -> Result<Vec<Rows>, Error> {
+        let mut results = Vec::new();
+        self.query_each(sql, |rows| results.push(rows)).map(|()| results)
     }
 
     /// Runs statements in one round trip, and passes on each one's result; so their count tells which one failed.
@@ -117,9 +128,9 @@ impl Connection {
     }
 
     /// Sends a command, after which the connection counts as busy.
-    pub(super) fn send(&mut self, command: Command<'_>) -> Result<(), Error> {
+    pub(crate) fn send(&mut self, command: Command<'_>) -> Result<(), Error> {
         if std::mem::replace(&mut self.busy, true) {
-            return Err(Error::Disconnected(std::io::Error::other("an earlier answer was left unread")));
+            return Err(Error::lost("an earlier answer was left unread"));
         }
         let Err(failure) = self.transport.send_command(command) else { return Ok(()) };
         // A server that hangs up in the middle of a command, as when it is too large, says why first.
@@ -133,7 +144,7 @@ impl Connection {
     }
 
     /// Sends a command and passes on every part of its results.
-    pub(super) fn run<E: From<Error>>(
+    pub(crate) fn run<E: From<Error>>(
         &mut self,
         command: Command<'_>,
         mut each: impl FnMut(&[ColumnDefinition], ResultPart<'_>) -> Result<(), E>,

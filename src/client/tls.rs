@@ -17,6 +17,7 @@ use rustls::{
 };
 
 use super::{ConnectOptions, Error, SslMode};
+use crate::setting::{SSL_CA, SSL_CERT, SSL_KEY, SSL_MODE};
 
 /// A session that has yet to shake hands, and its verifier. The files are read each time, so that renewed certificates
 /// take effect.
@@ -39,7 +40,7 @@ pub(super) fn session(options: &ConnectOptions, mode: SslMode) -> Result<(Client
             let identity = identity(certificate, key.as_ref().unwrap_or(certificate), &provider)?;
             builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
-        (None, Some(_)) => return Err(Error::Usage("--ssl-key needs --ssl-cert".into())),
+        (None, Some(_)) => return Err(Error::Usage(format!("{SSL_KEY} needs {SSL_CERT}"))),
         (None, None) => builder.with_no_client_auth(),
     };
     let name = ServerName::try_from(options.host.clone())
@@ -91,35 +92,36 @@ pub(super) fn read_pem(what: &'static str, path: &Path) -> Result<Vec<u8>, Error
 pub(super) fn explain(error: rustls::Error) -> Error {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     use CertificateError::{BadSignature, NotValidForName, NotValidForNameContext, Other, UnknownIssuer};
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
 
     let remedy = match &error {
-        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
-            "pass the authority that signed the server's certificate with --ssl-ca (MySQL keeps the one that it made \
-             as ca.pem in its data directory), or choose a weaker --ssl-mode: required encrypts without checking"
-        }
-        rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
-            "connect by a name in the certificate's subjectAltName, or pass --ssl-ca with --ssl-mode verify-ca, as \
+        InvalidCertificate(UnknownIssuer | BadSignature) => format!(
+            "pass the authority that signed the server's certificate with {SSL_CA} (MySQL keeps the one that it made \
+             as ca.pem in its data directory), or choose a weaker {SSL_MODE}: required encrypts without checking"
+        ),
+        InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => format!(
+            "connect by a name in the certificate's subjectAltName, or pass {SSL_CA} with {SSL_MODE} verify-ca, as \
              the certificate that MySQL makes for itself needs"
-        }
-        rustls::Error::InvalidCertificate(Other(_)) => {
+        ),
+        InvalidCertificate(Other(_)) => format!(
             "give the server an X.509 version 3 certificate signed by a separate authority, and pass that with \
-             --ssl-ca; or use --ssl-mode required, which encrypts without checking"
-        }
-        rustls::Error::InvalidCertificate(_) => {
-            "renew the server's certificate and pass its authority with --ssl-ca, or use --ssl-mode required, which \
+             {SSL_CA}; or use {SSL_MODE} required, which encrypts without checking"
+        ),
+        InvalidCertificate(_) => format!(
+            "renew the server's certificate and pass its authority with {SSL_CA}, or use {SSL_MODE} required, which \
              encrypts without checking"
-        }
-        rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion)
-        | rustls::Error::PeerIncompatible(_)
-        | rustls::Error::InvalidMessage(_) => NO_COMMON_CIPHER,
-        rustls::Error::AlertReceived(_) => "check that the server trusts the certificate given with --ssl-cert",
-        _ => "check the server's TLS settings and --ssl-mode",
+        ),
+        AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion)
+        | PeerIncompatible(_)
+        | InvalidMessage(_) => format!(
+            "rowtide needs TLS 1.2 with ECDHE, or TLS 1.3, which some builds of MySQL 5.7 lack: upgrade the server, or \
+             use a tunnel with {SSL_MODE} disabled"
+        ),
+        AlertReceived(_) => format!("check that the server trusts the certificate given with {SSL_CERT}"),
+        _ => format!("check the server's TLS settings and {SSL_MODE}"),
     };
     Error::Tls { reason: crate::protocol::printable(error.to_string()), remedy }
 }
-
-const NO_COMMON_CIPHER: &str = "rowtide needs TLS 1.2 with ECDHE, or TLS 1.3, which some builds of MySQL 5.7 lack: \
-     upgrade the server, or use a tunnel with --ssl-mode disabled";
 
 /// Checks as much of the server's certificate as the mode asks.
 #[derive(Debug)]

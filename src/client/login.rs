@@ -4,10 +4,11 @@ use super::transport::Transport;
 use super::{ConnectOptions, Error, Password, SslMode, tls};
 use crate::binlog::ServerVersion;
 use crate::protocol::{Channel, Credentials, Greeting, Handshake, ProtocolError, ServerKey, Step};
+use crate::setting::{SSL_CA, SSL_MODE};
 
 pub(super) fn log_in(options: &ConnectOptions) -> Result<Transport, Error> {
     if options.user.is_empty() {
-        return Err(Error::Url("names no user"));
+        return Err(Error::url("names no user"));
     }
     let password = options.password.as_ref().map(Password::reveal).transpose()?.unwrap_or_default();
     let key_file = options.server_public_key.as_deref();
@@ -59,9 +60,11 @@ fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting,
                 // Whoever names an authority wants no other proof.
                 Some(_) if options.ssl_ca.is_some() => {
                     return Err(Error::Tls {
-                        reason: "the server's certificate is self-signed, and does not pass with --ssl-ca".into(),
-                        remedy: "for the certificate that MariaDB makes in memory, leave out --ssl-ca, and it is \
-                                 verified through the password; or give the server one from that authority",
+                        reason: format!("the server's certificate is self-signed, and does not pass with {SSL_CA}"),
+                        remedy: format!(
+                            "for the certificate that MariaDB makes in memory, leave out {SSL_CA}, and it is \
+                             verified through the password; or give the server one from that authority"
+                        ),
                     });
                 }
                 Some(fingerprint) => Channel::UnprovenTls(fingerprint),
@@ -71,8 +74,10 @@ fn open(options: &ConnectOptions, mode: SslMode) -> Result<(Transport, Greeting,
         Some(_) if mode > SslMode::Preferred => {
             return Err(Error::Tls {
                 reason: format!("{} does not offer it", options.address()),
-                remedy: "give the server a certificate and pass its authority with --ssl-ca, or use --ssl-mode \
-                         disabled on a network that you trust",
+                remedy: format!(
+                    "give the server a certificate and pass its authority with {SSL_CA}, or use {SSL_MODE} \
+                     disabled on a network that you trust"
+                ),
             });
         }
         _ if options.socket.is_some() => Channel::Socket,

@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::{Error, Password};
+use crate::setting::DATABASES;
 
 const DEFAULT_PORT: u16 = 3306;
 
@@ -144,7 +145,7 @@ impl ConnectOptions {
     }
 
     fn set_parameter(&mut self, parameter: &str) -> Result<(), Error> {
-        let (name, value) = parameter.split_once('=').ok_or(Error::Url("has a parameter with no value"))?;
+        let (name, value) = parameter.split_once('=').ok_or(Error::url("has a parameter with no value"))?;
         let value = decode(value)?;
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
             "sslmode" => self.ssl_mode = Some(value.parse()?),
@@ -152,7 +153,7 @@ impl ConnectOptions {
             "sslcert" => self.ssl_cert = Some(value.into()),
             "sslkey" => self.ssl_key = Some(value.into()),
             "socket" => self.socket = Some(value.into()),
-            _ => return Err(Error::Url("has a parameter other than ssl-mode, ssl-ca, ssl-cert, ssl-key and socket")),
+            _ => return Err(Error::url("has a parameter other than ssl-mode, ssl-ca, ssl-cert, ssl-key and socket")),
         }
         Ok(())
     }
@@ -171,21 +172,21 @@ impl FromStr for ConnectOptions {
     fn from_str(text: &str) -> Result<Self, Error> {
         let (_, rest) = (text.trim().split_once("://"))
             .filter(|(scheme, _)| ["mysql", "mariadb"].iter().any(|known| scheme.eq_ignore_ascii_case(known)))
-            .ok_or(Error::Url("does not start with mysql://"))?;
+            .ok_or(Error::url("does not start with mysql://"))?;
         // Such a character ends the authority early, and the start of the password would be taken for the port.
         if rest.rsplit_once('@').is_some_and(|(account, _)| account.contains(['/', '?', '#'])) {
-            return Err(Error::Url("has a /, ? or # before an @, which must be written %2F, %3F or %23"));
+            return Err(Error::url("has a /, ? or # before an @, which must be written %2F, %3F or %23"));
         }
         let url = Url::parse(text).map_err(|error| match error {
-            url::ParseError::InvalidPort => Error::Url("has a port that is not a number up to 65535"),
-            _ => Error::Url("has no valid host (an IPv6 address goes in brackets)"),
+            url::ParseError::InvalidPort => Error::url("has a port that is not a number up to 65535"),
+            _ => Error::url("has no valid host (an IPv6 address goes in brackets)"),
         })?;
-        let host = match url.host().ok_or(Error::Url("has no host"))? {
+        let host = match url.host().ok_or(Error::url("has no host"))? {
             Host::Ipv6(address) => address.to_string(),
             host => decode(&host.to_string())?,
         };
         if !matches!(url.path(), "" | "/") || url.fragment().is_some() {
-            return Err(Error::Url("goes on after the host and port (choose databases with --databases)"));
+            return Err(Error::Url(format!("goes on after the host and port (choose databases with {DATABASES})")));
         }
         let mut options = Self::new(host, decode(url.username())?);
         options.port = url.port();
@@ -199,5 +200,5 @@ impl FromStr for ConnectOptions {
 
 fn decode(text: &str) -> Result<String, Error> {
     let decoded = percent_decode_str(text).decode_utf8().ok().filter(|text| !text.contains(char::is_control));
-    decoded.map(String::from).ok_or(Error::Url("has a percent-escape that is not printable UTF-8"))
+    decoded.map(String::from).ok_or(Error::url("has a percent-escape that is not printable UTF-8"))
 }

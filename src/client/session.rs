@@ -1,7 +1,6 @@
 //! Undoes what a new session inherits from the server's global settings and from `init_connect`.
 
-use super::{Connection, Error};
-use crate::binlog::ServerVersion;
+use super::{Error, Rows};
 
 /// What every server takes. The first mode is not empty, since MariaDB's `EMPTY_STRING_IS_NULL` would make that NULL.
 const START: &str = "SET NAMES utf8mb4, sql_mode = 'NO_ENGINE_SUBSTITUTION'; \
@@ -40,14 +39,15 @@ const SETTINGS: &[(&str, &str)] = &[
     ("alter_algorithm", "'DEFAULT'"),
 ];
 
-/// Resets the session, and gives the server's version. Gateways put one of their own in the greeting.
-pub(super) fn reset(connection: &mut Connection) -> Result<ServerVersion, Error> {
+/// Statements that reset the session. The last two ask for the version, since gateways put one of their own in the
+/// greeting, and show the [`SETTINGS`].
+pub(super) fn reset() -> String {
     let names: Vec<_> = SETTINGS.iter().map(|(name, _)| format!("'{name}'")).collect();
-    let show = format!("SHOW SESSION VARIABLES WHERE Variable_name IN ({})", names.join(", "));
-    let mut results = Vec::new();
-    connection.query_each(format!("{START}; SELECT VERSION(); {show}"), |rows| results.push(rows))?;
-    let [.., version, shown] = &results[..] else { return Err(Error::Answer("lacks its settings".into())) };
+    format!("{START}; SELECT VERSION(); SHOW SESSION VARIABLES WHERE Variable_name IN ({})", names.join(", "))
+}
 
+/// The statement that puts right the settings that were `shown`, if any needs it.
+pub(super) fn corrections(shown: &Rows) -> Result<Option<String>, Error> {
     let mut assignments = Vec::new();
     for row in shown.iter() {
         let (name, value): (String, String) = (row.get(0)?, row.optional(1)?.unwrap_or_default());
@@ -55,8 +55,5 @@ pub(super) fn reset(connection: &mut Connection) -> Result<ServerVersion, Error>
         let differing = setting.filter(|(_, wanted)| !value.eq_ignore_ascii_case(wanted.trim_matches('\'')));
         assignments.extend(differing.map(|(name, wanted)| format!("{name} = {wanted}")));
     }
-    if !assignments.is_empty() {
-        connection.execute(format!("SET {}", assignments.join(", ")))?;
-    }
-    Ok(ServerVersion::parse(&version.one()?.get::<String>(0)?))
+    Ok((!assignments.is_empty()).then(|| format!("SET {}", assignments.join(", "))))
 }
