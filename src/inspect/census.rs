@@ -7,11 +7,11 @@ use foldhash::HashMap;
 
 use super::{EventTotal, Located, Period, Stats, TableTotal, Transaction, Visitor};
 use crate::binlog::{
-    self, Encoding, Event, EventType, GtidEvent, MAGIC, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent,
-    RowsKind, TableMapEvent,
+    self, Encoding, Event, EventType, GtidEvent, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent, RowsKind,
+    TableMapEvent,
 };
 use crate::change::{self, Cause, Maps};
-use crate::source;
+use crate::source::{self, FIRST_EVENT};
 
 const MOST_TABLES_NAMED: usize = 8;
 
@@ -163,7 +163,7 @@ impl Visitor for Census {
         if located.opens {
             self.begin(located);
         }
-        if located.offset == MAGIC.len() as u64 {
+        if located.offset == FIRST_EVENT {
             self.stats.files += 1;
             self.stats.bytes += located.offset;
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::binlog::{self, Event, RawEvent};
 use crate::change::{creates_table, logged_statement};
 use crate::schema::control::Control;
-use crate::schema::{Catalog, Effect, Statement, TableName};
+use crate::schema::{Catalog, Effect, Statement, TableName, fold};
 
 /// The tables of the `mysql` database that hold passwords or their hashes.
 const ACCOUNT_TABLES: [&str; 4] = ["user", "global_priv", "servers", "slave_master_info"];
@@ -31,9 +31,8 @@ fn shown(statement: &Statement<'_>) -> String {
     if Control::parse(statement.sql).is_some() {
         return text().into();
     }
-    let holds_accounts = |name: &TableName| {
-        name.database.eq_ignore_ascii_case("mysql") && ACCOUNT_TABLES.contains(&&*name.table.to_lowercase())
-    };
+    let holds_accounts =
+        |name: &TableName| fold(&name.database) == "mysql" && ACCOUNT_TABLES.contains(&&*fold(&name.table));
     match Catalog::default().apply(statement) {
         Effect::Ddl { sql, .. } | Effect::Unreadable { sql, .. } => sql,
         Effect::Truncate(_) => text().into(),

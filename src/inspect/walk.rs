@@ -7,7 +7,7 @@ use std::thread;
 
 use crate::binlog::{self, Event, EventType, Inflater, LogFormat, RawEvent};
 use crate::change::{self, Blocks, Boundaries, Cause, Position, Segment, Stretch};
-use crate::source::{Error, Input, LogFile};
+use crate::source::{Error, Input, OpenLog};
 
 /// How many blocks the reading thread may be ahead.
 const BLOCKS_AHEAD: usize = 4;
@@ -108,10 +108,8 @@ fn walk_payload<V: Visitor>(outer: &Located<'_>, inflater: &mut Inflater, visito
     let mut blocks = Blocks::new(inflater.open(&payload).map_err(damage)?, 0, payload.inflated_len);
     let format = LogFormat { checksums: false, ..outer.event.format };
     while let Some(block) = blocks.next().map_err(|error| damage(error.into()))? {
-        let mut rest = &block[..];
-        while let Some(event) = RawEvent::frame(rest, format) {
+        for event in change::events_in(&block, format) {
             visitor.event(&Located { event, in_payload: true, opens: false, ..*outer })?;
-            rest = &rest[event.bytes.len()..];
         }
     }
     Ok(())
@@ -120,7 +118,7 @@ fn walk_payload<V: Visitor>(outer: &Located<'_>, inflater: &mut Inflater, visito
 /// Reads and verifies the logs, until they end or nobody listens.
 fn verify(inputs: Vec<Input>, bytes_read: &Arc<AtomicU64>, sender: &SyncSender<Verified>) -> Result<(), Error> {
     for input in inputs {
-        let (mut log, mut boundaries) = (LogFile::open(input, bytes_read.clone())?, Boundaries::new());
+        let (mut log, mut boundaries) = (OpenLog::open(input, bytes_read.clone())?, Boundaries::new());
         let mut capacity = 0;
         while let Some(segment) = log.next_segment()? {
             let mut stretches = Vec::with_capacity(capacity);

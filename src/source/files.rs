@@ -4,127 +4,49 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::earlier::{Awaited, Earlier, first_needed};
-use super::stream::ddl_only;
-use super::{Error, FileHistory, Input, LogFile, Source};
+use super::dump::{PendingDump, Purpose};
+use super::{Error, Input, OpenLog, Source};
 use crate::binlog::{self, Header, RawEvent, ServerVersion};
-use crate::change::{
-    self, Batch, Cause, Decoder, Ending, Entry, Options, Position, Progress, Range, Segment, log_number,
-};
-use crate::schema::{Catalog, Dump};
+use crate::change::{self, Batch, Cause, Decoder, Ending, Entry, Position, Progress, Segment, log_number};
 
 /// Reads binlogs or relay logs, in the order given.
+#[derive(Default)]
 pub struct Files {
     inputs: VecDeque<Input>,
-    decoder: Decoder,
-    current: Option<LogFile>,
+    pub(super) decoder: Decoder,
+    current: Option<OpenLog>,
     bytes_read: Arc<AtomicU64>,
-    gaps: usize,
-    allows_gaps: bool,
-    skipped: usize,
-    skipped_from: Option<u32>,
+    /// How often a file has not followed the one before it.
+    pub(super) gaps: usize,
+    refuses_gaps: bool,
+    pub(super) skipped: usize,
+    pub(super) skipped_from: Option<u32>,
     /// What has been read and not yet needed.
     unread: Option<Segment>,
-    /// A dump whose place in the log is still to come.
-    awaited: Option<Box<Awaited>>,
+    pub(super) dump: Option<Box<PendingDump>>,
     /// What to return once the batch in hand has been taken.
     outcome: Option<Result<(), Error>>,
 }
 
 impl Files {
+    /// Reads the logs that [`Input::find`] finds, with the default options and no schema but the logs' own.
+    pub fn open(paths: impl IntoIterator<Item: AsRef<std::path::Path>>) -> Result<Self, Error> {
+        Ok(Self::new(Input::find(paths)?, Decoder::default()))
+    }
+
     /// Reads `inputs` through `decoder`.
     pub fn new(inputs: Vec<Input>, decoder: Decoder) -> Self {
-        let (inputs, bytes_read) = (inputs.into(), Arc::default());
-        Self {
-            inputs,
-            decoder,
-            current: None,
-            bytes_read,
-            gaps: 0,
-            allows_gaps: true,
-            skipped: 0,
-            skipped_from: None,
-            unread: None,
-            awaited: None,
-            outcome: None,
-        }
-    }
-
-    /// Reads `inputs` from the first that the range in `options` needs. It goes back to those before it only for a
-    /// table that is unknown, or for the rows of an XA transaction, and asks `server` for what they leave open.
-    ///
-    /// A `schema` holds where the first input starts, and any later DDL could change it, so then none is skipped.
-    pub fn for_range(
-        mut inputs: Vec<Input>,
-        options: Options,
-        schema: Option<Catalog>,
-        server: Option<FileHistory>,
-    ) -> Self {
-        let copies: Option<Vec<_>> = inputs.iter().map(Input::try_clone).collect();
-        // A skipped file could also rename an excluded column.
-        let may_skip = schema.is_none() && options.filter.exclude_columns.is_empty();
-        let skipped = copies.as_ref().filter(|_| may_skip).map_or(0, |all| first_needed(all, &options.range));
-        let mut decoder = Decoder::new(options, schema.unwrap_or_default());
-        match (copies.filter(|_| skipped > 0), server) {
-            (Some(all), server) => decoder.set_history(Earlier::new(all, skipped, server)),
-            (None, Some(server)) => decoder.set_history(server),
-            (None, None) => {}
-        }
-        let first = inputs[..skipped].first().and_then(|first| LogFile::open(first.try_clone()?, Arc::default()).ok());
-        Self { skipped, skipped_from: first.map(|log| log.created), ..Self::new(inputs.split_off(skipped), decoder) }
-    }
-
-    /// Like [`Self::for_range`], with the tables of a `dump` that may record where it was taken. They hold from there
-    /// on, and before that unless DDL comes between.
-    ///
-    /// With `replays`, the range starts there, and it is an error if the logs start later.
-    pub fn with_dump(
-        inputs: Vec<Input>,
-        mut options: Options,
-        dump: Dump,
-        replays: bool,
-        server: Option<FileHistory>,
-    ) -> Self {
-        if dump.point.is_unknown() {
-            return Self::for_range(inputs, options, Some(dump.catalog), server);
-        }
-        if replays {
-            options.range.start_after(&dump.point);
-        }
-        let awaited = Awaited::new(dump, replays);
-        let schema = awaited.catalog_before(&inputs);
-        Self::for_range(inputs, options, Some(schema), server).awaiting(awaited)
+        Self { inputs: inputs.into(), decoder, ..Self::default() }
     }
 
     /// Makes a file that is missing from the range a bad event, as it must be for changes that will be applied.
     pub fn without_gaps(self) -> Self {
-        Self { allows_gaps: false, ..self }
-    }
-
-    pub(super) fn awaiting(self, dump: Awaited) -> Self {
-        Self { awaited: Some(dump.into()), ..self }
-    }
-
-    /// Gives `each` the DDL and truncations from `start` on, and returns the reader as it ended.
-    pub(crate) fn statements(
-        inputs: Vec<Input>,
-        start: &Position,
-        each: &mut dyn FnMut(&Entry),
-    ) -> Result<Self, Error> {
-        let range = Range { start_position: Some(start.clone()), ..Range::default() };
-        let first = first_needed(&inputs, &range);
-        let inputs = inputs.into_iter().skip(first).collect();
-        let (mut files, mut batch) =
-            (Self::new(inputs, Decoder::new(ddl_only(range), Catalog::default()).silent()), Batch::default());
-        while files.next_batch(&mut batch)? {
-            batch.entries().iter().for_each(&mut *each);
-        }
-        Ok(files)
+        Self { refuses_gaps: true, ..self }
     }
 
     /// The server that wrote `input`, if that can be told without using it up.
     pub fn server_of(input: &Input) -> Option<ServerVersion> {
-        let first = LogFile::open(input.try_clone()?, Arc::default()).ok()?.next_segment().ok()??;
+        let first = OpenLog::reopen(input)?.ok()?.next_segment().ok()??;
         RawEvent::read(&first.bytes, None).ok().map(|event| event.format.server)
     }
 
@@ -138,11 +60,6 @@ impl Files {
         self.skipped_from
     }
 
-    /// Reads the logs that [`Input::find`] finds, with the default options and no schema but the logs' own.
-    pub fn open(paths: impl IntoIterator<Item: AsRef<std::path::Path>>) -> Result<Self, Error> {
-        Ok(Self::new(Input::find(paths)?, Decoder::default()))
-    }
-
     /// A running count of the stored bytes read, for a progress bar.
     pub fn bytes_read(&self) -> Arc<AtomicU64> {
         self.bytes_read.clone()
@@ -153,9 +70,13 @@ impl Files {
         &self.decoder
     }
 
-    /// How often a file has not followed the one before it.
-    pub(super) fn gaps(&self) -> usize {
-        self.gaps
+    /// Gives `each` all the entries that are left.
+    pub(super) fn for_each_entry(&mut self, mut each: impl FnMut(&Entry)) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        while self.next_batch(&mut batch)? {
+            batch.entries().iter().for_each(&mut each);
+        }
+        Ok(())
     }
 
     /// Returns whether there is more to come.
@@ -168,11 +89,11 @@ impl Files {
                 Progress::NeedsInput if !batch.entries().is_empty() => return Ok(true),
                 Progress::NeedsInput => {}
             }
-            if self.awaited.is_some() && self.approach_dump()? {
+            if self.dump.is_some() && self.approach_dump()? {
                 continue;
             }
-            match self.current.as_mut().map(LogFile::next_segment).transpose()?.flatten() {
-                Some(segment) if self.awaited.is_some() => self.unread = Some(segment),
+            match self.next_segment()? {
+                Some(segment) if self.dump.is_some() => self.unread = Some(segment),
                 Some(segment) => self.decoder.push(segment),
                 None if self.next_file()? => {}
                 None => break,
@@ -190,37 +111,45 @@ impl Files {
     /// the rest. Returns whether there were any.
     #[cold]
     fn approach_dump(&mut self) -> Result<bool, Error> {
-        let (Some(awaited), Some(mut segment)) =
-            (&mut self.awaited, self.unread.take().filter(|it| !it.bytes.is_empty()))
-        else {
-            return Ok(false);
-        };
-        let len = awaited.len_before(&segment)?;
-        if len == 0 && awaited.ends_reading {
-            (self.inputs, self.current) = Default::default();
-            return Ok(false);
-        } else if len == 0 {
-            awaited.hand_to(&mut self.decoder);
-            self.awaited = None;
-        } else if len < segment.bytes.len() {
-            let rest = segment.bytes.split_off(len);
-            self.unread = Some(Segment { offset: segment.offset + len as u64, bytes: rest, ..segment.clone() });
+        let (Some(dump), Some(segment)) = (&mut self.dump, self.unread.take()) else { return Ok(false) };
+        match dump.len_before(&segment)? {
+            0 if dump.purpose == Purpose::End => {
+                self.inputs.clear();
+                self.current = None;
+                return Ok(false);
+            }
+            0 => {
+                dump.hand_to(&mut self.decoder);
+                self.dump = None;
+                self.decoder.push(segment);
+            }
+            len => self.push_part(segment, len),
+        }
+        Ok(true)
+    }
+
+    /// Gives the decoder up to `len` bytes of `segment`, and keeps any others as unread.
+    fn push_part(&mut self, mut segment: Segment, len: usize) {
+        if len < segment.bytes.len() {
+            let bytes = segment.bytes.split_off(len);
+            self.unread = Some(Segment { offset: segment.offset + len as u64, bytes, ..segment.clone() });
         }
         self.decoder.push(segment);
-        Ok(true)
+    }
+
+    fn next_segment(&mut self) -> Result<Option<Segment>, change::Error> {
+        self.current.as_mut().map_or(Ok(None), OpenLog::next_segment)
     }
 
     /// Reads on, delivering nothing, to the end of the transaction that has an event `at` a position.
     pub(super) fn pass(&mut self, at: &Position) -> Result<(), Error> {
         let mut batch = Batch::default();
         while self.current.is_none() || self.decoder.position() <= *at {
-            let mut segment = match self.unread.take().filter(|unread| !unread.bytes.is_empty()) {
+            let segment = match self.unread.take() {
                 Some(unread) => unread,
-                None => match self.current.as_mut().map(LogFile::next_segment).transpose()?.flatten() {
-                    Some(segment) => segment,
-                    None if self.next_file()? => continue,
-                    None => break,
-                },
+                None if let Some(segment) = self.next_segment()? => segment,
+                None if self.next_file()? => continue,
+                None => break,
             };
             // From there on it goes one event at a time, so that no later DDL is applied.
             let one_event = Header::peek(&segment.bytes).map_or(0, |header| header.len.into());
@@ -229,23 +158,12 @@ impl Files {
                 std::cmp::Ordering::Equal => at.offset.saturating_sub(segment.offset).max(one_event),
                 std::cmp::Ordering::Less => one_event,
             };
-            let len = len.min(segment.bytes.len() as u64);
-            let rest = segment.bytes.split_off(len as usize);
-            self.unread = Some(Segment { offset: segment.offset + len, bytes: rest, ..segment.clone() });
-            self.decoder.push(segment);
+            self.push_part(segment, len.try_into().unwrap_or(usize::MAX));
             while self.decoder.fill(&mut batch)? == Progress::BatchFull {
                 batch.clear();
             }
         }
         Ok(())
-    }
-
-    pub(super) fn decoder_mut(&mut self) -> &mut Decoder {
-        &mut self.decoder
-    }
-
-    pub(super) fn into_decoder(self) -> Decoder {
-        self.decoder
     }
 
     /// Ends the current file and opens the next, if there is one.
@@ -256,12 +174,12 @@ impl Files {
             self.check_end(log, ending.as_ref())?;
         }
         let Some(input) = self.inputs.pop_front() else { return Ok(false) };
-        let next = LogFile::open(input, self.bytes_read.clone())?;
+        let next = OpenLog::open(input, self.bytes_read.clone())?;
         if let Some(previous) = previous.filter(|previous| !continues(previous, ending.as_ref(), &next)) {
             if let Some(start) = self.decoder.open_transaction() {
                 return Err(change::Error::new(previous.position(), Cause::Unfinished(start)).into());
             }
-            if !self.allows_gaps && self.awaited.is_none() && self.may_lack(&previous, &next) {
+            if self.refuses_gaps && self.dump.is_none() && self.may_lack(&previous, &next) {
                 let what = format!("the changes between {} and {}", previous.name, next.name);
                 let reason = "the one does not follow the other; give the files in between".into();
                 let error = change::Error::new(previous.position(), Cause::Undecodable { what, reason });
@@ -281,7 +199,7 @@ impl Files {
     }
 
     /// Whether the range may take in what was logged between two files.
-    fn may_lack(&self, previous: &LogFile, next: &LogFile) -> bool {
+    fn may_lack(&self, previous: &OpenLog, next: &OpenLog) -> bool {
         let range = &self.decoder.options().range;
         let starts_later =
             range.start_position.as_ref().is_some_and(|start| *start >= Position::new(next.name.clone(), 0))
@@ -289,7 +207,7 @@ impl Files {
         !starts_later && range.stop_position.as_ref().is_none_or(|stop| *stop > previous.position())
     }
 
-    fn check_end(&mut self, log: &LogFile, ending: Option<&Ending>) -> Result<(), change::Error> {
+    fn check_end(&mut self, log: &OpenLog, ending: Option<&Ending>) -> Result<(), change::Error> {
         let open = self.decoder.open_transaction();
         let goes_on = log.is_relay_log && !log.is_cut() && !self.inputs.is_empty();
         if goes_on && ending.is_none() {
@@ -311,7 +229,7 @@ impl Files {
 }
 
 /// Whether nothing was logged between the end of `previous` and the start of `next`.
-fn continues(previous: &LogFile, ending: Option<&Ending>, next: &LogFile) -> bool {
+fn continues(previous: &OpenLog, ending: Option<&Ending>, next: &OpenLog) -> bool {
     let numbers = log_number(&previous.name).zip(log_number(&next.name));
     let is_next = numbers.is_some_and(|((stem, number), next)| next == (stem, number.wrapping_add(1)));
     match ending {

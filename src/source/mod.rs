@@ -1,12 +1,19 @@
-//! Where changes come from.
+//! Where changes come from: log files and, with the `driver` feature, a live server.
 
 mod changes;
-mod earlier;
+mod dump;
 mod files;
 mod input;
-mod log_file;
+#[cfg(not(feature = "driver"))]
+mod no_server;
+mod open_log;
+mod range;
+mod scan;
+#[cfg(feature = "driver")]
 pub mod server;
+#[cfg(feature = "driver")]
 mod snapshot;
+#[cfg(feature = "driver")]
 mod stream;
 mod survey;
 
@@ -16,13 +23,21 @@ use std::path::PathBuf;
 pub use changes::Changes;
 pub use files::Files;
 pub use input::Input;
-pub(crate) use log_file::LogFile;
-pub use server::Stop;
-pub use snapshot::SnapshotOptions;
-pub use stream::{FileHistory, Monitor, Startup, Status, Stream, StreamOptions, read_catalog};
+#[cfg(not(feature = "driver"))]
+use no_server::{ConnectOptions, FileHistory};
+pub(crate) use open_log::{FIRST_EVENT, OpenLog};
 pub use survey::survey_files;
+#[cfg(feature = "driver")]
+pub use {
+    server::Stop,
+    snapshot::SnapshotOptions,
+    stream::{FileHistory, Monitor, Startup, Status, Stream, StreamOptions, read_catalog},
+};
 
 use crate::change::{self, Batch};
+#[cfg(feature = "driver")]
+use crate::client::ConnectOptions;
+use crate::setting::STARTUP;
 
 /// Gives committed changes in commit order.
 pub trait Source: Send {
@@ -39,11 +54,12 @@ pub enum Error {
     #[error(transparent)]
     Log(#[from] change::Error),
     /// A problem with the server or the connection.
+    #[cfg(feature = "driver")]
     #[error(transparent)]
-    Server(#[from] server::Error),
+    Server(#[from] crate::client::Error),
     /// The server no longer has the part of its log that comes next.
     #[error(
-        "the server has purged binlogs that are needed: {0}; take a new snapshot (--startup when-needed does so by \
+        "the server has purged binlogs that are needed: {0}; take a new snapshot ({STARTUP} when-needed does so by \
          itself) or accept the gap and start afresh, and keep binlogs for longer (binlog_expire_logs_seconds)"
     )]
     Purged(String),

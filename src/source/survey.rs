@@ -2,11 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::server::{ConnectOptions, Connection};
-use super::stream::ddl_only;
-use super::{Error, Files, Input, Source, read_catalog};
+use super::scan::ddl_only;
+use super::{ConnectOptions, Error, Files, Input, Source};
 use crate::change::{Batch, Decoder, Entry, Filter, OpSet, Options, Range, Renaming, Unmatched};
 use crate::schema::{Catalog, Target};
+use crate::setting::SCHEMA;
 
 /// Learns which patterns match nothing, and the names that excluded columns had before they got today's.
 pub(super) struct Survey {
@@ -36,6 +36,7 @@ impl Survey {
     }
 
     /// Notes the tables that stand at the end of the look, under the names that they had on the way.
+    #[cfg(feature = "driver")]
     pub fn see_outcome(&mut self, catalog: &Catalog, filter: &Filter) {
         let mut filter = filter.clone();
         self.renamings.iter().flatten().for_each(|renaming| filter.follow(renaming));
@@ -62,9 +63,10 @@ pub fn survey_files(
 ) -> Result<Option<tempfile::TempDir>, Error> {
     let mut survey = Survey::new(filter, renamed);
     schema.inspect(|schema| survey.unmatched.see_catalog(schema));
+    #[cfg(feature = "driver")]
     if let Some(server) = server.filter(|_| survey.needs_log()) {
-        let mut connection = Connection::open(server)?;
-        survey.unmatched.see_catalog(&read_catalog(&mut connection, filter)?);
+        let mut connection = crate::client::Connection::open(server)?;
+        survey.unmatched.see_catalog(&super::read_catalog(&mut connection, filter)?);
         connection.show_names(&mut survey.unmatched)?;
     }
     let mut copies = None;
@@ -77,20 +79,19 @@ pub fn survey_files(
         while survey.needs_log() && files.next_batch(&mut batch).unwrap_or(false) {
             for entry in batch.entries() {
                 survey.see_ddl(entry);
-                entry
-                    .table()
-                    .filter(|table| tables.insert(table.id))
-                    .inspect(|table| survey.unmatched.see_table(table));
+                if let Some(table) = entry.table().filter(|table| tables.insert(table.id)) {
+                    survey.unmatched.see_table(table);
+                }
             }
             if survey.unmatched.refusal("").is_none() {
-                files.decoder_mut().drop_rows();
+                files.decoder.drop_rows();
             }
         }
     }
     let place = if schema.is_some() || server.is_some() {
         "in these logs or their schema"
     } else {
-        "in these logs, which may lack names that --schema would give"
+        &format!("in these logs, which may lack names that {SCHEMA} would give")
     };
     survey.conclude(filter, place).map(|_| copies)
 }

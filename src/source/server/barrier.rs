@@ -1,14 +1,14 @@
 //! Waiting until SELECT can see what the log holds. A transaction is logged before its engine commits it.
 
 use std::collections::{HashSet, VecDeque};
-use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Dump, DumpStart, GtidMode, Remote, Stop};
-use crate::binlog::{EventType, GtidSet, Header};
+use super::{GtidMode, LogReader, PinnedServer, Stop};
+use crate::binlog::{EventType, GtidSet};
 use crate::change::Position;
-use crate::client::{Connection, Error};
+use crate::client::{self, Connection};
+use crate::source::Error;
 
 /// An XA transaction that stays prepared for this long is waiting for its coordinator, and is not committing.
 const XA_PATIENCE: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ impl Barrier {
     /// Returns once every transaction before `position` is visible. `gtids` is the set at that position, if known.
     pub fn wait(
         &mut self,
-        remote: &Remote,
+        server: &PinnedServer,
         connection: &mut Connection,
         position: &Position,
         gtids: Option<&GtidSet>,
@@ -36,7 +36,7 @@ impl Barrier {
             return Ok(());
         }
         self.lookahead.take_if(|lookahead| !lookahead.is_near(position));
-        let stop = &remote.stop;
+        let stop = &server.stop;
         if connection.version().is_mariadb() {
             wait_until(stop, || Ok(mariadb_visible_end(connection)? >= *position))?;
         } else if let Some(gtids) = gtids {
@@ -52,7 +52,7 @@ impl Barrier {
                 })?;
             }
             if mode != GtidMode::On {
-                wait_until(stop, || self.anonymous_are_visible(remote, connection, position))?;
+                wait_until(stop, || self.anonymous_are_visible(server, connection, position))?;
             }
         }
         self.passed = Some(position.clone());
@@ -63,7 +63,7 @@ impl Barrier {
     /// `position`, none of them is before it.
     fn anonymous_are_visible(
         &mut self,
-        remote: &Remote,
+        server: &PinnedServer,
         connection: &mut Connection,
         position: &Position,
     ) -> Result<bool, Error> {
@@ -82,8 +82,8 @@ impl Barrier {
         {
             return Ok(false);
         }
-        let lookahead = self.lookahead.take().map_or_else(|| Lookahead::open(remote, position), Ok)?;
-        self.lookahead.insert(lookahead).finds(committing, position.offset..end.offset, &remote.stop)
+        let lookahead = self.lookahead.take().map_or_else(|| Lookahead::open(server, position), Ok)?;
+        self.lookahead.insert(lookahead).finds(committing, position, &end, &server.stop)
     }
 }
 
@@ -91,42 +91,36 @@ impl Barrier {
 ///
 /// A dump gets only events that have been written whole. `SHOW BINLOG EVENTS` reads on into one that is half written.
 struct Lookahead {
-    dump: Dump,
+    reader: LogReader,
     reached: Position,
     /// Where the anonymous transactions up to there start.
     starts: VecDeque<u64>,
 }
 
 impl Lookahead {
-    fn open(remote: &Remote, from: &Position) -> Result<Self, Error> {
-        const HEARTBEAT: Duration = Duration::from_millis(200);
-        let mut connection = remote.connect()?;
-        connection.set_read_timeout(Some(remote.options.connect_timeout.max(5 * HEARTBEAT)))?;
-        let dump = connection.dump(&DumpStart::At(from.clone()), fastrand::u32(1 << 24..1 << 31), HEARTBEAT)?;
-        Ok(Self { dump, reached: from.clone(), starts: VecDeque::new() })
+    fn open(server: &PinnedServer, from: &Position) -> Result<Self, Error> {
+        Ok(Self { reader: LogReader::secondary(server, from)?, reached: from.clone(), starts: VecDeque::new() })
     }
 
     fn is_near(&self, position: &Position) -> bool {
         self.reached.file == position.file && position.offset < self.reached.offset + MOST_LAG
     }
 
-    /// Whether `count` transactions start within `range`, which never moves back.
-    fn finds(&mut self, count: usize, range: Range<u64>, stop: &Stop) -> Result<bool, Error> {
+    /// Whether `count` transactions start between `from` and `end`, which are in one file and never move back.
+    fn finds(&mut self, count: usize, from: &Position, end: &Position, stop: &Stop) -> Result<bool, Error> {
         loop {
-            while self.starts.pop_front_if(|start| *start < range.start).is_some() {}
-            if self.starts.len() >= count || self.reached.offset >= range.end {
+            while self.starts.pop_front_if(|start| *start < from.offset).is_some() {}
+            if self.starts.len() >= count || self.reached >= *end {
                 return Ok(self.starts.len() >= count);
             }
             stop.check()?;
-            let header = Header::peek(self.dump.next_event()?);
-            let header = header.ok_or_else(|| Error::Answer("has an event with no header".into()))?;
-            if header.kind == EventType::ANONYMOUS_GTID {
-                self.starts.push_back(self.reached.offset);
-            }
-            // The events that a dump makes up stand nowhere in the file.
-            let is_heartbeat = matches!(header.kind, EventType::HEARTBEAT | EventType::HEARTBEAT_V2);
-            if !is_heartbeat && !header.has(Header::ARTIFICIAL) && header.next_position != 0 {
-                self.reached.offset += u64::from(header.len);
+            let segment = self.reader.next(Some(end))?;
+            self.reached = Position::new(segment.file.clone(), segment.offset);
+            for event in self.reader.events_in(&segment) {
+                if event.header.kind == EventType::ANONYMOUS_GTID {
+                    self.starts.push_back(self.reached.offset);
+                }
+                self.reached.offset += u64::from(event.header.len);
             }
         }
     }
@@ -139,11 +133,11 @@ pub(crate) struct PreparedXa(HashSet<Vec<u8>>);
 
 impl PreparedXa {
     /// Waits until those that are prepared now have ended. Later servers need another privilege to list them.
-    pub fn outlast(&mut self, connection: &mut Connection, stop: &Stop) -> Result<(), Error> {
+    pub fn wait(&mut self, connection: &mut Connection, stop: &Stop) -> Result<(), Error> {
         if connection.version().is_mysql_since(80000) {
             return Ok(());
         }
-        let mut list = || -> Result<HashSet<_>, Error> {
+        let mut list = || -> Result<HashSet<_>, client::Error> {
             connection.query("XA RECOVER")?.iter().map(|row| Ok(row.bytes(3)?.unwrap_or_default().to_vec())).collect()
         };
         let (listed, began) = (list()?, Instant::now());
@@ -169,13 +163,13 @@ fn wait_until(stop: &Stop, mut done: impl FnMut() -> Result<bool, Error>) -> Res
     Ok(())
 }
 
-fn mariadb_visible_end(connection: &mut Connection) -> Result<Position, Error> {
+fn mariadb_visible_end(connection: &mut Connection) -> Result<Position, client::Error> {
     let status =
         connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT; SHOW STATUS LIKE 'binlog_snapshot_%'")?;
     let value = |name: &str| {
         let row =
             status.iter().find(|row| row.get::<String>(0).is_ok_and(|variable| variable.eq_ignore_ascii_case(name)));
-        row.ok_or_else(|| Error::Answer(format!("lacks {name}")))
+        row.ok_or_else(|| client::Error::Answer(format!("lacks {name}")))
     };
     let end =
         Position::new(value("binlog_snapshot_file")?.get::<String>(1)?, value("binlog_snapshot_position")?.get(1)?);
@@ -183,11 +177,14 @@ fn mariadb_visible_end(connection: &mut Connection) -> Result<Position, Error> {
 }
 
 /// The GTIDs of transactions that have not finished committing. The server writes `#thread` after each.
-fn owned_gtids(connection: &mut Connection) -> Result<GtidSet, Error> {
+fn owned_gtids(connection: &mut Connection) -> Result<GtidSet, client::Error> {
     let text: String = connection.query_value("SELECT @@global.gtid_owned")?;
     let without_threads = text.split('#').enumerate().map(|(index, part)| match index {
         0 => part,
         _ => part.trim_start_matches(|c: char| c.is_ascii_digit()),
     });
-    without_threads.collect::<String>().parse().map_err(|_| Error::Answer("has GTIDs that cannot be read".into()))
+    without_threads
+        .collect::<String>()
+        .parse()
+        .map_err(|_| client::Error::Answer("has GTIDs that cannot be read".into()))
 }

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use crate::binlog::{GtidSet, MAGIC, ServerVersion};
+use crate::binlog::{GtidSet, ServerVersion};
 use crate::change::Position;
 use crate::client::{Connection, Error, ShutdownHandle, code, unless};
 use crate::protocol::{Command, DumpPacket};
+use crate::source::FIRST_EVENT;
 
 /// The host name under which a dump appears in `SHOW REPLICAS`.
 pub(super) const REPLICA_HOST: &str = "rowtide";
-/// The position of a file's first event.
-pub(crate) const FIRST_EVENT: u64 = MAGIC.len() as u64;
 /// Below this level MariaDB replaces its own events, GTIDs among them, with dummies.
 const MARIADB_CAPABILITY_GTID: u8 = 4;
 

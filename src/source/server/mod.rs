@@ -17,15 +17,16 @@ mod barrier;
 mod catalog;
 pub mod check;
 mod dump;
-mod remote;
+mod pinned;
+mod reader;
 mod status;
 
-pub(crate) use barrier::*;
-pub(crate) use dump::FIRST_EVENT;
+pub(super) use barrier::{Barrier, PreparedXa};
 pub use dump::{Dump, DumpStart};
-pub(crate) use remote::Remote;
-pub use remote::Stop;
-pub(crate) use status::GtidMode;
+pub(super) use pinned::PinnedServer;
+pub use pinned::Stop;
+pub(super) use reader::{LogReader, RANDOM_IDS, file_created, fingerprint};
+pub(super) use status::GtidMode;
 pub use status::LogFile;
 
 pub(crate) use crate::client::code;

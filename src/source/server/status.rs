@@ -1,12 +1,11 @@
 //! Facts about a server and its log, asked for in the way that each flavour and version needs.
 
-use std::fmt;
-
-use super::FIRST_EVENT;
 use crate::binlog::GtidSet;
 use crate::change::Position;
 use crate::client::{Connection, Error, Row, code, unless};
 use crate::protocol::printable;
+use crate::schema::quote::text_literal;
+use crate::source::FIRST_EVENT;
 
 /// A binlog file on the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,17 +40,9 @@ pub(crate) struct ServerIdentity {
     /// Its `server_id`.
     pub server_id: u32,
     /// MySQL's `server_uuid`. MariaDB has nothing like it: its `server_uid` comes from the port and the network card,
-    /// and so changes whenever a container is made anew. Servers that replicate to each other do differ in their ids.
-    pub uuid: Option<String>,
-}
-
-impl fmt::Display for ServerIdentity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.uuid {
-            Some(uuid) => f.write_str(uuid),
-            None => write!(f, "server_id {}", self.server_id),
-        }
-    }
+    /// and so changes whenever a container is made anew. Servers that replicate to each other do differ in their ids,
+    /// so that stands in.
+    pub name: String,
 }
 
 /// A reader that has registered with the server.
@@ -115,7 +106,7 @@ impl Connection {
     /// MariaDB's exact GTID position at a place in its log, or `None` if no event starts there. The server reads the
     /// file up to that place.
     pub(crate) fn mariadb_gtids_at(&mut self, Position { file, offset }: &Position) -> Result<Option<GtidSet>, Error> {
-        self.query(format!("SELECT BINLOG_GTID_POS(X'{}', {offset})", const_hex::encode(&**file)))?.one()?.optional(0)
+        self.query(format!("SELECT BINLOG_GTID_POS({}, {offset})", text_literal(file)))?.one()?.optional(0)
     }
 
     /// Whether transactions get GTIDs.
@@ -135,7 +126,9 @@ impl Connection {
         self.check_release()?;
         let uuid = if self.version().is_mariadb() { "NULL" } else { "@@global.server_uuid" };
         let rows = self.query(format!("SELECT @@global.server_id, {uuid}"))?;
-        Ok(ServerIdentity { server_id: rows.one()?.get(0)?, uuid: rows.one()?.optional(1)? })
+        let server_id = rows.one()?.get(0)?;
+        let name = rows.one()?.optional(1)?.unwrap_or_else(|| format!("server_id {server_id}"));
+        Ok(ServerIdentity { server_id, name })
     }
 
     /// Whether the server ignores the letter case of databases' and tables' names.

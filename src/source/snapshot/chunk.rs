@@ -13,7 +13,9 @@ use super::query::TableQuery;
 use super::workers::{Block, MOST_CHUNK_BYTES};
 use crate::binlog::Rows;
 use crate::change::{Entry, Origin, Position};
-use crate::source::{Error, server};
+use crate::client;
+use crate::schema::TableName;
+use crate::source::Error;
 
 /// The longest that a slow SELECT keeps the other tables' changes waiting.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -58,6 +60,10 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
+    pub fn is_of(&self, table: &TableName) -> bool {
+        *self.query.name == *table
+    }
+
     pub fn is_complete(&self) -> bool {
         self.blocks.back().is_some_and(|block| block.is_last)
     }
@@ -76,7 +82,7 @@ impl Chunk {
             Ok(Ok(block)) => self.blocks.push_back(block),
             Ok(Err(error)) => self.failure = Some(error),
             Err(RecvTimeoutError::Timeout) => return false,
-            Err(RecvTimeoutError::Disconnected) => self.failure = Some(server::Error::Stopped.into()),
+            Err(RecvTimeoutError::Disconnected) => self.failure = Some(client::Error::Stopped.into()),
         }
         true
     }

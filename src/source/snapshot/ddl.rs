@@ -2,75 +2,71 @@
 
 use std::sync::Arc;
 
-use super::Snapshot;
 use super::key::Index;
-use super::plan::Phase;
+use super::state::{Phase, State};
 use crate::change::{Op, Redefinition, Statement, TableProgress};
 use crate::schema::{Outline, TableName};
 
 const CAUSE: &str = "DDL";
 
-impl Snapshot {
-    pub(super) fn follow_statement(&mut self, op: Op, statement: &Statement) {
-        if statement.tables.is_empty() && statement.unlogged_rows {
-            let is_swept = |name: &&Arc<TableName>| !statement.understood || name.database == statement.database;
-            for name in self.tables.keys().filter(is_swept).cloned().collect::<Vec<_>>() {
-                self.forget_definition(&name);
-                self.restart_table(&name, CAUSE);
-            }
-        }
-        let moves = moves(statement);
-        let restarts_all = self.spoils_every_table(statement, &moves);
-        for table in statement.tables.iter().filter(|table| table.captured) {
-            let is_passing_name =
-                !moves.is_empty() && moves.iter().all(|&(old, new)| ![old, new].contains(&&table.name));
-            if restarts_all && !is_passing_name {
-                // Rows that are out may now go by this name, or may have had it.
-                if self.tables.get(&table.name).is_none_or(|progress| matches!(progress, TableProgress::After(_))) {
-                    self.note_setback(&table.name, CAUSE);
-                }
-                self.tables.insert_mut(table.name.clone().into(), TableProgress::Restarting);
-            } else if !self.tables.contains_key(&table.name) {
-                continue;
-            }
-            self.forget_definition(&table.name);
-            match Kept::of(table, statement) {
-                // The table is empty now, so the output has all of it.
-                _ if op == Op::Truncate => {
-                    self.abandon_chunks_of(&table.name, CAUSE);
-                    self.finish_table(&table.name);
-                }
-                Kept::Rows if !restarts_all => {
-                    let chunks = self.chunks.iter_mut().filter(|chunk| *chunk.query.name == table.name);
-                    chunks.for_each(|chunk| chunk.has_met_ddl = true);
-                }
-                Kept::Key if !restarts_all => self.abandon_chunks_of(&table.name, CAUSE),
-                // A name that is gone is dropped in its turn.
-                _ => self.restart_table(&table.name, CAUSE),
-            }
+pub(super) fn follow_statement(state: &mut State, op: Op, statement: &Statement) {
+    if statement.tables.is_empty() && statement.unlogged_rows {
+        let is_swept = |name: &&Arc<TableName>| !statement.understood || name.database == statement.database;
+        for name in state.tables.keys().filter(is_swept).cloned().collect::<Vec<_>>() {
+            forget_definition(state, &name);
+            state.restart_table(&name, CAUSE);
         }
     }
-
-    /// Whether the statement may leave rows that the output lacks under any of the names that it has.
-    fn spoils_every_table(&self, statement: &Statement, moves: &[Move<'_>]) -> bool {
-        let tables = &statement.tables;
-        let is_unfinished = || tables.iter().any(|table| self.tables.contains_key(&table.name));
-        let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
-        match &statement.outline {
-            _ if self.tables.is_empty() => false,
-            _ if !statement.understood => is_unfinished(),
-            Outline::Alter { .. } if statement.unlogged_rows => true,
-            _ if moves.iter().all(|(old, new)| old == new) => false,
-            _ => is_unfinished() || moves.iter().any(|(old, new)| !is_captured(old) && is_captured(new)),
+    let moves = moves(statement);
+    let restarts_all = spoils_every_table(state, statement, &moves);
+    for table in statement.tables.iter().filter(|table| table.captured) {
+        let is_passing_name = !moves.is_empty() && moves.iter().all(|&(old, new)| ![old, new].contains(&&table.name));
+        if restarts_all && !is_passing_name {
+            // Rows that are out may now go by this name, or may have had it.
+            if state.tables.get(&table.name).is_none_or(|progress| matches!(progress, TableProgress::After(_))) {
+                state.note_setback(&table.name, CAUSE);
+            }
+            state.tables.set(table.name.clone(), TableProgress::Restarting);
+        } else if !state.tables.contains_key(&table.name) {
+            continue;
+        }
+        forget_definition(state, &table.name);
+        match Kept::of(table, statement) {
+            // The table is empty now, so the output has all of it.
+            _ if op == Op::Truncate => {
+                state.abandon_chunks_of(&table.name, CAUSE);
+                state.finish_table(&table.name);
+            }
+            Kept::Rows if !restarts_all => {
+                let chunks = state.attempt.chunks.iter_mut().filter(|chunk| chunk.is_of(&table.name));
+                chunks.for_each(|chunk| chunk.has_met_ddl = true);
+            }
+            Kept::Key if !restarts_all => state.abandon_chunks_of(&table.name, CAUSE),
+            // A name that is gone is dropped in its turn.
+            _ => state.restart_table(&table.name, CAUSE),
         }
     }
+}
 
-    /// Drops what was made from the table's last definition, and any doubt that the DDL explains.
-    fn forget_definition(&mut self, name: &TableName) {
-        self.query.take_if(|(query, _)| *query.name == *name);
-        if matches!(&self.phase, Phase::Doubting(_, doubted, _) if **doubted == *name) {
-            self.phase = Phase::Behind;
-        }
+/// Whether the statement may leave rows that the output lacks under any of the names that it has.
+fn spoils_every_table(state: &State, statement: &Statement, moves: &[Move<'_>]) -> bool {
+    let tables = &statement.tables;
+    let is_unfinished = || tables.iter().any(|table| state.tables.contains_key(&table.name));
+    let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
+    match &statement.outline {
+        _ if state.tables.is_empty() => false,
+        _ if !statement.understood => is_unfinished(),
+        Outline::Alter { .. } if statement.unlogged_rows => true,
+        _ if moves.iter().all(|(old, new)| old == new) => false,
+        _ => is_unfinished() || moves.iter().any(|(old, new)| !is_captured(old) && is_captured(new)),
+    }
+}
+
+/// Drops what was made from the table's last definition, and any failure that the DDL explains.
+fn forget_definition(state: &mut State, name: &TableName) {
+    state.forget_query(name);
+    if matches!(&state.attempt.phase, Phase::AwaitingDdl { table, .. } if **table == *name) {
+        state.attempt.phase = Phase::Idle;
     }
 }
 
@@ -118,11 +114,10 @@ impl Kept {
         }
         let keeps_columns =
             replaced.is_empty() && before.columns == after.columns && before.system_versioned == after.system_versioned;
+        let keeps_key = |key: &Index| key.parts.iter().all(|part| !replaced.contains(&part.at));
         match (Index::of(before), Index::of(after)) {
             (None, None) if keeps_columns => Self::Rows,
-            (Some(old), Some(new))
-                if old.orders_like(&new) && old.parts.iter().all(|part| !replaced.contains(&part.at)) =>
-            {
+            (Some(old), Some(new)) if old.orders_like(&new) && keeps_key(&old) => {
                 if keeps_columns {
                     Self::Rows
                 } else {

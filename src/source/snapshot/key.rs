@@ -5,8 +5,9 @@ use std::io::Write;
 
 use crate::binlog::{RowError, RowPlan, Rows, ServerVersion};
 use crate::change::{Bound, Table};
+use crate::client::{Connection, Error};
+use crate::schema::quote::push_hex;
 use crate::schema::{self, DataType, KeyPart, quote_identifier};
-use crate::source::server::{Connection, Error};
 use crate::value::Value;
 
 /// The most values that the server compares in one query.
@@ -177,21 +178,23 @@ impl Part {
 
     /// SQL for `value`. All but numbers go as hexadecimal, so no value can be taken for anything else.
     fn literal(&self, value: &[u8]) -> String {
-        let hex = const_hex::encode(value);
+        let mut hex = Vec::new();
+        push_hex(&mut hex, value);
+        let hex = String::from_utf8_lossy(&hex);
         match self.column.data_type {
             // A SET compares as a signed number.
             DataType::Set => (number(value) as i64).to_string(),
             _ if self.is_number() => number(value).to_string(),
             DataType::Decimal { precision, scale } => {
-                format!("CAST(_latin1 X'{hex}' AS DECIMAL({precision}, {scale}))")
+                format!("CAST(_latin1 {hex} AS DECIMAL({precision}, {scale}))")
             }
-            DataType::Float { .. } | DataType::Double { .. } => format!("(_latin1 X'{hex}' + 0e0)"),
-            DataType::Time { .. } => format!("CAST(_latin1 X'{hex}' AS TIME(6))"),
-            DataType::Uuid => format!("CAST(_latin1 X'{hex}' AS UUID)"),
-            DataType::Inet4 => format!("CAST(_latin1 X'{hex}' AS INET4)"),
-            DataType::Inet6 => format!("CAST(_latin1 X'{hex}' AS INET6)"),
-            kind if kind.is_binary() => format!("_binary X'{hex}'"),
-            _ => format!("_{} X'{hex}'", self.column.encoding.charset.map_or("latin1", |charset| charset.name())),
+            DataType::Float { .. } | DataType::Double { .. } => format!("(_latin1 {hex} + 0e0)"),
+            DataType::Time { .. } => format!("CAST(_latin1 {hex} AS TIME(6))"),
+            DataType::Uuid => format!("CAST(_latin1 {hex} AS UUID)"),
+            DataType::Inet4 => format!("CAST(_latin1 {hex} AS INET4)"),
+            DataType::Inet6 => format!("CAST(_latin1 {hex} AS INET6)"),
+            kind if kind.is_binary() => format!("_binary {hex}"),
+            _ => format!("_{} {hex}", self.column.encoding.charset.map_or("latin1", |charset| charset.name())),
         }
     }
 

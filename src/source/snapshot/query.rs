@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::encode::{encode_row, expression, logged_type};
-use super::key::{Index, Key, KeyReader};
+use super::key::{Index, Key, KeyReader, Part};
 use crate::binlog::{self, ColumnHint, ColumnType, Encoding, Rows, RowsKind, ServerVersion, TableMap};
 use crate::change::{Filter, Table};
+use crate::client::Connection;
 use crate::protocol::BinaryRow;
-use crate::schema::{self, Generated, TableName, quote_identifier};
+use crate::schema::{self, Generated, TableName, quote_identifier, same_name};
 use crate::source::Error;
-use crate::source::server::Connection;
 
 /// Some of a table's columns, as a SELECT's list and as a row image.
 #[derive(Debug)]
@@ -136,14 +136,9 @@ impl TableQuery {
         // A sort would read the whole rest of the table. Without ORDER BY, rows come in the index's order or near it, and
         // any later key makes a correct end.
         if !index.parts.iter().any(|part| part.is_prefix) && !index.has_enum() {
-            let direction = |descending| if descending { " DESC" } else { "" };
+            let table = quote_identifier(&self.name.table);
             let order = index.parts.iter().map(|part| {
-                format!(
-                    "{}.{}{}",
-                    quote_identifier(&self.name.table),
-                    quote_identifier(&part.column.name),
-                    direction(part.descending)
-                )
+                format!("{table}.{}{}", quote_identifier(&part.column.name), if part.descending { " DESC" } else { "" })
             });
             sql += &format!(" ORDER BY {}", order.collect::<Vec<_>>().join(", "));
         }
@@ -191,7 +186,7 @@ fn is_usable_tree(name: &TableName, index: &Index, connection: &mut Connection) 
     // MySQL's column says whether it is visible, and MariaDB's whether it is ignored. Older servers have neither.
     let hidden = if connection.version().is_mariadb() { "YES" } else { "NO" };
     for part in connection.query(format!("SHOW INDEX FROM {}", name.quoted()))?.iter() {
-        if part.get::<String>(2)?.to_lowercase() == index.name.to_lowercase() {
+        if same_name(&part.get::<String>(2)?, &index.name) {
             return Ok(part.get::<String>(10)? != "HASH" && !part.get::<String>(13).is_ok_and(|flag| flag == hidden));
         }
     }
@@ -200,16 +195,9 @@ fn is_usable_tree(name: &TableName, index: &Index, connection: &mut Connection) 
 
 /// A definition may leave a collation to the server's default, so the server is asked.
 fn collations(name: &TableName, index: &Index, connection: &mut Connection) -> Result<Vec<Option<String>>, Error> {
-    let mut ask = |column: &str| {
-        connection.query_value(format!(
-            "SELECT COLLATION((SELECT {} FROM {} WHERE FALSE))",
-            quote_identifier(column),
-            name.quoted()
-        ))
+    let collation = |part: &Part| {
+        let column = format!("SELECT {} FROM {} WHERE FALSE", quote_identifier(&part.column.name), name.quoted());
+        part.is_collated().then(|| connection.query_value(format!("SELECT COLLATION(({column}))"))).transpose()
     };
-    Ok(index
-        .parts
-        .iter()
-        .map(|part| part.is_collated().then(|| ask(&part.column.name)).transpose())
-        .collect::<Result<_, _>>()?)
+    Ok(index.parts.iter().map(collation).collect::<Result<_, _>>()?)
 }

@@ -10,12 +10,15 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
+use super::ddl::follow_statement;
+use super::deferred::Reason;
 use super::key::{Index, Key, KeyReader};
 use super::merge::Edit;
-use super::solo::Reason;
-use super::{Context, Snapshot};
+use super::outbox::Outbox;
+use super::state::State;
 use crate::binlog::{RowError, Rows, RowsKind};
 use crate::change::{Batch, Cursor, Entry, Op, Table, TableProgress};
+use crate::client::Connection;
 use crate::schema::TableName;
 use crate::source::Error;
 
@@ -43,29 +46,22 @@ enum Route {
     ByKey(Arc<TableName>, Index, Vec<SplitRow>),
 }
 
-impl Snapshot {
-    /// Moves entries from `logged` to `batch`. After an error, those that are left can be routed again.
-    pub(super) fn route(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Result<(), Error> {
-        let logged = std::mem::take(&mut self.logged);
-        // DDL can change where keys belong, so each stretch of rows is placed by itself.
-        let mut stretches = logged.entries()[self.routed..].chunk_by(|a, b| a.table().is_some() && b.table().is_some());
-        let routed = stretches.try_for_each(|entries| {
-            match entries[0].statement() {
-                Some(statement) => {
-                    self.follow_statement(entries[0].op, statement);
-                    self.deliver(entries[0].clone(), batch);
-                    self.end_entry(&entries[0], batch);
-                }
-                None => self.route_rows(context, entries, batch)?,
-            }
-            self.routed += entries.len();
-            Ok(())
-        });
-        self.logged = logged;
-        routed
-    }
+/// Decides which of the log's entries go into `batch`.
+pub(super) struct Router<'a> {
+    pub state: &'a mut State,
+    pub outbox: &'a mut Outbox,
+    pub batch: &'a mut Batch,
+}
 
-    fn route_rows(&mut self, context: &mut Context<'_>, entries: &[Entry], batch: &mut Batch) -> Result<(), Error> {
+impl Router<'_> {
+    /// Takes one statement, or a stretch of rows. After an error, nothing has been done with them.
+    pub fn route(&mut self, connection: &mut Connection, entries: &[Entry]) -> Result<(), Error> {
+        if let Some(statement) = entries[0].statement() {
+            follow_statement(self.state, entries[0].op, statement);
+            self.deliver(entries[0].clone());
+            self.outbox.end_entry(&entries[0], self.batch);
+            return Ok(());
+        }
         let mut readers = HashMap::default();
         let mut routes = entries.iter().map(|entry| self.choose(entry, &mut readers)).collect::<Result<Vec<_>, _>>()?;
         let mut by_table = HashMap::<&TableName, (&Index, Vec<&mut Side>)>::default();
@@ -76,40 +72,40 @@ impl Snapshot {
             }
         }
         for (name, (index, sides)) in by_table {
-            let TableProgress::After(edge) = &self.tables[name] else { continue };
+            let Some(edge) = self.state.tables.edge(name) else { continue };
             let keys: Vec<_> = sides.iter().map(|side| &side.key).collect();
-            let within = index.are_within(context.connection, &keys, edge)?;
+            let within = index.are_within(connection, &keys, edge)?;
             sides.into_iter().zip(within).for_each(|(side, within)| side.is_behind_edge = within);
         }
         for (entry, route) in entries.iter().zip(routes) {
             match route {
-                Route::Deliver => self.deliver(entry.clone(), batch),
+                Route::Deliver => self.deliver(entry.clone()),
                 Route::Withhold => {
                     self.note_xa(entry);
                     let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
-                    self.abandon_chunks_of(&name, "writes");
+                    self.state.abandon_chunks_of(&name, "writes");
                 }
                 Route::Unplaceable(name) => {
                     self.note_xa(entry);
-                    self.restart_table(&name, "writes");
-                    self.query.take_if(|(query, _)| query.name == name);
-                    self.solo.insert(name, Reason::KeyNotLogged);
+                    self.state.restart_table(&name, "writes");
+                    self.state.forget_query(&name);
+                    self.state.learned.deferred.insert(name, Reason::KeyNotLogged);
                 }
-                Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row, batch)),
+                Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row)),
             }
-            self.end_entry(entry, batch);
+            self.outbox.end_entry(entry, self.batch);
         }
         Ok(())
     }
 
     fn choose(&self, entry: &Entry, readers: &mut HashMap<u64, KeyReader>) -> Result<Route, Error> {
         let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
-        let (Some((name, progress)), Some(table)) = (self.tables.get_key_value(&name), entry.table()) else {
+        let (Some((name, progress)), Some(table)) = (self.state.tables.get_key_value(&name), entry.table()) else {
             return Ok(Route::Deliver);
         };
         let has_begun = matches!(progress, TableProgress::After(_));
         let is_placed =
-            has_begun || self.chunks.iter().any(|chunk| chunk.query.name == *name && chunk.query.keyed.is_some());
+            has_begun || self.state.attempt.chunks.iter().any(|chunk| chunk.is_of(name) && chunk.query.keyed.is_some());
         let index = table.definition.as_deref().filter(|_| is_placed).and_then(Index::of);
         let Some(index) = index else {
             let unknown = "its definition is unknown, so its key cannot be placed in the snapshot";
@@ -131,23 +127,23 @@ impl Snapshot {
         Ok(Route::ByKey(name.clone(), index, rows))
     }
 
-    fn route_row(&mut self, name: &Arc<TableName>, SplitRow { whole, before, after }: SplitRow, batch: &mut Batch) {
+    fn route_row(&mut self, name: &Arc<TableName>, SplitRow { whole, before, after }: SplitRow) {
         // The table may have started again since the sides were placed.
-        let missing = self.missing(name);
+        let missing = self.state.tables.missing(name);
         let is_behind_edge = |side: &Side| side.is_behind_edge && missing.is_some();
         let had_row =
             before.as_ref().map(|old| is_behind_edge(old) && missing.is_some_and(|keys| !keys.contains(&old.key)));
         let lands_behind_edge = after.as_ref().is_some_and(is_behind_edge);
         if had_row != Some(false) && (after.is_none() || lands_behind_edge) {
-            return self.deliver(whole, batch);
+            return self.deliver(whole);
         }
         self.note_xa(&whole);
         let keeps_key = before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.key == new.key);
         match before.filter(|_| !keeps_key) {
-            Some(old) if had_row == Some(true) => self.deliver(old.entry, batch),
+            Some(old) if had_row == Some(true) => self.deliver(old.entry),
             Some(old) => {
                 if old.is_behind_edge {
-                    self.edit_missing(name, |missing| _ = missing.remove(&old.key));
+                    self.state.edit_missing(name, |missing| _ = missing.remove(&old.key));
                 }
                 self.withhold(name, old);
             }
@@ -155,11 +151,11 @@ impl Snapshot {
         }
         match after {
             Some(new) if lands_behind_edge && !keeps_key && matches!(new.edit, Edit::Whole(_)) => {
-                self.deliver(new.entry, batch);
+                self.deliver(new.entry);
             }
             Some(new) => {
                 if lands_behind_edge && !keeps_key {
-                    self.edit_missing(name, |missing| _ = missing.insert(new.key.clone()));
+                    self.state.edit_missing(name, |missing| _ = missing.insert(new.key.clone()));
                 }
                 self.withhold(name, new);
             }
@@ -169,30 +165,23 @@ impl Snapshot {
 
     /// Keeps a side for the chunks under way. Any later chunk will see it.
     fn withhold(&mut self, name: &Arc<TableName>, side: Side) {
-        if !self.has_chunks_of(name) {
+        if !self.state.attempt.chunks.iter().any(|chunk| chunk.is_of(name)) {
             return;
         }
-        self.withheld.push(name.clone(), side.key, side.is_behind_edge, side.edit);
-        if self.withheld.is_full() {
-            self.abandon_chunks_of(name, "bulk writes");
+        self.state.attempt.unmerged.push(name.clone(), side.key, side.is_behind_edge, side.edit);
+        if self.state.attempt.unmerged.is_full() {
+            self.state.abandon_chunks_of(name, "bulk writes");
         }
     }
 
     fn note_xa(&mut self, withheld: &Entry) {
-        self.last_xa = withheld.origin.is_xa.then(Instant::now).or(self.last_xa);
-    }
-
-    /// Holds each entry back until the next, since only then is it known whether it closes its transaction.
-    fn deliver(&mut self, entry: Entry, batch: &mut Batch) {
-        let Some(mut entry) = entry.skipping(self.skip_ops) else { return };
-        (entry.opens, entry.closes) = (self.last_delivered.is_none(), false);
-        self.last_delivered.replace(entry).into_iter().for_each(|earlier| batch.push(earlier));
-    }
-
-    fn end_entry(&mut self, entry: &Entry, batch: &mut Batch) {
-        if let Some(last) = self.last_delivered.take_if(|_| entry.closes) {
-            batch.push(Entry { closes: true, ..last });
+        if withheld.origin.is_xa {
+            self.state.learned.last_xa = Some(Instant::now());
         }
+    }
+
+    fn deliver(&mut self, entry: Entry) {
+        self.outbox.deliver(entry, self.batch);
     }
 }
 

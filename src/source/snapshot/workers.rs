@@ -7,8 +7,9 @@ use std::thread;
 use bytes::Bytes;
 
 use super::query::TableQuery;
+use crate::client::{self, Connection};
 use crate::source::Error;
-use crate::source::server::{self, Connection, Remote};
+use crate::source::server::PinnedServer;
 
 /// About the size of a batch, so that a chunk's blocks are formatted in parallel.
 const BLOCK_LEN: usize = 192 << 10;
@@ -40,12 +41,12 @@ struct Job {
 pub(super) struct Workers(Sender<Job>);
 
 impl Workers {
-    pub fn start(remote: &Remote, count: usize) -> Self {
+    pub fn start(server: &PinnedServer, count: usize) -> Self {
         let (sender, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
         for _ in 0..count {
-            let (remote, jobs) = (remote.clone(), jobs.clone());
-            thread::spawn(move || work(&remote, &jobs));
+            let (server, jobs) = (server.clone(), jobs.clone());
+            thread::spawn(move || work(&server, &jobs));
         }
         Self(sender)
     }
@@ -61,9 +62,9 @@ impl Workers {
     }
 }
 
-fn work(remote: &Remote, jobs: &Mutex<Receiver<Job>>) {
+fn work(server: &PinnedServer, jobs: &Mutex<Receiver<Job>>) {
     let connect = || {
-        let mut connection = remote.connect()?;
+        let mut connection = server.connect()?;
         connection.execute(SESSION).map(|_| connection)
     };
     let mut connection = None;
@@ -80,10 +81,9 @@ fn work(remote: &Remote, jobs: &Mutex<Receiver<Job>>) {
 impl Job {
     fn run(&self, connection: &mut Connection) -> Result<(), Error> {
         let projection = &self.query.rows;
+        let given_up = || Error::from(client::Error::Stopped);
         let send = |bytes: Vec<u8>, rows, is_last| {
-            self.blocks
-                .send(Ok(Block { bytes: bytes.into(), rows, is_last }))
-                .map_err(|_| Error::from(server::Error::Stopped))
+            self.blocks.send(Ok(Block { bytes: bytes.into(), rows, is_last })).map_err(|_| given_up())
         };
         let (mut bytes, mut rows, mut sent) = (projection.present.clone(), 0, 0);
         connection.for_each_row(&self.sql, |row| {
@@ -95,7 +95,7 @@ impl Job {
                 sent += bytes.len();
                 send(std::mem::replace(&mut bytes, next), std::mem::take(&mut rows), false)?;
             }
-            if self.can_shrink && sent > MOST_CHUNK_BYTES { Err(Error::from(server::Error::Stopped)) } else { Ok(()) }
+            if self.can_shrink && sent > MOST_CHUNK_BYTES { Err(given_up()) } else { Ok(()) }
         })?;
         send(bytes, rows, true)
     }

@@ -3,35 +3,35 @@
 //! File names, positions and GTIDs all come round again when a log is reset, and another server may use them for
 //! other transactions. So a checkpoint also holds some evidence of the history that it was made in.
 
-use super::Today;
-use super::log::{LogReader, RANDOM_IDS, file_created, first_events};
+use super::current::CurrentSchema;
 use super::start::{FOREIGN_POSITION, missing_file, no_event_at};
 use crate::binlog::{Event, Gtid, GtidSet};
-use crate::change::{self, Checkpoint, Position, Sample};
-use crate::source::Error;
-use crate::source::server::{self, Connection, DumpFault, DumpStart, FIRST_EVENT, Remote};
+use crate::change::{self, Checkpoint, Position};
+use crate::client::{self, Connection, DumpFault};
+use crate::source::server::{DumpStart, LogFile, LogReader, PinnedServer, RANDOM_IDS, file_created, fingerprint};
+use crate::source::{Error, FIRST_EVENT};
 
 const NEW_HISTORY: &str = "connect to the server that has the earlier history, or start afresh with a new snapshot";
 
 /// Checks that this server's log goes on from `checkpoint`. If only its GTIDs can find the place, it loses its position.
 pub(super) fn locate(
     checkpoint: &mut Checkpoint,
-    remote: &Remote,
+    server: &PinnedServer,
     connection: &mut Connection,
-    today: &Today,
+    current: &CurrentSchema,
 ) -> Result<(), Error> {
     let gtids_are_local = connection.has_local_gtids()?;
-    if !has_position(checkpoint, remote, connection)? {
+    if !has_position(checkpoint, server, connection)? {
         // Galera's nodes often share a server id, so a lost position is all that shows a move.
-        let has_moved = checkpoint.server != remote.identity || checkpoint.position.is_some();
+        let has_moved = checkpoint.server != server.identity || checkpoint.position.is_some();
         if has_moved && (gtids_are_local || checkpoint.gtids_are_local) {
             return Err(Error::Refused(format!(
                 "this server does not have the checkpoint's log file, and with wsrep_gtid_mode=OFF each Galera node \
                  numbers transactions for itself; {NEW_HISTORY}"
             )));
         }
-        check_gtids(checkpoint, remote, connection, today)?;
-        checkpoint.server.clone_from(&remote.identity);
+        check_gtids(checkpoint, server, connection, current)?;
+        checkpoint.server.clone_from(&server.identity);
         (checkpoint.position, checkpoint.file_created, checkpoint.sample) = (None, None, None);
     }
     if checkpoint.gtids_as_of.is_none() {
@@ -43,13 +43,13 @@ pub(super) fn locate(
 
 /// Whether the server has the very file that the checkpoint's position is in. It is an error if it has another of that
 /// name, or if there are no GTIDs to go by in its place.
-fn has_position(checkpoint: &Checkpoint, remote: &Remote, connection: &mut Connection) -> Result<bool, Error> {
-    let Some(position) = checkpoint.position.as_ref().filter(|_| checkpoint.server == remote.identity) else {
+fn has_position(checkpoint: &Checkpoint, server: &PinnedServer, connection: &mut Connection) -> Result<bool, Error> {
+    let Some(position) = checkpoint.position.as_ref().filter(|_| checkpoint.server == server.identity) else {
         return Ok(false);
     };
     let files = connection.log_files()?;
     match files.iter().find(|file| *file.name == *position.file) {
-        Some(file) if file.size >= position.offset && is_same_file(checkpoint, position, remote)? => Ok(true),
+        Some(file) if file.size >= position.offset && is_same_file(checkpoint, position, server)? => Ok(true),
         Some(file) if file.size < position.offset => Err(no_event_at(position)),
         Some(file) => Err(Error::Refused(format!(
             "the server's {} is not the file that the checkpoint was made in: it is another server, or its log was \
@@ -64,39 +64,38 @@ fn has_position(checkpoint: &Checkpoint, remote: &Remote, connection: &mut Conne
     }
 }
 
-fn is_same_file(checkpoint: &Checkpoint, position: &Position, remote: &Remote) -> Result<bool, Error> {
+fn is_same_file(checkpoint: &Checkpoint, position: &Position, server: &PinnedServer) -> Result<bool, Error> {
     let (start, len) = checkpoint.sample.map_or((FIRST_EVENT, 0), |sample| (sample.offset, sample.len as u64));
-    let (created, events) = match first_events(remote, &Position::new(position.file.clone(), start), start + len) {
+    let found = match fingerprint(server, &Position::new(position.file.clone(), start), start + len) {
         // Once gtid_mode has changed, the server will not send the transactions that were logged under the other.
-        Err(Error::Server(server::Error::Dump { fault: DumpFault::GtidMode, .. })) => {
-            let created = file_created(remote, &position.file)?;
+        Err(Error::Server(client::Error::Dump { fault: DumpFault::GtidMode, .. })) => {
+            let created = file_created(server, &position.file)?;
             return Ok(checkpoint.file_created.is_none_or(|time| time == created));
         }
         // In another file, no event need start there.
         Err(Error::Log(_)) => return Ok(false),
-        Err(Error::Server(server::Error::Dump { fault, .. })) if fault != DumpFault::Purged => return Ok(false),
+        Err(Error::Server(client::Error::Dump { fault, .. })) if fault != DumpFault::Purged => return Ok(false),
         read => read?,
     };
-    Ok(checkpoint.file_created.is_none_or(|time| time == created)
-        && checkpoint.sample == events.map(|(offset, events)| Sample::of(offset, &events)))
+    Ok(checkpoint.file_created.is_none_or(|time| time == found.created) && checkpoint.sample == found.sample)
 }
 
 /// Checks that the server has had the checkpoint's transactions, and still has all the others.
 fn check_gtids(
     checkpoint: &Checkpoint,
-    remote: &Remote,
+    server: &PinnedServer,
     connection: &mut Connection,
-    today: &Today,
+    current: &CurrentSchema,
 ) -> Result<(), Error> {
-    let same_server = checkpoint.server == remote.identity;
+    let same_server = checkpoint.server == server.identity;
     let moved =
-        || format!("the checkpoint comes from server {}, and this is server {}", checkpoint.server, remote.identity);
+        || format!("the checkpoint comes from server {}, and this is server {}", checkpoint.server, server.identity);
     let Some(seen) = checkpoint.gtids.as_ref().filter(|seen| same_server || !seen.is_empty()) else {
         let reason = format!("following a failover needs gtid_mode=ON, since {FOREIGN_POSITION}");
         return Err(Error::Refused(format!("{}; {reason}", moved())));
     };
     // Measured against today's set, so that nothing already seen lies past today's position.
-    let lacking = seen.difference(&today.gtids.clone().map_or_else(|| connection.executed_gtids(), Ok)?);
+    let lacking = seen.difference(&current.gtids.clone().map_or_else(|| connection.executed_gtids(), Ok)?);
     if !lacking.is_empty() {
         let place = if same_server { "the start is ahead of this server".into() } else { moved() };
         let remedy =
@@ -116,7 +115,7 @@ fn check_gtids(
         (true, _) => false,
         // They came before the file that this server has purged, and yet it has them.
         _ if same_server && checkpoint.position.is_some() => true,
-        (_, Some(as_of)) => last_begun(seen, remote, connection, today)?.is_some_and(|begun| begun > as_of),
+        (_, Some(as_of)) => last_begun(seen, server, connection, current)?.is_some_and(|begun| begun > as_of),
         (_, None) => false,
     };
     if is_reused {
@@ -153,19 +152,19 @@ fn first_unlogged(seen: &GtidSet, connection: &mut Connection) -> Result<Option<
 /// When the last of the transactions in `seen` began, by this server's log. A replica logs the times of its source.
 fn last_begun(
     seen: &GtidSet,
-    remote: &Remote,
+    server: &PinnedServer,
     connection: &mut Connection,
-    today: &Today,
+    current: &CurrentSchema,
 ) -> Result<Option<u32>, Error> {
     // The server starts in the file that has the first transaction not yet seen.
-    let mut by_gtid = LogReader::open(remote, &DumpStart::After(seen.clone()), fastrand::u32(RANDOM_IDS))?;
+    let mut by_gtid = LogReader::open(server, &DumpStart::After(seen.clone()), fastrand::u32(RANDOM_IDS))?;
     let last_file = Position::new(by_gtid.next(None)?.file, FIRST_EVENT);
     drop(by_gtid);
-    for start in connection.log_files()?.iter().rev().map(server::LogFile::start).filter(|start| *start <= last_file) {
-        let (mut reader, mut begun) = (LogReader::glance(remote, &start)?, None);
+    for start in connection.log_files()?.iter().rev().map(LogFile::start).filter(|start| *start <= last_file) {
+        let (mut reader, mut begun) = (LogReader::secondary(server, &start)?, None);
         'file: loop {
-            remote.stop.check()?;
-            let segment = reader.next(Some(&today.position))?;
+            server.stop.check()?;
+            let segment = reader.next(Some(&current.position))?;
             let end = Position::new(segment.file.clone(), segment.offset + segment.bytes.len() as u64);
             for event in reader.events_in(&segment).filter(|_| segment.file == start.file) {
                 let gtid = match event.parse().map_err(|cause| change::Error::new(end.clone(), cause))? {
@@ -179,7 +178,7 @@ fn last_begun(
                     None => begun = begun.min(Some(event.header.timestamp)),
                 }
             }
-            if end.file != start.file || end >= today.position {
+            if end.file != start.file || end >= current.position {
                 break;
             }
         }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::client::{Connection, Error};
 use crate::schema::{Catalog, Column, DataType, Table, TableName, quote_identifier};
-use crate::source::server::{Connection, Error};
 
 /// Bounds the time that each start spends on a column.
 const MOST_ROWS: u32 = 1_000_000;
@@ -33,9 +33,7 @@ fn learn_from_variables(connection: &mut Connection, table: &TableName, column: 
     for (index, label) in column.labels.iter_mut().enumerate().filter(|(_, label)| label.contains('?')) {
         let number = if column.data_type == DataType::Enum { index as u64 + 1 } else { 1 << index };
         let ask = format!("BEGIN NOT ATOMIC {declare} DEFAULT {number}; SELECT CONVERT(v USING utf8mb4); END");
-        let mut answers = Vec::new();
-        connection.query_each(ask, |rows| answers.push(rows))?;
-        *label = answers[0].one()?.get(0)?;
+        *label = connection.query_all(ask)?[0].one()?.get(0)?;
     }
     column.labels_in_doubt = false;
     Ok(())

@@ -1,40 +1,36 @@
 //! The changes of a live server, with a snapshot first if asked.
 
 mod continuity;
+mod current;
 mod history;
 mod labels;
-mod link;
-mod log;
 mod options;
+mod preflight;
 mod scan;
+mod session;
 mod start;
 mod status;
-mod today;
-mod vetting;
 
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+pub use current::read_catalog;
 pub use history::FileHistory;
 pub use options::StreamOptions;
-pub(super) use scan::{ddl_only, prepared_only};
 pub use start::Startup;
 pub use status::{Monitor, Status};
-pub use today::read_catalog;
 
-use super::server::{self, Connection, DumpFault, Remote, check};
-use super::snapshot::Snapshot;
+use super::server::{LogReader, PinnedServer, check};
+use super::snapshot::{Snapshot, Tables};
 use super::{Error, Source};
 use crate::change::{Batch, Cause, Checkpoint, Decoder, Position, Progress, Segment};
+use crate::client::{self, Connection, DumpFault};
+use current::CurrentSchema;
 use history::ServerHistory;
-use link::{Link, free_server_id};
-use today::Today;
+use session::{Session, free_server_id};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A stream that reaches the log's end this soon after asking where it is has caught up.
-const CAUGHT_UP_WITHIN: Duration = Duration::from_millis(500);
 
 /// Reads a live server as a replica does. It reconnects by itself, and follows a failover by GTID.
 ///
@@ -57,19 +53,29 @@ pub struct Stream {
     checkpoint: Arc<Checkpoint>,
     /// Whether a new connection has put its position into `checkpoint`, whose other parts may then be behind it.
     is_relocated: bool,
-    link: Option<Link>,
+    /// `None` between connections.
+    session: Option<Session>,
+    /// The id under which it reads.
     server_id: u32,
     retry: Option<Retry>,
     /// What is needed from before the position and has been purged, until a new snapshot makes up for it.
     gap: Option<String>,
-    /// The end of the log, and when that was asked.
-    goal: Option<(Position, Instant)>,
-    /// Whether the first batch, which holds only a checkpoint, has been given.
-    announced: bool,
-    outcome: Option<Result<(), Error>>,
-    was_stopped: bool,
+    stage: Stage,
 }
 
+/// Where a stream is in its life. Each call of [`Source::next_batch`] can move it on, and never back.
+enum Stage {
+    /// Its first batch is still to come. That holds only a checkpoint, so that the start is stored before any data.
+    Opened,
+    /// It is reading, or waiting to connect again.
+    Running,
+    /// It has given its last batch. An error that ended it is kept here until that has been given too.
+    Ended(Option<Error>),
+    /// It has ended on request.
+    Stopped,
+}
+
+/// The pauses between connections. They grow until one has made progress.
 #[derive(Clone, Copy)]
 struct Retry {
     /// When to connect again.
@@ -90,44 +96,41 @@ enum Next {
 impl Stream {
     /// Connects, and finds the start: `saved` if there is one, and otherwise the startup mode's.
     pub fn open(options: StreamOptions, saved: Option<Checkpoint>) -> Result<Self, Error> {
-        let (remote, mut connection, today) = connect(&options, true)?;
-        let server_id = free_server_id(&options.server_ids, &remote, &mut connection)?;
+        let (server, mut connection, current) = connect(&options, true)?;
+        let server_id = free_server_id(&options.server_ids, &server, &mut connection)?;
         let is_first_run = saved.is_none();
         let mut start = match saved {
             Some(saved) => saved,
             None => {
-                let start = options.startup.resolve(&remote, &mut connection, &today)?;
+                let start = options.startup.resolve(&server, &mut connection, &current)?;
                 Checkpoint { catalog: options.schema.clone().unwrap_or(start.catalog), ..start }
             }
         };
-        if let Some(folds) = today.catalog.lower_case_table_names() {
+        if let Some(folds) = current.catalog.lower_case_table_names() {
             start.catalog.set_lower_case_table_names(folds);
         }
-        vetting::survey_filter(&options, &mut start, &remote, &mut connection, &today)?;
-        let mut snapshot = Snapshot::new(&options.snapshot, &options.changes, &std::mem::take(&mut start.snapshot));
+        preflight::survey_filter(&options, &mut start, &server, &mut connection, &current)?;
+        let mut tables = Tables::resume(&std::mem::take(&mut start.snapshot), &options.changes.filter);
         start.takes_snapshots |= options.startup.takes_snapshots();
         if start.takes_snapshots {
-            snapshot.add_new_tables(&today.tables, &start.filters);
+            tables.add_new(&current.tables, &start.filters);
         }
-        vetting::check_range(&options, snapshot.tables_left() > 0, is_first_run, &today)?;
-        vetting::warn_of_holes(&options, &start);
-        vetting::record_output(&options, &mut start)?;
+        preflight::check_range(&options, !tables.is_empty(), is_first_run, &current)?;
+        preflight::warn_of_holes(&options, &start);
+        preflight::record_output(&options, &mut start)?;
         let mut stream = Self {
             decoder: Decoder::resume(options.changes.clone(), &start),
             checkpoint: start.into(),
+            snapshot: Snapshot::new(&options.snapshot, options.changes.skip_ops, tables),
             options,
-            snapshot,
             server_id,
-            link: None,
+            session: None,
             retry: None,
             gap: None,
-            goal: None,
-            announced: false,
-            outcome: None,
             is_relocated: false,
-            was_stopped: false,
+            stage: Stage::Opened,
         };
-        stream.attach(remote, connection, today)?;
+        stream.attach(server, connection, current)?;
         Ok(stream)
     }
 
@@ -138,48 +141,51 @@ impl Stream {
 
     /// Whether it has ended because it was asked to, and not because it had reached an end of its own.
     pub fn was_stopped(&self) -> bool {
-        self.was_stopped
+        matches!(self.stage, Stage::Stopped)
     }
 
-    /// Finds the checkpoint's place on this server, and makes the link.
-    fn attach(&mut self, remote: Remote, mut connection: Connection, today: Today) -> Result<(), Error> {
+    /// Finds the checkpoint's place on this server, and begins a session.
+    fn attach(
+        &mut self,
+        server: PinnedServer,
+        mut connection: Connection,
+        current: CurrentSchema,
+    ) -> Result<(), Error> {
         let mut start = Checkpoint::clone(&self.checkpoint);
         if start.position.is_some() {
             self.place(&mut start, Some(self.decoder.position()));
         }
         start.gtids = self.decoder.gtids().cloned();
         let located = self.gap.clone().map_or_else(
-            || continuity::locate(&mut start, &remote, &mut connection, &today),
+            || continuity::locate(&mut start, &server, &mut connection, &current),
             |gap| Err(Error::Purged(gap)),
         );
         match located {
             Err(error @ Error::Purged(_)) if self.options.startup == Startup::WhenNeeded => {
                 let filter = &self.decoder.options().filter;
-                vetting::check_gap(&self.options, filter, self.decoder.catalog(), &today.catalog)?;
-                ::log::warn!("{error}; taking a new snapshot");
-                let (latest, renames) =
-                    (Startup::Latest.resolve(&remote, &mut connection, &today)?, filter.renames.clone());
+                preflight::check_gap(&self.options, filter, self.decoder.catalog(), &current.catalog)?;
+                log::warn!("{error}; taking a new snapshot");
+                let latest = Startup::Latest.resolve(&server, &mut connection, &current)?;
+                let renames = filter.renames.clone();
                 let Checkpoint { filters, settings, .. } = start;
                 start = Checkpoint { filters, settings, renames, takes_snapshots: true, ..latest };
-                continuity::locate(&mut start, &remote, &mut connection, &today)?;
+                continuity::locate(&mut start, &server, &mut connection, &current)?;
                 let known = self.decoder.catalog().tables().map(|table| &table.name);
                 let earlier = known.filter(|name| filter.has_table(&name.database, &name.table));
-                self.snapshot.restart(&today.tables, earlier);
-                (self.decoder, self.gap) = (Decoder::resume(self.options.changes.clone(), &start), None);
+                self.snapshot.restart(&current.tables, earlier);
+                self.decoder = Decoder::resume(self.options.changes.clone(), &start);
+                self.gap = None;
             }
             located => located?,
         }
         if start.position.is_none() {
             self.decoder.push(Segment::default());
         }
-        self.decoder.set_history(ServerHistory::new(
-            remote.clone(),
-            self.options.changes.filter.clone(),
-            today.clone(),
-        ));
-        self.goal = Some((today.position.clone(), Instant::now()));
-        self.link = Some(Link::new(remote, connection, today, start.position.is_none(), self.server_id));
-        (self.checkpoint, self.is_relocated) = (start.into(), true);
+        let filter = self.options.changes.filter.clone();
+        self.decoder.set_history(ServerHistory::new(server.clone(), filter, current.clone()));
+        self.session = Some(Session::new(server, connection, current, start.position.is_none()));
+        self.checkpoint = start.into();
+        self.is_relocated = true;
         self.options.monitor.edit().connected = true;
         Ok(())
     }
@@ -189,37 +195,39 @@ impl Stream {
         let left = self.retry.map_or(Duration::ZERO, |retry| retry.due.saturating_duration_since(Instant::now()));
         std::thread::sleep(left.min(FIRST_PAUSE));
         if left <= FIRST_PAUSE {
-            let (remote, connection, today) = connect(&self.options, false)?;
-            self.attach(remote, connection, today)?;
-            ::log::info!("connected again");
+            let (server, connection, current) = connect(&self.options, false)?;
+            self.attach(server, connection, current)?;
+            log::info!("connected again");
         }
         Ok(())
     }
 
-    /// Does some work, and returns whether there is more.
-    fn step(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+    /// Does some work, and gives the stage that it leads to.
+    fn step(&mut self, batch: &mut Batch) -> Result<Stage, Error> {
         let mut has_read = false;
         loop {
             if self.options.stop.is_requested() && !self.decoder.is_mid_transaction() && self.snapshot.is_settled() {
-                return Err(server::Error::Stopped.into());
+                return Err(client::Error::Stopped.into());
             }
-            let Some(link) = &mut self.link else { return self.reconnect().map(|()| true) };
+            let Some(session) = &mut self.session else { return self.reconnect().map(|()| Stage::Running) };
             let progress = match self.snapshot.is_finished() {
                 true => self.decoder.fill(batch)?,
-                false => self.snapshot.fill(&mut link.context(&mut self.decoder)?, batch)?,
+                false => self.snapshot.fill(&mut session.context(&mut self.decoder)?, batch)?,
             };
             match progress {
-                Progress::RangeEnded if self.snapshot.tables_left() > 0 => {
+                Progress::RangeEnded if !self.snapshot.tables().is_empty() => {
                     let remedy = "run it again with a later end, or none";
                     return Err(Error::Refused(format!("the range has ended before the snapshot has; {remedy}")));
                 }
-                Progress::RangeEnded => return Ok(false),
+                Progress::RangeEnded => return Ok(Stage::Ended(None)),
                 Progress::NeedsInput if batch.entries().is_empty() && !has_read => {}
-                _ => return Ok(true),
+                _ => return Ok(Stage::Running),
             }
-            match (self.plan()?, &mut self.link) {
-                (Next::Read(limit), Some(link)) => link.read(&mut self.decoder, limit.as_ref())?,
-                (Next::End, _) => return Ok(false),
+            match (self.plan()?, &mut self.session) {
+                (Next::Read(limit), Some(session)) => {
+                    session.read(&mut self.decoder, limit.as_ref(), self.server_id)?
+                }
+                (Next::End, _) => return Ok(Stage::Ended(None)),
                 _ => {}
             }
             self.check_file()?;
@@ -228,16 +236,16 @@ impl Stream {
     }
 
     /// The dump has a connection of its own, and the log may have been reset since the checkpoint was found in it.
-    fn check_file(&self) -> Result<(), server::Error> {
+    fn check_file(&self) -> Result<(), client::Error> {
         let file = self.checkpoint.position.as_ref().map(|position| &position.file);
-        match self.checkpoint.file_created.zip(file.and_then(|file| self.file_created(file))) {
-            Some((then, now)) if then != now => Err(server::Error::Disconnected(io::Error::other("its log was reset"))),
+        match self.checkpoint.file_created.zip(file.and_then(|file| self.reader()?.file_created(file))) {
+            Some((then, now)) if then != now => Err(client::Error::lost("its log was reset")),
             _ => Ok(()),
         }
     }
 
-    fn file_created(&self, file: &str) -> Option<u32> {
-        self.link.as_ref()?.reader.as_ref()?.file_created(file)
+    fn reader(&self) -> Option<&LogReader> {
+        self.session.as_ref()?.reader.as_ref()
     }
 
     /// Moves `checkpoint` to the decoder's `position`, with what is known of the history there.
@@ -246,7 +254,7 @@ impl Stream {
         if file != checkpoint.position.as_ref().map(|position| &position.file) {
             (checkpoint.file_created, checkpoint.sample) = (None, None);
         }
-        checkpoint.file_created = checkpoint.file_created.or_else(|| self.file_created(file?));
+        checkpoint.file_created = checkpoint.file_created.or_else(|| self.reader()?.file_created(file?));
         checkpoint.sample = file.and(self.decoder.sample().or(checkpoint.sample));
         checkpoint.gtids_as_of = checkpoint.gtids_as_of.max(self.decoder.last_commit());
         checkpoint.position = position;
@@ -254,44 +262,40 @@ impl Stream {
 
     /// First the log up to today's schema, then the snapshot, and then the rest of the log.
     fn plan(&mut self) -> Result<Next, Error> {
-        let Some(link) = &mut self.link else { return Ok(Next::Continue) };
+        let Some(session) = &mut self.session else { return Ok(Next::Continue) };
         let position = self.decoder.position();
-        if let Some(today) = link.today.take_if(|today| position >= today.position) {
-            if position == today.position {
-                self.decoder.adopt(&today.catalog, &today.databases, today.gtids.as_ref());
+        if let Some(current) = session.current.take_if(|current| position >= current.position) {
+            if position == current.position {
+                self.decoder.adopt(&current.catalog, &current.databases, current.gtids.as_ref());
             }
-            link.by_gtid = false;
+            session.by_gtid = false;
         }
         if self.options.startup == Startup::Snapshot && self.snapshot.is_finished() {
             return Ok(Next::End);
         }
-        if let Some(today) = &link.today {
-            return Ok(Next::Read(Some(today.position.clone())));
+        if let Some(current) = &session.current {
+            return Ok(Next::Read(Some(current.position.clone())));
         }
         if !self.snapshot.is_finished() {
-            let limit = self.snapshot.advance(&mut link.context(&mut self.decoder)?)?;
+            let limit = self.snapshot.advance(&mut session.context(&mut self.decoder)?)?;
             return Ok(limit.map_or(Next::Continue, |limit| Next::Read(Some(limit))));
         }
         if !self.options.until_caught_up {
             return Ok(Next::Read(None));
         }
-        let (goal, _) = match &self.goal {
-            Some(known @ (goal, asked)) if position < *goal || asked.elapsed() < CAUGHT_UP_WITHIN => known,
-            _ => self.goal.insert((link.context(&mut self.decoder)?.connection.log_end()?, Instant::now())),
-        };
-        Ok(if position < *goal { Next::Read(Some(goal.clone())) } else { Next::End })
+        Ok(session.end_ahead(&mut self.decoder)?.map_or(Next::End, |end| Next::Read(Some(end))))
     }
 
-    /// Prepares to connect again, if that can help, and returns whether there is more to do.
-    fn recover(&mut self, error: Error) -> Result<bool, Error> {
+    /// Prepares to connect again, if that can help, and gives the stage that `error` leads to.
+    fn recover(&mut self, error: Error) -> Stage {
         let cause = match &error {
             Error::Log(logged) if let Cause::History(cause) = logged.cause() => cause.downcast_ref().unwrap_or(&error),
             _ => &error,
         };
-        let passes = match cause {
-            Error::Server(server::Error::Stopped) => true,
+        let is_passing = match cause {
+            Error::Server(client::Error::Stopped) => true,
             // Connecting again tells what was purged, and GTIDs or a new snapshot may get past it.
-            Error::Server(server::Error::Dump { fault: DumpFault::Purged, .. }) => self.retry.is_none(),
+            Error::Server(client::Error::Dump { fault: DumpFault::Purged, .. }) => self.retry.is_none(),
             Error::Server(error) => error.is_transient(),
             Error::Log(logged)
                 if let Cause::UnknownXa(id) = logged.cause()
@@ -302,41 +306,46 @@ impl Stream {
             }
             _ => false,
         };
-        if passes && self.options.stop.is_requested() {
-            self.was_stopped = true;
-            return Ok(false);
+        if is_passing && self.options.stop.is_requested() {
+            return Stage::Stopped;
         }
-        if !passes || self.decoder.is_mid_transaction() {
-            return Err(error);
+        if !is_passing || self.decoder.is_mid_transaction() {
+            return Stage::Ended(Some(error));
         }
         let pause = self.retry.map_or(FIRST_PAUSE, |retry| (2 * retry.pause).min(LONGEST_PAUSE));
-        ::log::warn!("{cause}; trying again in {pause:?}");
+        log::warn!("{cause}; trying again in {pause:?}");
         self.retry = Some(Retry { due: Instant::now() + pause, pause });
         self.decoder.abandon_transaction();
         self.snapshot.disconnect();
         let mut status = self.options.monitor.edit();
-        status.disconnections += u64::from(self.link.take().is_some());
+        status.disconnections += u64::from(self.session.take().is_some());
         status.connected = false;
-        Ok(true)
+        Stage::Running
     }
 
-    /// Brings the checkpoint and the status up to date, and returns whether the batch in hand ends at the checkpoint.
-    fn take_stock(&mut self) -> bool {
-        let reader = self.link.as_ref().and_then(|link| link.reader.as_ref());
-        let by_gtid = self.link.as_ref().map_or(self.checkpoint.position.is_none(), |link| link.by_gtid);
-        let position = Some(self.decoder.position()).filter(|_| !by_gtid);
-        let is_idle = reader.is_some_and(|reader| reader.is_idle());
+    /// How far the log has been read, unless only GTIDs can tell.
+    fn position(&self) -> Option<Position> {
+        let by_gtid = self.session.as_ref().map_or(self.checkpoint.position.is_none(), |session| session.by_gtid);
+        (!by_gtid).then(|| self.decoder.position())
+    }
+
+    fn update_status(&mut self) {
+        let is_idle = self.reader().is_some_and(LogReader::is_idle);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut status = self.options.monitor.edit();
         status.lag = self.decoder.last_commit().filter(|_| !is_idle).map_or(0, |at| now.saturating_sub(at.into()));
-        status.position.clone_from(&position);
-        status.snapshot_tables_left = self.snapshot.tables_left() as u64;
-        status.snapshot_rows += std::mem::take(&mut self.snapshot.unreported_rows);
+        status.position = self.position();
+        status.snapshot_tables_left = self.snapshot.tables().size() as u64;
+        status.snapshot_rows += self.snapshot.take_rows_read();
         status.snapshot_rows_expected = status.snapshot_rows_expected.max(self.snapshot.expected_rows);
-        drop(status);
+    }
 
+    /// Brings the checkpoint up to date, and returns whether the batch in hand ends there.
+    fn update_checkpoint(&mut self) -> bool {
+        let position = self.position();
         let old = &self.checkpoint;
-        let moved = position != old.position || self.decoder.gtids() != old.gtids.as_ref() || self.snapshot.has_news();
+        let moved =
+            position != old.position || self.decoder.gtids() != old.gtids.as_ref() || !self.snapshot.tables().is_saved;
         if moved || self.is_relocated || old.must_store {
             let mut new = Checkpoint::clone(old);
             if !self.snapshot.is_settled() || !self.decoder.save(&mut new) {
@@ -344,12 +353,13 @@ impl Stream {
             }
             new.position.clone_from(&old.position);
             self.place(&mut new, position);
-            self.snapshot.save(&mut new);
-            new.must_store |= !self.announced;
-            self.retry = self.retry.filter(|_| !moved || self.link.is_none());
-            (self.checkpoint, self.is_relocated) = (new.into(), false);
+            self.snapshot.tables().save(&mut new);
+            new.must_store |= matches!(self.stage, Stage::Opened);
+            self.retry = self.retry.filter(|_| !moved || self.session.is_none());
+            self.checkpoint = new.into();
+            self.is_relocated = false;
         }
-        if is_idle {
+        if self.reader().is_some_and(LogReader::is_idle) {
             self.retry = None;
         }
         self.snapshot.is_settled() && !self.decoder.is_mid_transaction()
@@ -357,29 +367,31 @@ impl Stream {
 }
 
 /// Connects to whichever server has the address now, checks it, and reads its schema.
-fn connect(options: &StreamOptions, is_first: bool) -> Result<(Remote, Connection, Today), Error> {
-    let (remote, mut connection) = Remote::reach(&options.connect, &options.stop)?;
+fn connect(options: &StreamOptions, is_first: bool) -> Result<(PinnedServer, Connection, CurrentSchema), Error> {
+    let (server, mut connection) = PinnedServer::reach(&options.connect, &options.stop)?;
     if options.checks_server {
-        vetting::accept(check::of_server(&mut connection)?, options, is_first)?;
+        preflight::accept(check::of_server(&mut connection)?, options, is_first)?;
     }
-    let today = Today::read(&remote, &mut connection, &options.changes.filter, options.changes.skip_unparseable_ddl)?;
+    let current =
+        CurrentSchema::read(&server, &mut connection, &options.changes.filter, options.changes.skip_unparseable_ddl)?;
     if options.checks_server {
-        vetting::accept(check::of_tables(&mut connection, &today.catalog)?, options, is_first)?;
+        preflight::accept(check::of_tables(&mut connection, &current.catalog)?, options, is_first)?;
     }
-    Ok((remote, connection, today))
+    Ok((server, connection, current))
 }
 
 impl Source for Stream {
     fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, Error> {
         batch.clear();
-        if let Some(outcome) = &mut self.outcome {
-            return std::mem::replace(outcome, Ok(())).map(|()| false);
-        }
-        // The first batch is empty, so that the start is stored before any data.
-        let goes_on = if self.announced { self.step(batch).or_else(|error| self.recover(error)) } else { Ok(true) };
-        self.outcome = (!matches!(goes_on, Ok(true))).then(|| goes_on.map(drop));
-        batch.checkpoint = self.take_stock().then(|| self.checkpoint.clone());
-        self.announced = true;
+        let next = match self.stage {
+            Stage::Opened => Stage::Running,
+            Stage::Running => self.step(batch).unwrap_or_else(|error| self.recover(error)),
+            Stage::Ended(ref mut error) => return error.take().map_or(Ok(false), Err),
+            Stage::Stopped => return Ok(false),
+        };
+        self.update_status();
+        batch.checkpoint = self.update_checkpoint().then(|| self.checkpoint.clone());
+        self.stage = next;
         Ok(true)
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::log::RANDOM_IDS;
 use super::{Monitor, Startup};
 use crate::change::Options;
+use crate::client::ConnectOptions;
 use crate::schema::{Catalog, Target};
 use crate::source::SnapshotOptions;
 use crate::source::server::check::Topic;
-use crate::source::server::{ConnectOptions, Stop};
+use crate::source::server::{RANDOM_IDS, Stop};
 
 /// The settings of a [`Stream`](super::Stream).
 #[derive(Clone, Debug)]

@@ -1,36 +1,15 @@
-//! Reading a stretch of log for what it says about schemas and transactions, and not for its rows.
+//! Reading a stretch of a server's log for its DDL.
 
 use foldhash::HashMap;
 
-use super::log::LogReader;
-use crate::change::{
-    Batch, Checkpoint, Decoder, Entry, Filter, GtidList, OnError, Op, OpSet, Options, Patterns, Position, Progress,
-    Range,
-};
-use crate::schema::TableName;
+use crate::change::{Batch, Checkpoint, Decoder, Entry, Op, Position, Progress, Range};
+use crate::schema::{TableName, fold};
 use crate::source::Error;
-use crate::source::server::Remote;
-
-/// Options that deliver all DDL and nothing else, and stop at nothing that can be passed.
-pub(crate) fn ddl_only(range: Range) -> Options {
-    Options {
-        filter: Filter { databases: Patterns::new([".*"]).expect("the pattern is fixed"), ..Filter::default() },
-        range,
-        skip_ops: OpSet::ROWS,
-        on_bad_event: OnError::Skip,
-        on_schema_mismatch: OnError::Skip,
-        skip_unparseable_ddl: true,
-    }
-}
-
-/// Options that deliver nothing, but keep the rows of prepared XA transactions.
-pub(crate) fn prepared_only() -> Options {
-    let nothing = Range { include_gtids: Some(GtidList::default()), ..Range::default() };
-    Options { skip_ops: OpSet::default(), ..ddl_only(nothing) }
-}
+use crate::source::scan::ddl_only;
+use crate::source::server::{LogReader, PinnedServer};
 
 /// A decoder of the DDL from `start` on.
-pub(super) fn ddl_decoder(start: &Checkpoint) -> Decoder {
+pub(super) fn ddl_from(start: &Checkpoint) -> Decoder {
     Decoder::resume(ddl_only(Range::default()), start)
 }
 
@@ -41,7 +20,7 @@ pub(super) fn at(position: &Position) -> Checkpoint {
 
 /// Feeds `decoder` from its position up to `end`, or the end of its range, and returns how far the events went.
 pub(super) fn scan(
-    remote: &Remote,
+    server: &PinnedServer,
     decoder: &mut Decoder,
     end: &Position,
     mut each: impl FnMut(&Entry),
@@ -50,7 +29,7 @@ pub(super) fn scan(
     if reached >= *end {
         return Ok(reached);
     }
-    let (mut reader, mut batch) = (LogReader::glance(remote, &reached)?, Batch::default());
+    let (mut reader, mut batch) = (LogReader::secondary(server, &reached)?, Batch::default());
     loop {
         batch.clear();
         let progress = decoder.fill(&mut batch)?;
@@ -58,7 +37,7 @@ pub(super) fn scan(
         match progress {
             Progress::BatchFull => {}
             Progress::NeedsInput if reached < *end => {
-                remote.stop.check()?;
+                server.stop.check()?;
                 let segment = reader.next(Some(end))?;
                 reached = Position::new(segment.file.clone(), segment.offset + segment.bytes.len() as u64);
                 decoder.push(segment);
@@ -71,16 +50,12 @@ pub(super) fn scan(
 /// Where DDL last touched each table, in some stretch of log.
 #[derive(Debug, Default)]
 pub(super) struct LastDdl {
-    /// By lower-case name, which errs on the side of finding DDL.
+    /// By folded name, which errs on the side of finding DDL.
     tables: HashMap<TableName, (TableName, Position)>,
     /// DDL that may have touched any of a database's tables, or with no name any table at all.
     sweeping: HashMap<Option<String>, Position>,
     /// DDL that may have changed a database's default charset.
     defaults: HashMap<String, Position>,
-}
-
-fn folded(name: &TableName) -> TableName {
-    TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
 }
 
 impl LastDdl {
@@ -91,20 +66,20 @@ impl LastDdl {
     pub fn note_at(&mut self, entry: &Entry, position: &Position) {
         let Some(statement) = entry.statement().filter(|_| entry.op == Op::Ddl) else { return };
         for table in &statement.tables {
-            self.tables.insert(folded(&table.name), (table.name.clone(), position.clone()));
+            self.tables.insert(table.name.folded(), (table.name.clone(), position.clone()));
         }
         if statement.tables.is_empty() {
-            let database = statement.database.to_lowercase();
+            let database = fold(&statement.database);
             self.defaults.insert(database.clone(), position.clone());
             if statement.unlogged_rows {
-                self.sweeping.insert(Some(database).filter(|_| statement.understood), position.clone());
+                self.sweeping.insert(statement.understood.then_some(database), position.clone());
             }
         }
     }
 
     /// Whether DDL may have changed `table` after `position`.
     pub fn touches(&self, table: &TableName, position: &Position) -> bool {
-        let table = folded(table);
+        let table = table.folded();
         let own = self.tables.get(&table).map(|(_, position)| position);
         [own, self.sweeping.get(&Some(table.database)), self.sweeping.get(&None)]
             .into_iter()
@@ -114,7 +89,7 @@ impl LastDdl {
 
     /// Whether DDL may have changed the defaults of `database`.
     pub fn touches_defaults(&self, database: &str) -> bool {
-        self.defaults.contains_key(&database.to_lowercase())
+        self.defaults.contains_key(&fold(database))
     }
 
     /// The tables that DDL has named.

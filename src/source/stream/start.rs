@@ -1,12 +1,13 @@
 //! Where a stream starts when it has no checkpoint.
 
-use super::Today;
-use super::log::{file_created, first_events};
-use super::scan::{self, ddl_only};
+use super::current::CurrentSchema;
+use super::scan;
 use crate::binlog::GtidSet;
-use crate::change::{Checkpoint, Decoder, Position, Range, Sample, log_number};
-use crate::source::Error;
-use crate::source::server::{Connection, FIRST_EVENT, LogFile, Remote};
+use crate::change::{Checkpoint, Decoder, Position, Range, log_number};
+use crate::client::Connection;
+use crate::source::scan::ddl_only;
+use crate::source::server::{LogFile, PinnedServer, file_created, fingerprint};
+use crate::source::{Error, FIRST_EVENT};
 
 /// How far into its file a new checkpoint samples the log.
 const FIRST_SAMPLE_END: u64 = 16 << 10;
@@ -41,18 +42,19 @@ impl Startup {
 
     pub(super) fn resolve(
         &self,
-        remote: &Remote,
+        server: &PinnedServer,
         connection: &mut Connection,
-        today: &Today,
+        current: &CurrentSchema,
     ) -> Result<Checkpoint, Error> {
         let files = connection.log_files()?;
         let oldest = &files[0];
-        // Reading a file up to the start gives the GTIDs there, and any DDL on the way.
+        // Reading a file up to the start gives the GTIDs there, and any DDL on the way. Beside that checkpoint, this
+        // gives how far the events went, and the time of the last commit passed.
         let seek = |file: &LogFile, end: &Position, range| {
             let start =
-                Checkpoint { gtids: today.gtids.as_ref().map(|_| GtidSet::default()), ..scan::at(&file.start()) };
+                Checkpoint { gtids: current.gtids.as_ref().map(|_| GtidSet::default()), ..scan::at(&file.start()) };
             let (mut decoder, mut found) = (Decoder::resume(ddl_only(range), &start), Checkpoint::default());
-            let reached = scan::scan(remote, &mut decoder, end, |_| {})?;
+            let reached = scan::scan(server, &mut decoder, end, |_| {})?;
             decoder.save(&mut found);
             // The scan has not held their rows.
             found.prepared.clear();
@@ -60,10 +62,10 @@ impl Startup {
         };
         let mut start = match self {
             Self::Initial | Self::Snapshot | Self::WhenNeeded | Self::Latest => {
-                Checkpoint { gtids: today.gtids.clone(), ..scan::at(&today.position) }
+                Checkpoint { gtids: current.gtids.clone(), ..scan::at(&current.position) }
             }
             Self::Earliest => {
-                let gtids = today.gtids.as_ref().map(|_| connection.purged_gtids()).transpose()?;
+                let gtids = current.gtids.as_ref().map(|_| connection.purged_gtids()).transpose()?;
                 Checkpoint { gtids, ..scan::at(&oldest.start()) }
             }
             Self::Position(position) => {
@@ -82,22 +84,20 @@ impl Startup {
             Self::After(seen) => {
                 let purged = connection.purged_gtids()?;
                 if !purged.is_subset(seen) {
-                    log::warn!(
-                        "the server has purged {}, so those transactions are passed over",
-                        purged.difference(seen)
-                    );
+                    let lost = purged.difference(seen);
+                    log::warn!("the server has purged {lost}, so those transactions are passed over");
                 }
                 Checkpoint { gtids: Some(seen.union(&purged)), ..Checkpoint::default() }
             }
             &Self::Time(time) => {
-                let first = last_begun_before(time, &files, remote)?;
+                let first = last_begun_before(time, &files, server)?;
                 // A file is dated by the start of the statement that filled the one before it, so only a commit before
                 // `time` shows that no earlier file is needed.
                 let mut found = Checkpoint::default();
                 for file in files[..=first].iter().rev() {
                     let passed;
                     (found, _, passed) =
-                        seek(file, &today.position, Range { stop_time: Some(time), ..Range::default() })?;
+                        seek(file, &current.position, Range { stop_time: Some(time), ..Range::default() })?;
                     if passed.is_some() {
                         break;
                     }
@@ -105,21 +105,21 @@ impl Startup {
                 found
             }
         };
-        start.server.clone_from(&remote.identity);
+        start.server.clone_from(&server.identity);
         if let Some(position) = &start.position {
             let from = Position::new(position.file.clone(), FIRST_EVENT);
-            let (created, first) = first_events(remote, &from, position.offset.min(FIRST_SAMPLE_END))?;
-            start.file_created = Some(created);
-            start.sample = first.map(|(offset, events)| Sample::of(offset, &events));
+            let found = fingerprint(server, &from, position.offset.min(FIRST_SAMPLE_END))?;
+            start.file_created = Some(found.created);
+            start.sample = found.sample;
         }
         Ok(start)
     }
 }
 
 /// The index of the newest file that was begun before `time`, or of the server's very first.
-fn last_begun_before(time: i64, files: &[LogFile], remote: &Remote) -> Result<usize, Error> {
+fn last_begun_before(time: i64, files: &[LogFile], server: &PinnedServer) -> Result<usize, Error> {
     for (index, file) in files.iter().enumerate().rev() {
-        if i64::from(file_created(remote, &file.name)?) < time {
+        if i64::from(file_created(server, &file.name)?) < time {
             return Ok(index);
         }
     }

@@ -14,29 +14,37 @@ const NEEDED: [(&str, &[&str], &str); 4] = [
     ("SHOW DATABASES", &[], "see every database"),
 ];
 
+/// The lines of SHOW GRANTS. MariaDB's hold password hashes: never print them.
+struct Grants(Vec<String>);
+
+impl Grants {
+    fn read(connection: &mut Connection) -> Result<Self, Error> {
+        // Without FOR, this includes what the active roles give.
+        connection.query_column("SHOW GRANTS").map(Self)
+    }
+
+    /// What follows ON in each line that starts with `verb` and covers a `wanted` privilege.
+    fn scopes(&self, verb: &str, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+        let parts = self.0.iter().filter_map(move |line| line.strip_prefix(verb)?.split_once(" ON "));
+        let covers = move |held: &str| held == "ALL PRIVILEGES" || wanted(held);
+        parts.filter(move |(privileges, _)| privileges.split(", ").any(&covers)).map(|(_, scope)| scope)
+    }
+}
+
 pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> {
     let account: String = connection.query_value("SELECT CURRENT_USER()")?;
     let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-    // Without FOR, this includes what the active roles give. MariaDB's lines hold password hashes: never print them.
-    let lines: Vec<String> = connection.query_column("SHOW GRANTS")?;
+    let grants = Grants::read(connection)?;
     let finding = |(name, others, purpose): (&'static str, &[&str], &str)| {
-        let covers = |held: &str| held == name || held == "ALL PRIVILEGES" || others.contains(&held);
-        let scopes = |verb: &'static str| {
-            let parts = lines.iter().filter_map(move |line| line.strip_prefix(verb)?.split_once(" ON "));
-            parts.filter(|(privileges, _)| privileges.split(", ").any(covers)).map(|(_, scope)| scope)
-        };
+        let scopes = |verb| grants.scopes(verb, move |held| held == name || others.contains(&held));
         let topic = Topic::Privilege(name);
         let global = scopes("GRANT ").any(|scope| scope.starts_with("*.* "));
         let fix = Fix::Sql(format!("GRANT {name} ON *.* TO {}@{}", quote_identifier(user), quote_identifier(host)));
         if global && scopes("REVOKE ").next().is_none() {
             Finding::pass(topic, format!("{account} has {name}"))
         } else if name == "SELECT" && scopes("GRANT ").next().is_some() {
-            Finding::problem(
-                topic,
-                Warning,
-                format!("{account} has SELECT on some tables only, and misses others"),
-                fix,
-            )
+            let message = format!("{account} has SELECT on some tables only, and misses others");
+            Finding::problem(topic, Warning, message, fix)
         } else {
             let severity = if name == "SHOW DATABASES" { Warning } else { Failure };
             Finding::problem(topic, severity, format!("{account} needs {name} to {purpose}"), fix)
@@ -46,16 +54,13 @@ pub(super) fn check(connection: &mut Connection) -> Result<Vec<Finding>, Error> 
 }
 
 impl Connection {
-    /// Whether `table` is in a plain engine, as no view is, and has no trigger. Only an account with the TRIGGER privilege can be sure of that.
+    /// Whether `table` is in a plain engine, as no view is, and has no trigger. Only an account with the TRIGGER
+    /// privilege can be sure of that.
     pub(crate) fn has_no_triggers(&mut self, table: &TableName) -> Result<bool, Error> {
-        let lines: Vec<String> = self.query_column("SHOW GRANTS")?;
+        let grants = Grants::read(self)?;
         let scopes = ["*.*".into(), format!("{}.*", quote_identifier(&table.database)), table.quoted()];
-        let lists_triggers = |verb: &str| {
-            lines.iter().filter_map(|line| line.strip_prefix(verb)?.split_once(" ON ")).any(|(privileges, scope)| {
-                privileges.split(", ").any(|held| held == "TRIGGER" || held == "ALL PRIVILEGES")
-                    && scopes.iter().any(|wanted| scope.starts_with(wanted))
-            })
-        };
+        let is_own = |scope: &str| scopes.iter().any(|own| scope.starts_with(own));
+        let lists_triggers = |verb| grants.scopes(verb, |held| held == "TRIGGER").any(is_own);
         let [database, name] = [&table.database, &table.table].map(|name| quote_text(name));
         let engines = PLAIN_ENGINES.join("', '");
         Ok(lists_triggers("GRANT ")

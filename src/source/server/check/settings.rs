@@ -92,10 +92,8 @@ impl Settings {
         };
         let (severity, state) = match unless(&[code::PRIVILEGE_NEEDED], connection.query(sql))? {
             Some(sources) if sources.is_empty() => {
-                return Ok(Finding::pass(
-                    Topic::ReplicaUpdates,
-                    format!("{name} is OFF, but the server is not replicating"),
-                ));
+                let message = format!("{name} is OFF, but the server is not replicating");
+                return Ok(Finding::pass(Topic::ReplicaUpdates, message));
             }
             Some(_) => (Failure, "this server is a replica, so"),
             None => (Warning, "if this server is a replica,"),

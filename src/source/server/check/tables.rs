@@ -7,6 +7,7 @@ use super::Severity::{Failure, Warning};
 use super::{Finding, Fix, Topic};
 use crate::client::{Connection, Error, code, unless};
 use crate::schema::{Generated, Table, quote_identifier};
+use crate::setting::{DATABASES, EXCLUDE_COLUMNS};
 
 pub(super) fn check(
     connection: &mut Connection,
@@ -32,7 +33,8 @@ pub(super) fn check(
         if connection.version().is_mariadb_since(110000)
             && table.columns.iter().filter_map(|column| column.generated.as_ref()).any(is_computed)
         {
-            let fix = Fix::Advice("take their values from the table, or leave them out with --exclude-columns".into());
+            let fix =
+                Fix::Advice(format!("take their values from the table, or leave them out with {EXCLUDE_COLUMNS}"));
             let text =
                 "has generated columns, which this server may leave out of updates and deletes; they are then absent";
             warn(Topic::GeneratedColumns, text, fix);
@@ -64,7 +66,8 @@ fn unlogged_databases(connection: &mut Connection, tables: &[Arc<Table>]) -> Res
     let left_out = |database| if only.is_empty() { lists(&ignored, database) } else { !lists(&only, database) };
     Ok(tables.iter().map(|table| &*table.name.database).find(|&database| left_out(database)).map(|database| {
         let message = format!("the server does not log changes to the database {}", quote_identifier(database));
-        let advice = "remove binlog_do_db and binlog_ignore_db from the server's options, or narrow --databases";
-        Finding::problem(Topic::LoggedDatabases, Failure, message, Fix::Advice(advice.into()))
+        let advice =
+            format!("remove binlog_do_db and binlog_ignore_db from the server's options, or narrow {DATABASES}");
+        Finding::problem(Topic::LoggedDatabases, Failure, message, Fix::Advice(advice))
     }))
 }

@@ -3,23 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::labels::with_learned_labels;
-use super::scan::{self, LastDdl, ddl_decoder};
+use super::scan::{self, LastDdl, ddl_from};
 use crate::binlog::GtidSet;
 use crate::change::{Checkpoint, Filter, Position};
+use crate::client::Connection;
 use crate::schema::{Catalog, TableName};
+use crate::setting::{EXCLUDE_TABLES, SKIP_UNPARSEABLE_DDL};
 use crate::source::Error;
-use crate::source::server::{Barrier, Connection, GtidMode, Remote};
+use crate::source::server::{Barrier, GtidMode, PinnedServer};
 
 /// How often to start over when DDL runs while the definitions are being read.
 const ATTEMPTS: usize = 5;
 
-/// The captured tables as they stood at `position`.
-#[derive(Clone, Debug)]
-pub(super) struct Today {
+/// The captured tables as they stood at `position`, which was the log's end when they were read.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CurrentSchema {
     pub position: Position,
     /// Exactly the transactions before `position`, if GTIDs are on.
     pub gtids: Option<GtidSet>,
     pub catalog: Catalog,
+    /// The databases whose default charset the catalog has.
     pub databases: Vec<String>,
     /// Every captured table that may exist, even where its definition is in doubt.
     pub tables: BTreeSet<TableName>,
@@ -27,43 +30,44 @@ pub(super) struct Today {
 
 /// The definitions of the tables that `filter` captures, and of their databases, as the server has them now.
 pub fn read_catalog(connection: &mut Connection, filter: &Filter) -> Result<Catalog, Error> {
-    read_definitions(connection, filter, false).map(|(catalog, ..)| catalog)
+    read_definitions(connection, filter, false).map(|schema| schema.catalog)
 }
 
+/// A schema that is not yet tied to a position.
 fn read_definitions(
     connection: &mut Connection,
     filter: &Filter,
     skip_unreadable: bool,
-) -> Result<(Catalog, Vec<String>, BTreeSet<TableName>), Error> {
-    let mut catalog = Catalog::default();
-    catalog.set_lower_case_table_names(connection.folds_names()?);
-    let (mut databases, mut tables) = (Vec::new(), BTreeSet::new());
+) -> Result<CurrentSchema, Error> {
+    let mut schema = CurrentSchema::default();
+    schema.catalog.set_lower_case_table_names(connection.folds_names()?);
     for (name, loaded) in connection.database_definitions(filter)? {
         if let Ok(loaded) = loaded {
-            catalog.copy_database_encoding(&loaded, &name);
-            databases.push(name);
+            schema.catalog.copy_database_encoding(&loaded, &name);
+            schema.databases.push(name);
         }
     }
     for (name, loaded) in connection.table_definitions(filter)? {
         match loaded {
             Ok(loaded) => {
-                catalog.copy_table(&with_learned_labels(connection, loaded)?, &name);
-                tables.insert(name);
+                schema.catalog.copy_table(&with_learned_labels(connection, loaded)?, &name);
+                schema.tables.insert(name);
             }
             Err(error) if skip_unreadable => log::warn!("cannot read the definition of {name}: {error}"),
             Err(error) => {
-                let remedy =
-                    "leave it out with --exclude-tables, or go on without its schema with --skip-unparseable-ddl";
-                return Err(Error::Refused(format!("cannot read the definition of {name}: {error}; {remedy}")));
+                return Err(Error::Refused(format!(
+                    "cannot read the definition of {name}: {error}; leave it out with {EXCLUDE_TABLES}, or go on \
+                     without its schema with {SKIP_UNPARSEABLE_DDL}"
+                )));
             }
         }
     }
-    Ok((catalog, databases, tables))
+    Ok(schema)
 }
 
-impl Today {
+impl CurrentSchema {
     pub fn read(
-        remote: &Remote,
+        server: &PinnedServer,
         connection: &mut Connection,
         filter: &Filter,
         skip_unreadable: bool,
@@ -73,15 +77,16 @@ impl Today {
         loop {
             attempt += 1;
             let position = connection.log_end()?;
-            Barrier::default().wait(remote, connection, &position, None)?;
+            Barrier::default().wait(server, connection, &position, None)?;
             // This set holds all that came before `position`, and perhaps some of what the scan below finds.
             let executed = connection.executed_gtids()?;
-            let (mut catalog, databases, mut tables) = read_definitions(connection, filter, skip_unreadable)?;
+            let Self { mut catalog, mut databases, mut tables, .. } =
+                read_definitions(connection, filter, skip_unreadable)?;
             let end = connection.log_end()?;
 
             let start = Checkpoint { gtids: Some(GtidSet::default()), ..scan::at(&position) };
-            let (mut decoder, mut ddl) = (ddl_decoder(&start), LastDdl::default());
-            scan::scan(remote, &mut decoder, &end, |entry| ddl.note(entry))?;
+            let (mut decoder, mut ddl) = (ddl_from(&start), LastDdl::default());
+            scan::scan(server, &mut decoder, &end, |entry| ddl.note(entry))?;
             let later = decoder.gtids().filter(|_| end.file == position.file);
             tables.extend(ddl.tables().filter(|name| filter.has_table(&name.database, &name.table)).cloned());
             let changed: Vec<_> = tables.iter().filter(|name| ddl.touches(name, &Position::default())).collect();
@@ -96,7 +101,7 @@ impl Today {
                 }
                 later => later.map(|later| executed.difference(later)),
             };
-            let databases = databases.into_iter().filter(|database| !ddl.touches_defaults(database)).collect();
+            databases.retain(|database| !ddl.touches_defaults(database));
             return Ok(Self { position, gtids, catalog, databases, tables });
         }
     }

@@ -8,16 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 
 use super::{Error, Input};
-use crate::binlog::{self, Event, EventType, GtidEvent, Header, MAGIC, RawEvent, check_magic};
+use crate::binlog::{self, Event, EventType, GtidEvent, Header, LogFormat, MAGIC, RawEvent, check_magic};
 use crate::change::{self, Blocks, Cause, Position, Segment};
 
+/// The position of a file's first event.
+pub(crate) const FIRST_EVENT: u64 = MAGIC.len() as u64;
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 /// Parallel zstd tools start with a skippable frame.
 const ZSTD_SKIPPABLE_MAGIC: [u8; 4] = [0x50, 0x2A, 0x4D, 0x18];
 
 /// An open log, which gives [`Segment`]s of whole events. It verifies only the first event.
-pub struct LogFile {
+pub struct OpenLog {
     /// The name in positions.
     pub name: Arc<str>,
     /// When the log was begun, in seconds since 1970.
@@ -44,7 +46,7 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
-impl LogFile {
+impl OpenLog {
     /// Opens `input`, and adds to `bytes_read` as it goes.
     pub fn open(input: Input, bytes_read: Arc<AtomicU64>) -> Result<Self, Error> {
         let (name, stored_len) = (Arc::<str>::from(input.name()), input.stored_len());
@@ -79,12 +81,7 @@ impl LogFile {
             follows_startup: false,
             in_use: false,
             is_relay_log: false,
-            first: first.map(|bytes| Segment {
-                file: name.clone(),
-                offset: MAGIC.len() as u64,
-                bytes,
-                stored_in: None,
-            }),
+            first: first.map(|bytes| Segment { file: name.clone(), offset: FIRST_EVENT, bytes, stored_in: None }),
             blocks: Blocks::new(reader, offset as u64, stored_len.filter(|_| is_plain)),
             stored_in: stored_in.filter(|_| is_plain),
         };
@@ -94,9 +91,15 @@ impl LogFile {
         Ok(log)
     }
 
+    /// Opens a second handle on `input`, unless it can be read only once.
+    pub(super) fn reopen(input: &Input) -> Option<Result<Self, Error>> {
+        Some(Self::open(input.try_clone()?, Arc::default()))
+    }
+
     fn describe(&mut self, events: &[u8]) -> Result<(), binlog::Error> {
         let event = RawEvent::read(events, None)?;
-        (self.created, self.server_id) = (event.header.timestamp, event.header.server_id);
+        self.created = event.header.timestamp;
+        self.server_id = event.header.server_id;
         self.in_use = event.header.has(Header::IN_USE);
         self.follows_startup =
             matches!(event.parse()?, Event::FormatDescription(description) if description.started != 0);
@@ -113,8 +116,8 @@ impl LogFile {
     /// [`Self::created`] will not do: it is when the statement that filled the previous log began, and others may have
     /// committed there for as long as that ran.
     pub(super) fn begun_by(&self) -> Option<u32> {
-        let (mut rest, mut format, mut latest) = (&self.first.as_ref()?.bytes[..], None, None);
-        while let Ok(event) = RawEvent::read(rest, format) {
+        let mut latest = None;
+        for event in sound_events(&self.first.as_ref()?.bytes, None) {
             match event.parse() {
                 Ok(Event::Gtid(GtidEvent { commit_micros: Some(micros), .. })) => {
                     return Some(self.created.max((micros / 1_000_000) as u32));
@@ -122,7 +125,6 @@ impl LogFile {
                 Ok(Event::Query(_) | Event::Xid(_)) => latest = latest.max(Some(event.header.timestamp)),
                 _ => {}
             }
-            (rest, format) = (&rest[event.bytes.len()..], Some(event.format));
         }
         latest.map(|latest| latest.max(self.created))
     }
@@ -149,6 +151,15 @@ impl LogFile {
     pub fn is_cut(&self) -> bool {
         self.blocks.has_leftover()
     }
+}
+
+/// The verified events at the start of `bytes`, up to any damage. `format` is `None` at the start of a log.
+pub(super) fn sound_events(bytes: &[u8], format: Option<LogFormat>) -> impl Iterator<Item = RawEvent<'_>> {
+    let mut rest = bytes;
+    std::iter::successors(RawEvent::read(rest, format).ok(), move |last| {
+        rest = &rest[last.bytes.len()..];
+        RawEvent::read(rest, Some(last.format)).ok()
+    })
 }
 
 /// Returns the first bytes of what `stored` holds, a reader of the rest, and whether it was not compressed.

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 
+use super::{Dump, DumpStart, LogFile, PinnedServer};
 use crate::binlog::{self, Event, EventType, Header, LogFormat, RawEvent};
-use crate::change::{self, Position, Segment};
-use crate::source::Error;
-use crate::source::server::{self, Dump, DumpFault, DumpStart, FIRST_EVENT, LogFile, Remote, ShutdownHandle};
+use crate::change::{self, Position, Sample, Segment};
+use crate::client::{self, DumpFault, ShutdownHandle};
+use crate::source::{Error, FIRST_EVENT};
 
 /// Heartbeats also pace an idle stream: its checkpoints, its status, and how soon it sees a request to stop.
 const HEARTBEAT: Duration = Duration::from_millis(200);
@@ -18,26 +19,27 @@ const SEGMENT_LEN: usize = 256 << 10;
 /// Well clear of the small numbers that people give to servers.
 pub const RANDOM_IDS: RangeInclusive<u32> = 1 << 24..=i32::MAX as u32;
 
-/// Events state their positions in 32 bits.
-const LAP: u64 = 1 << 32;
+/// Events state their positions in 32 bits, so in a longer file those wrap around.
+const WRAP: u64 = 1 << 32;
 
-pub(super) struct LogReader {
-    remote: Remote,
+/// Reads a server's log on a connection of its own.
+pub(crate) struct LogReader {
+    server: PinnedServer,
     dump: Dump,
-    log: Log,
+    log: Segmenter,
     server_id: u32,
     by_gtid: bool,
 }
 
-/// What is known of the dump so far.
+/// Gathers a dump's events into segments, and counts their positions.
 #[derive(Default)]
-struct Log {
+struct Segmenter {
     format: LogFormat,
     /// Where the next event stands.
     position: Position,
     /// Events before this offset of the first file are not wanted.
     skip_to: u64,
-    /// The files in which a dump by GTID may pass over a whole lap.
+    /// The files in which a dump by GTID may pass over a whole [`WRAP`].
     long_files: Vec<LogFile>,
     /// The events since the last segment, which end at `position`.
     events: BytesMut,
@@ -48,32 +50,27 @@ struct Log {
 }
 
 impl LogReader {
-    pub fn open(remote: &Remote, start: &DumpStart, server_id: u32) -> Result<Self, Error> {
+    pub fn open(server: &PinnedServer, start: &DumpStart, server_id: u32) -> Result<Self, Error> {
         let (start, skip_to) = match start {
             // The request has only 32 bits for the offset.
-            DumpStart::At(Position { file, offset }) if *offset >= LAP => {
+            DumpStart::At(Position { file, offset }) if *offset >= WRAP => {
                 (&DumpStart::At(Position::new(file.clone(), FIRST_EVENT)), *offset)
             }
             _ => (start, 0),
         };
-        let mut connection = remote.connect()?;
-        connection.set_read_timeout(Some(remote.options.connect_timeout.max(5 * HEARTBEAT)))?;
+        let mut connection = server.connect()?;
+        connection.set_read_timeout(Some(server.options.connect_timeout.max(5 * HEARTBEAT)))?;
         let by_gtid = matches!(start, DumpStart::After(_));
         let mut long_files = if by_gtid { connection.log_files()? } else { Vec::new() };
-        long_files.retain(|file| file.size >= LAP);
-        let log = Log { skip_to, long_files, ..Log::default() };
-        Ok(Self {
-            remote: remote.clone(),
-            dump: connection.dump(start, server_id, HEARTBEAT)?,
-            log,
-            server_id,
-            by_gtid,
-        })
+        long_files.retain(|file| file.size >= WRAP);
+        let log = Segmenter { skip_to, long_files, ..Segmenter::default() };
+        let dump = connection.dump(start, server_id, HEARTBEAT)?;
+        Ok(Self { server: server.clone(), dump, log, server_id, by_gtid })
     }
 
     /// A reader for a short look at the log, beside the stream's own.
-    pub fn glance(remote: &Remote, from: &Position) -> Result<Self, Error> {
-        Self::open(remote, &DumpStart::At(from.clone()), fastrand::u32(RANDOM_IDS))
+    pub fn secondary(server: &PinnedServer, from: &Position) -> Result<Self, Error> {
+        Self::open(server, &DumpStart::At(from.clone()), fastrand::u32(RANDOM_IDS))
     }
 
     /// Waits for the next events, and takes all that have come, up to `limit`. A heartbeat gives an empty segment.
@@ -90,7 +87,7 @@ impl LogReader {
                 while let Some(earliest) =
                     self.log.take(event).map_err(|cause| change::Error::new(self.log.position.clone(), cause))?
                 {
-                    self.log.position.offset = find_lap(&self.remote, &self.log.position, earliest, event)?;
+                    self.log.position.offset = find_offset(&self.server, &self.log.position, earliest, event)?;
                 }
                 let Position { file, offset } = &self.log.position;
                 let at_limit = limit.is_some_and(|limit| *offset >= limit.offset && *file == limit.file);
@@ -105,14 +102,14 @@ impl LogReader {
     /// MariaDB leaves the event that it was writing when it crashed half written, and its dump stops there. If that is
     /// the `error`, this goes on in the next file, whose list of GTIDs shows that nothing committed is passed over.
     #[cold]
-    fn pass_torn_end(&mut self, error: server::Error) -> Result<(), Error> {
+    fn pass_torn_end(&mut self, error: client::Error) -> Result<(), Error> {
         let at = self.log.position.clone();
         if !(self.log.format.server.is_mariadb()
-            && matches!(error, server::Error::Dump { fault: DumpFault::BadPosition, .. }))
+            && matches!(error, client::Error::Dump { fault: DumpFault::BadPosition, .. }))
         {
             return Err(error.into());
         }
-        let mut connection = self.remote.connect()?;
+        let mut connection = self.server.connect()?;
         let Some(next) = connection.log_files()?.iter().map(LogFile::start).find(|start| *start > at) else {
             return Err(error.into());
         };
@@ -122,11 +119,9 @@ impl LogReader {
         }
         if self.by_gtid {
             // A new dump by GTID starts in the next file by itself.
-            return Err(
-                server::Error::Disconnected(std::io::Error::other(format!("its log is cut off at {at}"))).into()
-            );
+            return Err(client::Error::lost(format!("its log is cut off at {at}")).into());
         }
-        self.dump = Self::open(&self.remote, &DumpStart::At(next), self.server_id)?.dump;
+        self.dump = Self::open(&self.server, &DumpStart::At(next), self.server_id)?.dump;
         Ok(())
     }
 
@@ -151,55 +146,62 @@ impl LogReader {
 }
 
 /// When the server began `file`, in seconds since 1970.
-pub(super) fn file_created(remote: &Remote, file: &str) -> Result<u32, Error> {
-    first_events(remote, &Position::new(file, FIRST_EVENT), 0).map(|(created, _)| created)
+pub(crate) fn file_created(server: &PinnedServer, file: &str) -> Result<u32, Error> {
+    fingerprint(server, &Position::new(file, FIRST_EVENT), 0).map(|found| found.created)
 }
 
-/// Consecutive events, and the offset of the first.
-type Stretch = (u64, Vec<u8>);
+/// What tells a log file from another of the same name.
+pub(crate) struct Fingerprint {
+    /// When the server began it.
+    pub created: u32,
+    pub sample: Option<Sample>,
+}
 
-/// When the server began a file, and the events that start between `from` and the offset `end`, if any do. The file's
-/// format description is not among them, since the server edits it as it sends it.
-pub(super) fn first_events(remote: &Remote, from: &Position, end: u64) -> Result<(u32, Option<Stretch>), Error> {
-    let (mut reader, limit) = (LogReader::glance(remote, from)?, Position::new(from.file.clone(), end));
-    let (description, mut stretch) = (reader.next(Some(&limit))?, None::<Stretch>);
+/// Samples the events that start between `from` and the offset `end`, if any do. The file's format description is not
+/// among them, since the server edits it as it sends it.
+pub(crate) fn fingerprint(server: &PinnedServer, from: &Position, end: u64) -> Result<Fingerprint, Error> {
+    let mut reader = LogReader::secondary(server, from)?;
+    let limit = Position::new(from.file.clone(), end);
+    let description = reader.next(Some(&limit))?;
+    let mut events = Vec::new();
     let mut reached = description.offset + description.bytes.len() as u64;
     while reached < end {
         let segment = reader.next(Some(&limit))?;
-        let is_next = segment.file == from.file && (stretch.is_none() || segment.offset == reached);
+        let is_next = segment.file == from.file && (events.is_empty() || segment.offset == reached);
         if !is_next || segment.bytes.is_empty() {
             break;
         }
         reached = segment.offset + segment.bytes.len() as u64;
-        stretch.get_or_insert((segment.offset, Vec::new())).1.extend_from_slice(&segment.bytes);
+        events.extend_from_slice(&segment.bytes);
     }
-    Ok((reader.log.created.front().map_or(0, |&(_, created)| created), stretch))
+    let sample = (!events.is_empty()).then(|| Sample::of(reached - events.len() as u64, &events));
+    Ok(Fingerprint { created: reader.log.created.front().map_or(0, |&(_, created)| created), sample })
 }
 
-/// Reads on by position, to learn whether `event` stands at `offset` or some laps later.
-fn find_lap(remote: &Remote, from: &Position, mut offset: u64, event: &[u8]) -> Result<u64, Error> {
-    let mut reader = LogReader::glance(remote, from)?;
+/// Reads on by position, to learn whether `event` stands at `offset` or some multiple of [`WRAP`] later.
+fn find_offset(server: &PinnedServer, from: &Position, mut offset: u64, event: &[u8]) -> Result<u64, Error> {
+    let mut reader = LogReader::secondary(server, from)?;
     loop {
-        remote.stop.check()?;
+        server.stop.check()?;
         let segment = reader.next(None)?;
         if segment.file != from.file {
             return Err(Error::Refused(format!("the server sent an event that its log lacks after {from}")));
         }
         match offset.checked_sub(segment.offset).and_then(|at| segment.bytes.get(at as usize..)) {
             Some(bytes) if bytes.starts_with(event) => return Ok(offset),
-            Some([_, ..]) => offset += LAP,
+            Some([_, ..]) => offset += WRAP,
             _ => {}
         }
     }
 }
 
-impl Log {
+impl Segmenter {
     /// The size of the present file, if it is one of `long_files`.
     fn long_size(&self) -> Option<u64> {
         self.long_files.iter().find(|file| *file.name == *self.position.file).map(|file| file.size)
     }
 
-    /// Takes an event, unless it may stand in more than one lap: then this gives the earliest offset that it may have.
+    /// Takes an event, unless its stated position fits more than one offset: then this gives the earliest.
     #[inline]
     fn take(&mut self, event: &[u8]) -> Result<Option<u64>, binlog::Error> {
         let header =
@@ -219,7 +221,7 @@ impl Log {
                 if gap > 0 {
                     self.end_segment();
                     let earliest = self.position.offset + u64::from(gap);
-                    if self.long_size().is_some_and(|size| earliest + LAP < size) {
+                    if self.long_size().is_some_and(|size| earliest + WRAP < size) {
                         return Ok(Some(earliest));
                     }
                     self.position.offset = earliest;
@@ -302,7 +304,7 @@ mod tests {
 
     /// Where the segments start, when events with these stated ends follow `offset`.
     fn starts(offset: u64, stated_ends: &[u32]) -> Vec<(u64, usize)> {
-        let mut log = Log { position: Position::new("binlog.000001", offset), ..Log::default() };
+        let mut log = Segmenter { position: Position::new("binlog.000001", offset), ..Segmenter::default() };
         for &end in stated_ends {
             assert_eq!(log.take(&event(end)).unwrap(), None);
         }
@@ -318,9 +320,9 @@ mod tests {
     }
 
     #[test]
-    fn a_gap_that_may_hide_a_lap_is_not_guessed() {
-        let long_files = vec![LogFile { name: "binlog.000001".into(), size: LAP + 2000 }];
-        let mut log = Log { position: Position::new("binlog.000001", 400), long_files, ..Log::default() };
+    fn a_gap_that_may_hide_a_wrap_is_not_guessed() {
+        let long_files = vec![LogFile { name: "binlog.000001".into(), size: WRAP + 2000 }];
+        let mut log = Segmenter { position: Position::new("binlog.000001", 400), long_files, ..Segmenter::default() };
         assert_eq!((log.take(&event(1000)).unwrap(), log.position.offset), (Some(900), 400));
         assert_eq!((log.take(&event(3000)).unwrap(), log.position.offset), (None, 3000));
     }

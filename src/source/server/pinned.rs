@@ -39,20 +39,20 @@ impl Stop {
 
 /// One particular server. Positions mean nothing on another, and an address can come to lead to another at any time.
 #[derive(Clone, Debug)]
-pub(crate) struct Remote {
+pub(crate) struct PinnedServer {
     pub options: ConnectOptions,
     pub identity: String,
     pub server_id: u32,
     pub stop: Stop,
 }
 
-impl Remote {
+impl PinnedServer {
     /// Connects to whichever server has the address now.
     pub fn reach(options: &ConnectOptions, stop: &Stop) -> Result<(Self, Connection), Error> {
         let mut connection = Connection::open(options)?;
         let identity = connection.identity()?;
         let (options, stop) = (options.clone(), stop.clone());
-        Ok((Self { options, identity: identity.to_string(), server_id: identity.server_id, stop }, connection))
+        Ok((Self { options, identity: identity.name, server_id: identity.server_id, stop }, connection))
     }
 
     /// Another connection to the same server.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::Error;
+use super::open_log::sound_events;
 use crate::binlog::{Event, EventType, Gtid, LogFormat, RawEvent};
-use crate::change::{Batch, Decoder, Position, Range, Segment};
-use crate::schema::{Catalog, Dump, DumpPoint};
-use crate::source::stream::ddl_only;
-use crate::source::{Error, Files, Input, Source};
+use crate::change::{Decoder, Position, Range, Segment};
+use crate::schema::{Dump, DumpPoint};
+use crate::setting::START_POSITION;
 
 impl DumpPoint {
     /// The position, if the dump records one.
@@ -35,47 +36,35 @@ impl Range {
     }
 }
 
-pub(in crate::source) struct Awaited {
-    dump: Dump,
-    /// Whether the output is to be applied on top of it.
-    replays: bool,
-    format: Option<LogFormat>,
-    /// Whether the start of the logs has been compared with it.
-    has_begun: bool,
-    /// Whether the reading is to end there.
-    pub ends_reading: bool,
+/// What is to happen at a dump's place in the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Its tables hold from there on.
+    Schema,
+    /// The same, and the output is to be applied on top of it, so the logs must reach back to there.
+    Replay,
+    /// The reading ends.
+    End,
 }
 
-impl Awaited {
-    pub fn new(dump: Dump, replays: bool) -> Self {
-        Self { dump, replays, format: None, has_begun: false, ends_reading: false }
-    }
+/// A dump whose place in the log is still to come.
+pub(super) struct PendingDump {
+    dump: Dump,
+    pub purpose: Purpose,
+    format: Option<LogFormat>,
+    /// Whether it has yet to be checked that the logs reach back to it.
+    checks_start: bool,
+}
 
-    /// The dump's tables without those that DDL changes on the way to it. A pipe cannot be looked through for that.
-    pub fn catalog_before(&self, inputs: &[Input]) -> Catalog {
-        let mut catalog = self.dump.catalog.clone();
-        let Some(inputs) = inputs.iter().map(Input::try_clone).collect() else { return catalog };
-        let end = Self { has_begun: true, ends_reading: true, ..Self::new(self.dump.clone(), false) };
-        let decoder = Decoder::new(ddl_only(Range::default()), Catalog::default()).silent();
-        let (mut files, mut batch) = (Files::new(inputs, decoder).awaiting(end), Batch::default());
-        // The reading proper reports any error.
-        while files.next_batch(&mut batch).unwrap_or(false) {
-            for entry in batch.entries() {
-                let Some(statement) = entry.statement().filter(|statement| statement.sql.is_some()) else { continue };
-                statement.tables.iter().for_each(|table| catalog.forget(&table.name));
-                if statement.tables.is_empty() && statement.unlogged_rows {
-                    let names = self.dump.catalog.tables().map(|table| &table.name);
-                    names.filter(|name| name.database == statement.database).for_each(|name| catalog.forget(name));
-                }
-            }
-        }
-        catalog
+impl PendingDump {
+    pub fn new(dump: Dump, purpose: Purpose) -> Box<Self> {
+        Box::new(Self { dump, purpose, format: None, checks_start: purpose != Purpose::End })
     }
 
     /// How much of `segment` comes before the dump.
     pub fn len_before(&mut self, segment: &Segment) -> Result<usize, Error> {
         let mut len = 0;
-        while let Ok(event) = RawEvent::read(&segment.bytes[len..], self.format) {
+        for event in sound_events(&segment.bytes, self.format) {
             self.format = Some(event.format);
             if self.is_past(&event, &Position::new(segment.file.clone(), segment.offset + len as u64))? {
                 return Ok(len);
@@ -87,39 +76,40 @@ impl Awaited {
 
     fn is_past(&mut self, event: &RawEvent<'_>, at: &Position) -> Result<bool, Error> {
         let point = &self.dump.point;
+        let replays = self.purpose == Purpose::Replay;
         let Some(set) = &point.gtids else {
             let own = point.to_position().unwrap_or_default();
             let is_reached = own.is_after(&Position::new(at.file.clone(), 0)) == Some(true);
             let is_past = !point.holds(at, None);
-            if self.replays && at.file == own.file && at.offset > own.offset {
+            if replays && at.file == own.file && at.offset > own.offset {
                 let reason =
                     format!("no event starts at {own}, where the dump was taken, so these are another server's logs");
                 return Err(Error::Refused(reason));
             }
-            return self.begin(is_reached, &own.to_string()).map(|()| is_past);
+            return self.check_start(is_reached, &own.to_string()).map(|()| is_past);
         };
         let kinds = [EventType::PREVIOUS_GTIDS, EventType::GTID, EventType::GTID_TAGGED, EventType::ANONYMOUS_GTID];
         match kinds.contains(&event.header.kind).then(|| event.parse()) {
             Some(Ok(Event::PreviousGtids(earlier))) => {
                 let (is_reached, set) = (earlier.is_subset(set), set.to_string());
-                self.begin(is_reached, &set).map(|()| false)
+                self.check_start(is_reached, &set).map(|()| false)
             }
-            Some(Ok(Event::Gtid(start))) if start.gtid.is_none() && self.replays => Err(Error::Refused(format!(
-                "{at}: this transaction has no GTID, so the dump's do not tell whether it has it; give --start-position"
+            Some(Ok(Event::Gtid(start))) if start.gtid.is_none() && replays => Err(Error::Refused(format!(
+                "{at}: this transaction has no GTID, so the dump's do not tell whether it has it; give {START_POSITION}"
             ))),
             Some(Ok(Event::Gtid(start))) => Ok(!point.holds(at, start.gtid.as_ref())),
             _ => Ok(false),
         }
     }
 
-    /// Takes note of whether the logs reach back to the dump, which was taken `at` some place.
-    fn begin(&mut self, is_reached: bool, at: &str) -> Result<(), Error> {
-        if std::mem::replace(&mut self.has_begun, true) || is_reached {
+    /// Acts, once, on whether the logs reach back to the dump, which was taken `at` some place.
+    fn check_start(&mut self, is_reached: bool, at: &str) -> Result<(), Error> {
+        if !std::mem::take(&mut self.checks_start) || is_reached {
             return Ok(());
         }
         let gap = format!("the dump was taken at {at}, and these logs do not reach back to there");
-        if self.replays {
-            return Err(Error::Refused(format!("{gap}; give the earlier files too, or choose a --start-position")));
+        if self.purpose == Purpose::Replay {
+            return Err(Error::Refused(format!("{gap}; give the earlier files too, or choose a {START_POSITION}")));
         }
         log::warn!("{gap}, so any DDL in between is missed");
         Ok(())

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::scan::{self, ddl_decoder};
-use super::{Startup, StreamOptions, Today};
+use super::current::CurrentSchema;
+use super::scan::{self, ddl_from};
+use super::{Startup, StreamOptions};
 use crate::change::{Checkpoint, Filter, OnError, Op, Range};
+use crate::client::Connection;
 use crate::schema::{Catalog, Column, Table, Target};
+use crate::setting::{ALLOW_OUTPUT_CHANGE, RENAME, SKIP_OPS, STARTUP};
 use crate::source::Error;
+use crate::source::server::PinnedServer;
 use crate::source::server::check::{Finding, ON_SERVER, Severity, Topic};
-use crate::source::server::{Connection, Remote};
 use crate::source::survey::Survey;
 
-const OUTPUT_REMEDY: &str =
-    "give the earlier flags again, start afresh, or pass --allow-output-change if consumers can take both";
+// Keys of a checkpoint's settings. They are part of its stored form, so they stay however settings are spelled.
+const SKIP_OPS_KEY: &str = "--skip-ops";
+const RENAME_KEY: &str = "--rename";
 
 /// Fails if the stream could not work or would lose changes. Lesser findings are logged if the connection is the first.
 pub(super) fn accept(findings: Vec<Finding>, options: &StreamOptions, is_first: bool) -> Result<(), Error> {
@@ -37,9 +41,9 @@ pub(super) fn accept(findings: Vec<Finding>, options: &StreamOptions, is_first: 
 pub(super) fn survey_filter(
     options: &StreamOptions,
     start: &mut Checkpoint,
-    remote: &Remote,
+    server: &PinnedServer,
     connection: &mut Connection,
-    today: &Today,
+    current: &CurrentSchema,
 ) -> Result<(), Error> {
     let mut filter = options.changes.filter.clone();
     let is_new =
@@ -48,16 +52,16 @@ pub(super) fn survey_filter(
     let mut survey = Survey::new(&filter, &renamed);
     // Copies on the source's own server must be excluded before they exist.
     options.renames.iter().for_each(|(_, to)| survey.unmatched.see(&parts(to)));
-    survey.unmatched.see_catalog(&today.catalog);
+    survey.unmatched.see_catalog(&current.catalog);
     survey.unmatched.see_catalog(&start.catalog);
     start.filters.last().inspect(|earlier| survey.unmatched.excuse(earlier));
     connection.show_names(&mut survey.unmatched)?;
     if start.filters.is_empty() && survey.needs_log() {
         let from = start.position.clone().map_or_else(|| connection.log_files().map(|all| all[0].start()), Ok)?;
         let mut oldest = scan::at(&from);
-        today.catalog.lower_case_table_names().inspect(|&folds| oldest.catalog.set_lower_case_table_names(folds));
-        scan::scan(remote, &mut ddl_decoder(&oldest), &today.position, |entry| survey.see_ddl(entry))?;
-        survey.see_outcome(&today.catalog, &filter);
+        current.catalog.lower_case_table_names().inspect(|&folds| oldest.catalog.set_lower_case_table_names(folds));
+        scan::scan(server, &mut ddl_from(&oldest), &current.position, |entry| survey.see_ddl(entry))?;
+        survey.see_outcome(&current.catalog, &filter);
     }
     filter.renames = start.renames.clone();
     survey.conclude(&mut filter, ON_SERVER)?.warnings(ON_SERVER).for_each(|warning| log::warn!("{warning}"));
@@ -70,7 +74,7 @@ fn parts(Target { database, table }: &Target) -> Vec<&str> {
 }
 
 fn rename_key(from: &Target) -> String {
-    format!("--rename {}", parts(from).join("."))
+    format!("{RENAME_KEY} {}", parts(from).join("."))
 }
 
 /// Records in `start` what shapes this run's output, unless an earlier run's was shaped otherwise.
@@ -78,12 +82,16 @@ pub(super) fn record_output(options: &StreamOptions, start: &mut Checkpoint) -> 
     let mut settings = options.output_settings.clone();
     let ops = [Op::Read, Op::Create, Op::Update, Op::Delete, Op::Truncate, Op::Ddl];
     let skipped: Vec<_> = ops.into_iter().filter(|&op| options.changes.skip_ops.contains(op)).map(Op::code).collect();
-    settings.extend((!skipped.is_empty()).then(|| ("--skip-ops".into(), skipped.join(","))));
+    settings.extend((!skipped.is_empty()).then(|| (SKIP_OPS_KEY.into(), skipped.join(","))));
     settings.extend(options.renames.iter().map(|(from, to)| (rename_key(from), parts(to).join("."))));
-    if !options.allow_output_change {
-        let change =
-            changed_setting(options, &settings, start).or_else(|| changed_column(&options.changes.filter, start));
-        change.map_or(Ok(()), |change| Err(Error::Refused(format!("{change}; {OUTPUT_REMEDY}"))))?;
+    let change =
+        || changed_setting(options, &settings, start).or_else(|| changed_column(&options.changes.filter, start));
+    if !options.allow_output_change
+        && let Some(change) = change()
+    {
+        return Err(Error::Refused(format!(
+            "{change}; give the earlier flags again, start afresh, or pass {ALLOW_OUTPUT_CHANGE} if consumers can take both"
+        )));
     }
     let filter = options.changes.filter.patterns();
     start.filters.retain(|earlier| *earlier != filter);
@@ -106,6 +114,11 @@ fn changed_setting(options: &StreamOptions, settings: &BTreeMap<String, String>,
         earlier.get(name) != settings.get(name) && (earlier.contains_key(name) || !renames_what_is_new(name))
     })?;
     let [was, is] = [earlier, settings].map(|all| all.get(name).map_or("not given", String::as_str));
+    let name = match name.split_once(' ') {
+        Some((RENAME_KEY, from)) => format!("{RENAME} {from}"),
+        _ if name == SKIP_OPS_KEY => SKIP_OPS.to_string(),
+        _ => name.clone(),
+    };
     Some(format!("the checkpoint belongs to an output for which {name} was {was}, and now it is {is}"))
 }
 
@@ -116,10 +129,8 @@ fn changed_column(filter: &Filter, start: &Checkpoint) -> Option<String> {
         [&earlier, &now].iter().all(|filter| filter.has_table(&table.name.database, &table.name.table))
     });
     kept.find_map(|table| {
-        let column = table
-            .columns
-            .iter()
-            .find(|column| shows(&earlier, table, &column.name) != shows(&now, table, &column.name))?;
+        let differs = |column: &&Column| shows(&earlier, table, &column.name) != shows(&now, table, &column.name);
+        let column = table.columns.iter().find(differs)?;
         let had = if shows(&earlier, table, &column.name) { "with" } else { "without" };
         Some(format!("the checkpoint belongs to an output {had} the column `{}` of {}", column.name, table.name))
     })
@@ -157,7 +168,7 @@ pub(super) fn check_gap(
             if let Some((home, secret)) = secrets.iter().find(may_be_it) {
                 return Err(Error::Refused(format!(
                     "while the log was purged, the excluded column `{}` of {} may have become a new one, such as `{}` of \
-                     {}; exclude what is secret, and pass --allow-output-change",
+                     {}; exclude what is secret, and pass {ALLOW_OUTPUT_CHANGE}",
                     secret.name, home.name, column.name, table.name
                 )));
             }
@@ -171,13 +182,13 @@ pub(super) fn check_range(
     options: &StreamOptions,
     snapshots: bool,
     is_first_run: bool,
-    today: &Today,
+    current: &CurrentSchema,
 ) -> Result<(), Error> {
     let range = &options.changes.range;
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
     let is_past = |time: Option<i64>, position: &Option<_>| {
         time.is_some_and(|time| time < now)
-            || position.as_ref().is_some_and(|bound| today.position.is_after(bound) == Some(true))
+            || position.as_ref().is_some_and(|bound| current.position.is_after(bound) == Some(true))
     };
     let starts_today = is_first_run && (options.startup == Startup::Latest || options.startup.takes_snapshots());
     let problem = if snapshots && (chooses_transactions(range) || is_past(range.stop_time, &range.stop_position)) {
@@ -190,7 +201,7 @@ pub(super) fn check_range(
         return Ok(());
     };
     Err(Error::Usage(format!(
-        "{problem}; start with --startup earliest, FILE:POS or time:WHEN, or use `rowtide decode URL`"
+        "{problem}; start with {STARTUP} earliest, FILE:POS or time:WHEN, or use `rowtide decode URL`"
     )))
 }
 

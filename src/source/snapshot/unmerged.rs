@@ -10,7 +10,7 @@ use crate::schema::TableName;
 const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
-pub(super) struct Withheld {
+pub(super) struct Unmerged {
     changes: Vec<Change>,
     /// The number that the next change will get.
     pub count: u64,
@@ -32,20 +32,16 @@ impl Change {
     }
 }
 
-impl Withheld {
+impl Unmerged {
     pub fn is_full(&self) -> bool {
         self.bytes > MOST_BYTES
     }
 
     pub fn push(&mut self, table: Arc<TableName>, key: Key, is_behind_edge: bool, edit: Edit) {
         let change = Change { number: self.count, table, key, is_behind_edge, edit };
-        (self.count, self.bytes) = (self.count + 1, self.bytes + change.weight());
+        self.count += 1;
+        self.bytes += change.weight();
         self.changes.push(change);
-    }
-
-    pub fn clear(&mut self) {
-        self.changes.clear();
-        self.bytes = 0;
     }
 
     pub fn of<'a>(&'a self, table: &'a TableName) -> impl Iterator<Item = &'a Change> {

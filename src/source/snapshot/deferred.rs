@@ -7,16 +7,16 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::client::{Connection, Error};
 use crate::schema::TableName;
-use crate::source::server::{Connection, Error, Remote};
+use crate::setting::LOCK_KEYLESS_TABLES;
+use crate::source::server::PinnedServer;
 
 #[derive(Default)]
-pub(super) struct Solo {
+pub(super) struct Deferred {
     /// Those found so far.
     tables: BTreeMap<Arc<TableName>, Tries>,
     last_tried: Option<Arc<TableName>>,
-    /// Holds a table's writers off until its read view is open.
-    pub lock: Option<Connection>,
 }
 
 /// Why a table is among these.
@@ -37,7 +37,7 @@ struct Tries {
     is_reported: bool,
 }
 
-impl Solo {
+impl Deferred {
     pub fn reason(&self, name: &TableName) -> Option<Reason> {
         self.tables.get(name).map(|tries| tries.reason)
     }
@@ -64,15 +64,22 @@ impl Solo {
         }
     }
 
-    /// Comes before each try at reading a table. If an earlier try failed, it takes a lock or else pauses.
-    pub fn prepare_try(&mut self, name: &TableName, remote: &Remote, may_lock: bool) -> Result<(), Error> {
-        let Some(Tries { reason, since: Some(since), is_reported }) = self.tables.get_mut(name) else { return Ok(()) };
+    /// Comes before each try at reading a table. If an earlier try failed, it pauses, or else takes a lock
+    /// and returns the connection that holds it.
+    pub fn prepare_try(
+        &mut self,
+        name: &TableName,
+        server: &PinnedServer,
+        may_lock: bool,
+    ) -> Result<Option<Connection>, Error> {
+        let Some(Tries { reason, since: Some(since), is_reported }) = self.tables.get_mut(name) else {
+            return Ok(None);
+        };
         if may_lock {
-            let mut connection = remote.connect()?;
+            let mut connection = server.connect()?;
             // Writers queue behind a waiting lock, so it must not wait long.
             connection.execute(format!("SET lock_wait_timeout = 5; LOCK TABLES {} READ", name.quoted()))?;
-            self.lock = Some(connection);
-            return Ok(());
+            return Ok(Some(connection));
         }
         let waited = since.elapsed();
         if waited > Duration::from_secs(1) && !std::mem::replace(is_reported, true) {
@@ -82,9 +89,9 @@ impl Solo {
                 Reason::KeyNotLogged => ("has changes that are logged without its key", "set binlog_row_image=FULL"),
                 Reason::MissingRows => ("has busy rows that are logged only in part", "set binlog_row_image=FULL"),
             };
-            log::warn!("{name} {cause}, so it is read when its writers pause; {remedy}, or use --lock-keyless-tables");
+            log::warn!("{name} {cause}, so it is read when its writers pause; {remedy}, or use {LOCK_KEYLESS_TABLES}");
         }
         std::thread::sleep((waited / 64).min(Duration::from_millis(200)));
-        Ok(())
+        Ok(None)
     }
 }
