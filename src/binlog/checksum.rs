@@ -13,8 +13,9 @@ pub fn is_intact(event: &[u8]) -> bool {
 #[cfg(feature = "files")]
 #[derive(Default)]
 pub struct Verifier {
-    /// Where the events of the last pass end, and whether they were all intact.
-    passed: (usize, bool),
+    /// Where the events of the last pass end.
+    passed: usize,
+    all_were_intact: bool,
     joined: Vec<u8>,
 }
 
@@ -25,29 +26,28 @@ impl Verifier {
 
     /// Forgets the last buffer.
     pub fn reset(&mut self) {
-        self.passed = (0, false);
+        self.passed = 0;
     }
 
     /// Whether the event of `len` bytes that starts `at` a place in `events` is intact.
     #[inline(always)]
     pub fn check(&mut self, events: &[u8], at: usize, len: usize) -> bool {
-        (at < self.passed.0 && self.passed.1) || self.check_afresh(events, at, len)
+        (at < self.passed && self.all_were_intact) || self.check_afresh(events, at, len)
     }
 
     #[inline(never)]
     fn check_afresh(&mut self, events: &[u8], at: usize, len: usize) -> bool {
-        if at >= self.passed.0 && len <= Self::SMALL {
-            let (len, are_intact) = self.pass(&events[at..events.len().min(at + Self::PASS)]);
-            self.passed = (at + len, are_intact);
+        if at >= self.passed && len <= Self::SMALL {
+            self.passed = at + self.pass(&events[at..events.len().min(at + Self::PASS)]);
         }
-        (at < self.passed.0 && self.passed.1) || is_intact(&events[at..at + len])
+        (at < self.passed && self.all_were_intact) || is_intact(&events[at..at + len])
     }
 
-    /// Returns the length of the small, whole events at the start of `events`, and whether they are all intact.
+    /// Checks the small, whole events at the start of `events` together, and returns their length.
     ///
     /// An intact event leaves the CRC's register at a constant. Adding its difference from the initial value to the
     /// start of the next event has the effect of beginning anew, while any error is carried on to the end.
-    fn pass(&mut self, events: &[u8]) -> (usize, bool) {
+    fn pass(&mut self, events: &[u8]) -> usize {
         use super::Header;
         let small_len = |at: usize| {
             let len = Header::peek(&events[at..])?.len as usize;
@@ -67,7 +67,8 @@ impl Verifier {
         }
         let mut crc = crc32fast::Hasher::new_with_initial(RESIDUE);
         crc.update(&joined[..end]);
-        (end, crc.finalize() == RESIDUE)
+        self.all_were_intact = crc.finalize() == RESIDUE;
+        end
     }
 }
 
@@ -82,7 +83,8 @@ mod tests {
         let events = Events::new(log).unwrap().skip(1).map(Result::unwrap);
         let events: Vec<_> = events.map(|(at, event)| (at as usize, event.bytes.len())).collect();
         let first = events[0].0;
-        assert_eq!(Verifier::default().pass(&log[first..]), (log.len() - first, true));
+        let mut verifier = Verifier::default();
+        assert!(verifier.pass(&log[first..]) == log.len() - first && verifier.all_were_intact);
         for at in first..log.len() {
             let (mut damaged, mut verifier) = (*log, Verifier::default());
             damaged[at] ^= 1 << (at % 8);

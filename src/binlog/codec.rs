@@ -96,33 +96,34 @@ impl Fraction {
 
 /// Why a value cannot be read, in one byte.
 #[derive(Clone, Copy, Debug)]
-pub enum Flaw {
+pub enum ReadError {
     Short,
     /// It is of a type that [`Field::read_usual`] leaves out.
     Rare,
     Value(value::Error),
 }
 
-impl From<value::Error> for Flaw {
+impl From<value::Error> for ReadError {
     #[inline(always)]
     fn from(error: value::Error) -> Self {
         Self::Value(error)
     }
 }
 
-impl From<Flaw> for Error {
+impl From<ReadError> for Error {
     #[cold]
-    fn from(flaw: Flaw) -> Self {
-        match flaw {
-            Flaw::Short | Flaw::Rare => Self::Short,
-            Flaw::Value(error) => Self::Value(error),
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Short | ReadError::Rare => Self::Short,
+            ReadError::Value(error) => Self::Value(error),
         }
     }
 }
 
 impl Field {
     pub fn new(column: &Column, server: ServerVersion) -> Result<Self, Error> {
-        let hint = &column.hint;
+        use ColumnType::*;
+        let Column { kind, hint, .. } = column;
         let length_bytes = |max_bytes: u16| 1 + u8::from(max_bytes > 255);
         let string = |width| match (hint.spelling, hint.charset) {
             (Some(Spelling::Uuid), _) => Codec::Rare(Rare::Uuid),
@@ -136,61 +137,49 @@ impl Field {
         let old = |codec: fn(u8) -> Rare, lens: [u8; 7]| {
             let digits = if server.is_mariadb_since(50300) { hint.fraction_digits } else { Some(0) };
             let digits = digits.filter(|&digits| digits <= 6).ok_or(Error::UnknownWidth)?;
-            Ok::<_, Error>((Codec::Rare(codec(digits)), lens[usize::from(digits)], false))
+            Ok::<_, Error>((Codec::Rare(codec(digits)), lens[usize::from(digits)]))
         };
         let temporal = |codec: fn(Fraction) -> Codec, whole_len: u8, digits: u8| {
             let fraction = Fraction::new(digits);
-            (codec(fraction), whole_len + fraction.bits / 8, false)
+            (codec(fraction), whole_len + fraction.bits / 8)
         };
-        let (codec, len, counted) = match column.kind {
-            ColumnType::Integer { bytes } => match hint.unsigned {
-                Some(false) => (Codec::Signed, bytes, false),
-                Some(true) => (Codec::Unsigned, bytes, false),
-                None => (Codec::EitherSign, bytes, false),
-            },
-            ColumnType::Float => (Codec::Float, 4, false),
-            ColumnType::Double => (Codec::Double, 8, false),
-            ColumnType::Decimal { precision, scale } => {
+        let (codec, len) = match *kind {
+            Integer { bytes } if hint.unsigned.is_none() => (Codec::EitherSign, bytes),
+            Integer { bytes } if hint.unsigned == Some(true) => (Codec::Unsigned, bytes),
+            Integer { bytes } => (Codec::Signed, bytes),
+            Float => (Codec::Float, 4),
+            Double => (Codec::Double, 8),
+            Decimal { precision, scale } => {
                 let shape = DecimalShape::new(precision, scale)?;
-                (shape.narrow().map_or(Codec::Rare(Rare::WideDecimal(shape)), Codec::Decimal), shape.len() as u8, false)
+                (shape.narrow().map_or(Codec::Rare(Rare::WideDecimal(shape)), Codec::Decimal), shape.len() as u8)
             }
-            ColumnType::Bit { bits } => (Codec::Bit, bits.div_ceil(8), false),
-            ColumnType::Year => (Codec::Year, 1, false),
-            ColumnType::Date => (Codec::Date, 3, false),
-            ColumnType::Time { fraction_digits } => temporal(Codec::Time, 3, fraction_digits),
-            ColumnType::DateTime { fraction_digits } => temporal(Codec::DateTime, 5, fraction_digits),
-            ColumnType::Timestamp { fraction_digits } => temporal(Codec::Timestamp, 4, fraction_digits),
-            ColumnType::OldTime => old(Rare::OldTime, [3, 4, 4, 5, 5, 5, 6])?,
-            ColumnType::OldDateTime => old(Rare::OldDateTime, [8, 6, 6, 7, 7, 7, 8])?,
-            ColumnType::OldTimestamp => old(Rare::OldTimestamp, [4, 5, 5, 6, 6, 7, 7])?,
-            ColumnType::Char { max_bytes } => (string(max_bytes), length_bytes(max_bytes), true),
-            ColumnType::VarChar { max_bytes, .. } => (string(0), length_bytes(max_bytes), true),
-            ColumnType::Blob { length_bytes, .. } => (string(0), length_bytes, true),
-            ColumnType::Enum { bytes } if hint.labels_in_doubt => (Codec::Rare(Rare::DoubtfulEnum), bytes, false),
-            ColumnType::Set { bytes } if hint.labels_in_doubt => (Codec::Rare(Rare::DoubtfulSet), bytes, false),
-            ColumnType::Enum { bytes } => (Codec::Enum, bytes, false),
-            ColumnType::Set { bytes } => (Codec::Set, bytes, false),
-            ColumnType::Json { length_bytes } => {
-                (Codec::Json { marks_doubles: server.is_mysql_since(80004) }, length_bytes, true)
-            }
-            ColumnType::Geometry { length_bytes } => (Codec::Rare(Rare::Geometry), length_bytes, true),
-            ColumnType::Vector { length_bytes } => (Codec::Rare(Rare::Vector), length_bytes, true),
-            ColumnType::TypedArray => (Codec::RawString, 4, true),
-            ColumnType::Null => (Codec::Rare(Rare::Null), 0, false),
+            Bit { bits } => (Codec::Bit, bits.div_ceil(8)),
+            Year => (Codec::Year, 1),
+            Date => (Codec::Date, 3),
+            Time { fraction_digits } => temporal(Codec::Time, 3, fraction_digits),
+            DateTime { fraction_digits } => temporal(Codec::DateTime, 5, fraction_digits),
+            Timestamp { fraction_digits } => temporal(Codec::Timestamp, 4, fraction_digits),
+            OldTime => old(Rare::OldTime, [3, 4, 4, 5, 5, 5, 6])?,
+            OldDateTime => old(Rare::OldDateTime, [8, 6, 6, 7, 7, 7, 8])?,
+            OldTimestamp => old(Rare::OldTimestamp, [4, 5, 5, 6, 6, 7, 7])?,
+            Char { max_bytes } => (string(max_bytes), length_bytes(max_bytes)),
+            VarChar { max_bytes, .. } => (string(0), length_bytes(max_bytes)),
+            Blob { length_bytes, .. } => (string(0), length_bytes),
+            Enum { bytes } if hint.labels_in_doubt => (Codec::Rare(Rare::DoubtfulEnum), bytes),
+            Set { bytes } if hint.labels_in_doubt => (Codec::Rare(Rare::DoubtfulSet), bytes),
+            Enum { bytes } => (Codec::Enum, bytes),
+            Set { bytes } => (Codec::Set, bytes),
+            Json { length_bytes } => (Codec::Json { marks_doubles: server.is_mysql_since(80004) }, length_bytes),
+            Geometry { length_bytes } => (Codec::Rare(Rare::Geometry), length_bytes),
+            Vector { length_bytes } => (Codec::Rare(Rare::Vector), length_bytes),
+            TypedArray => (Codec::RawString, 4),
+            Null => (Codec::Rare(Rare::Null), 0),
         };
-        let compressed = matches!(
-            column.kind,
-            ColumnType::VarChar { compressed: true, .. } | ColumnType::Blob { compressed: true, .. }
-        );
-        Ok(Self {
-            codec,
-            len,
-            counted,
-            unused_bits: unused_bits(len),
-            labels: hint.labels.as_deref().map(Arc::from),
-            shown: !hint.internal,
-            compressed,
-        })
+        let counted = matches!(kind, Char { .. } | VarChar { .. } | Blob { .. } | TypedArray)
+            || matches!(kind, Json { .. } | Geometry { .. } | Vector { .. });
+        let compressed = matches!(kind, VarChar { compressed: true, .. } | Blob { compressed: true, .. });
+        let labels = hint.labels.as_deref().map(Arc::from);
+        Ok(Self { codec, len, counted, unused_bits: unused_bits(len), labels, shown: !hint.internal, compressed })
     }
 
     /// This column as [`Encoding::Expanded`](super::Encoding::Expanded) stores it.
@@ -219,7 +208,7 @@ impl Field {
 
     /// Takes the value from the front of `input`. It is written straight to `slot`, which saves a copy.
     #[inline(always)]
-    pub fn read<'a>(&'a self, input: &mut &'a [u8], slot: &mut Value<'a>) -> Result<(), Flaw> {
+    pub fn read<'a>(&'a self, input: &mut &'a [u8], slot: &mut Value<'a>) -> Result<(), ReadError> {
         let start = *input;
         let read = self.read_usual(
             input,
@@ -227,16 +216,16 @@ impl Field {
             |value| *slot = value,
         );
         match read {
-            Err(Flaw::Rare) => self.read_rare(start, slot).map(|rest| *input = rest),
+            Err(ReadError::Rare) => self.read_rare(start, slot).map(|rest| *input = rest),
             read => read,
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn read_rare<'a>(&'a self, mut input: &'a [u8], slot: &mut Value<'a>) -> Result<&'a [u8], Flaw> {
-        let Codec::Rare(rare) = self.codec else { return Err(Flaw::Rare) };
-        *slot = rare.read(self.skip(&mut input).map_err(|_| Flaw::Short)?, self.labels.as_deref())?;
+    fn read_rare<'a>(&'a self, mut input: &'a [u8], slot: &mut Value<'a>) -> Result<&'a [u8], ReadError> {
+        let Codec::Rare(rare) = self.codec else { return Err(ReadError::Rare) };
+        *slot = rare.read(self.skip(&mut input).map_err(|_| ReadError::Short)?, self.labels.as_deref())?;
         Ok(input)
     }
 
@@ -248,13 +237,14 @@ impl Field {
         &'a self,
         input: &mut &'i [u8],
         emit: impl FnOnce(Value<'a>) -> T,
-    ) -> Result<T, Flaw> {
+    ) -> Result<T, ReadError> {
         // The load may run past the value into the rest of the row, which makes it a single move.
-        let (start, word, unused) = (*input, first_word(input), u32::from(self.unused_bits));
-        *input = start.get(self.len.into()..).ok_or(Flaw::Short)?;
+        let (start, word) = (*input, first_word(input));
+        let unused = u32::from(self.unused_bits);
+        *input = start.get(self.len.into()..).ok_or(ReadError::Short)?;
         let little = || word << unused >> unused;
         let (signed, big) = (|| (word << unused).cast_signed() >> unused, || word.swap_bytes() >> unused);
-        let mut counted = || input.split_off(..little() as usize).ok_or(Flaw::Short);
+        let mut counted = || input.split_off(..little() as usize).ok_or(ReadError::Short);
         Ok(match &self.codec {
             Codec::Signed => emit(Value::Int(signed())),
             Codec::Unsigned => emit(Value::UInt(little())),
@@ -289,7 +279,7 @@ impl Field {
             Codec::RawString => emit(Value::RawString(counted()?)),
             &Codec::Json { marks_doubles } => emit(Value::Json(Json::from_binary(counted()?, marks_doubles))),
             Codec::JsonText => emit(Value::Json(Json::from_expanded(counted()?))),
-            Codec::Rare(_) => return Err(Flaw::Rare),
+            Codec::Rare(_) => return Err(ReadError::Rare),
         })
     }
 }

@@ -4,14 +4,12 @@ use std::cell::RefCell;
 use std::io::Read;
 
 use flate2::{Decompress, FlushDecompress, Status};
+use nom::combinator::iterator;
 use zstd::zstd_safe::{DCtx, ResetDirective};
 
-use super::Error;
-use super::parse::Body;
+use super::parse::{le_u8, length_encoded, read, tagged_field, take};
+use super::{Error, MAX_INFLATED_LEN};
 use crate::value::word::big_endian;
-
-/// The most that one compressed event or row may inflate to, which is the most that a plain event can hold.
-pub const MAX_INFLATED_LEN: usize = u32::MAX as usize;
 
 /// A whole transaction in one event. Its events have no checksums or positions of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,21 +23,24 @@ pub struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    pub(super) fn parse(mut body: Body<'a>) -> Result<Self, Error> {
+    pub(super) fn parse(body: &'a [u8]) -> Result<Self, Error> {
+        const ZSTD: u64 = 0;
+        const NONE: u64 = 255;
         let (mut len, mut algorithm, mut inflated_len) = (None, None, None);
-        loop {
-            let field = match body.length_encoded()? {
-                0 => break,
-                1 => &mut len,
-                2 => &mut algorithm,
-                3 => &mut inflated_len,
-                _ => &mut None,
-            };
-            *field = Body(body.length_encoded_bytes()?).length_encoded().ok();
+        let mut fields = iterator(body, tagged_field);
+        for (tag, value) in &mut fields {
+            let number = read(value, length_encoded).ok();
+            match tag {
+                1 => len = number,
+                2 => algorithm = number,
+                3 => inflated_len = number,
+                _ => {}
+            }
         }
+        let (data, _end_mark) = length_encoded(fields.finish()?.0)?;
         match algorithm {
-            Some(0 | 255) if len == Some(body.0.len() as u64) => {
-                Ok(Self { compressed: algorithm == Some(0), inflated_len, data: body.0 })
+            Some(ZSTD | NONE) if len == Some(data.len() as u64) => {
+                Ok(Self { compressed: algorithm == Some(ZSTD), inflated_len, data })
             }
             _ => Err(Error::Malformed("payload header")),
         }
@@ -65,10 +66,9 @@ impl Inflater {
 
 /// Splits MariaDB's compressed form: a byte that ends in the size of the length, the length, and the stream.
 pub(super) fn split_header(data: &[u8]) -> Result<(u8, u64, &[u8]), Error> {
-    let mut body = Body(data);
-    let header = body.u8()?;
-    let len = body.take(usize::from(header & 7))?;
-    if header & 0xF0 == 0x80 { Ok((header, big_endian(len, len.len()), body.0)) } else { Err(Error::Compression) }
+    let (rest, header) = le_u8(data)?;
+    let (stream, len) = take(header & 7)(rest)?;
+    if header & 0xF0 == 0x80 { Ok((header, big_endian(len, len.len()), stream)) } else { Err(Error::Compression) }
 }
 
 /// Appends the contents of a compressed statement, rows event or column value.

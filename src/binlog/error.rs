@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::table_map::{MAX_COLUMNS, MAX_LABELS};
-use super::{EventType, MAX_INFLATED_LEN};
+use super::EventType;
+use super::limit::{MAX_COLUMNS, MAX_INFLATED_LEN, MAX_LABELS};
 use crate::value;
 
 /// Why an event cannot be read.

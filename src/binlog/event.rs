@@ -1,6 +1,11 @@
 //! Every event type, parsed.
 
-use super::parse::{Body, name};
+use nom::Parser;
+use nom::combinator::{cond, iterator, opt, rest};
+use nom::multi::count;
+use nom::sequence::preceded;
+
+use super::parse::{c_string, counted, le_u8, le_u16, le_u32, le_u64, length_encoded, name, read, tagged_field, take};
 use super::{
     Error, EventType, FormatDescription, Gtid, GtidEvent, GtidSet, MariaDbGtidEvent, Payload, Query, RawEvent,
     RowsEvent, TableMapEvent, XaId,
@@ -87,116 +92,126 @@ pub struct UserValue<'a> {
 }
 
 impl<'a> RawEvent<'a> {
-    /// Parses the body. Only a list of previous GTIDs allocates.
+    /// Parses the body. Only a format description and a list of previous GTIDs allocate.
     pub fn parse(&self) -> Result<Event<'a>, Error> {
         let kind = self.header.kind;
-        let mut body = Body(self.body());
+        let body = self.body();
         Ok(match kind {
             _ if kind.holds_rows() => Event::Rows(RowsEvent::parse(self)?),
-            EventType::FORMAT_DESCRIPTION => Event::FormatDescription(FormatDescription::parse(self.bytes)?),
-            EventType::ROTATE => Event::Rotate { position: body.u64()?, file: name(body.0)? },
-            EventType::STOP => Event::Stop,
-            EventType::HEARTBEAT => {
-                let position = Some(self.header.next_position.into()).filter(|&position| position > 0);
-                Event::Heartbeat { file: name(body.0)?, position }
-            }
-            EventType::HEARTBEAT_V2 => heartbeat(body)?,
-            EventType::INCIDENT => Event::Incident { code: body.u16()?, message: body.counted(1).unwrap_or_default() },
+            EventType::TABLE_MAP => Event::TableMap(TableMapEvent::parse(self)?),
             EventType::GTID | EventType::ANONYMOUS_GTID | EventType::GTID_TAGGED => {
                 Event::Gtid(GtidEvent::parse(self)?)
             }
             EventType::MARIADB_GTID => Event::MariaDbGtid(MariaDbGtidEvent::parse(self)?),
-            EventType::PREVIOUS_GTIDS if body.is_empty() => Event::PreviousGtids(GtidSet::default()),
-            EventType::PREVIOUS_GTIDS => {
-                Event::PreviousGtids(GtidSet::from_binary(body.0).ok_or(Error::Malformed("GTID set"))?)
-            }
-            EventType::GTID_LIST => gtid_list(body)?,
             EventType::QUERY | EventType::QUERY_COMPRESSED => Event::Query(Query::parse(self)?),
-            EventType::XID => Event::Xid(body.u64()?),
-            EventType::XA_PREPARE => Event::XaPrepare { one_phase: body.u8()? != 0, id: XaId::parse(&mut body, 4)? },
-            EventType::TABLE_MAP => Event::TableMap(TableMapEvent::parse(self)?),
+            EventType::XID => Event::Xid(le_u64(body)?.1),
             // The length byte overflows for long statements, so the event's end counts instead.
-            EventType::ROWS_QUERY => Event::RowsQuery(body.u8().map(|_| body.0)?),
-            EventType::ANNOTATE_ROWS => Event::RowsQuery(body.0),
-            EventType::TRANSACTION_PAYLOAD => Event::Payload(Payload::parse(body)?),
-            EventType::INTVAR => match body.u8()? {
-                1 => Event::LastInsertId(body.u64()?),
-                2 => Event::InsertId(body.u64()?),
-                _ => return Err(Error::Malformed("variable kind")),
-            },
-            EventType::RAND => Event::Rand([body.u64()?, body.u64()?]),
-            EventType::USER_VAR => user_var(body)?,
-            EventType::BEGIN_LOAD_QUERY | EventType::APPEND_BLOCK => {
-                Event::LoadBlock { file_id: body.u32()?, data: body.0 }
-            }
-            EventType::EXECUTE_LOAD_QUERY => Event::LoadQuery {
-                file_id: body.take(Query::FIXED_LEN).and_then(|_| body.u32())?,
-                query: Query::parse(self)?,
-            },
-            EventType::DELETE_FILE => Event::DeleteFile { file_id: body.u32()? },
-            EventType::LOAD | EventType::NEW_LOAD | EventType::CREATE_FILE => old_load(kind, body)?,
-            EventType::EXEC_LOAD => Event::OldExecuteLoad { file_id: body.u32()? },
-            EventType::TRANSACTION_CONTEXT => {
-                let (uuid_len, thread_id, _set_sizes) = (body.u8()?, body.u32()?, body.take(13)?);
-                Event::TransactionContext { server_uuid: body.take(uuid_len.into())?, thread_id }
-            }
-            EventType::VIEW_CHANGE => {
-                Event::ViewChange { view_id: Body(body.take(40)?).terminated()?, sequence: body.u64()? }
-            }
-            EventType::BINLOG_CHECKPOINT => Event::BinlogCheckpoint { file: name(body.counted(4)?)? },
-            EventType::START_ENCRYPTION => Event::StartEncryption { scheme: body.u8()?, key_version: body.u32()? },
-            EventType::IGNORABLE | EventType::SLAVE => Event::Ignorable,
-            _ => Event::Unknown { kind, body: body.0 },
+            EventType::ROWS_QUERY => Event::RowsQuery(read(body, preceded(le_u8, rest))?),
+            EventType::ANNOTATE_ROWS => Event::RowsQuery(body),
+            _ => return self.parse_uncommon(),
         })
+    }
+
+    /// The types that most transactions lack, kept out of line so that they do not slow the others.
+    #[inline(never)]
+    fn parse_uncommon(&self) -> Result<Event<'a>, Error> {
+        let body = self.body();
+        match self.header.kind {
+            EventType::FORMAT_DESCRIPTION => FormatDescription::parse(self.bytes).map(Event::FormatDescription),
+            EventType::ROTATE => {
+                read(body, (le_u64, rest.map_res(name))).map(|(position, file)| Event::Rotate { file, position })
+            }
+            EventType::STOP => Ok(Event::Stop),
+            EventType::HEARTBEAT => {
+                let position = Some(self.header.next_position.into()).filter(|&position| position > 0);
+                Ok(Event::Heartbeat { file: name(body)?, position })
+            }
+            EventType::HEARTBEAT_V2 => heartbeat(body),
+            EventType::INCIDENT => read(body, (le_u16, opt(counted(le_u8))))
+                .map(|(code, message)| Event::Incident { code, message: message.unwrap_or_default() }),
+            EventType::PREVIOUS_GTIDS if body.is_empty() => Ok(Event::PreviousGtids(GtidSet::default())),
+            EventType::PREVIOUS_GTIDS => {
+                GtidSet::from_binary(body).map(Event::PreviousGtids).ok_or(Error::Malformed("GTID set"))
+            }
+            EventType::GTID_LIST => gtid_list(body),
+            EventType::XA_PREPARE => read(body, (le_u8, |input| XaId::parse(input, le_u32)))
+                .map(|(one_phase, id)| Event::XaPrepare { one_phase: one_phase != 0, id }),
+            EventType::TRANSACTION_PAYLOAD => Payload::parse(body).map(Event::Payload),
+            EventType::INTVAR => match le_u8(body)? {
+                (value, 1) => read(value, le_u64).map(Event::LastInsertId),
+                (value, 2) => read(value, le_u64).map(Event::InsertId),
+                _ => Err(Error::Malformed("variable kind")),
+            },
+            EventType::RAND => read(body, (le_u64, le_u64)).map(|seeds| Event::Rand(seeds.into())),
+            EventType::USER_VAR => user_var(body),
+            EventType::BEGIN_LOAD_QUERY | EventType::APPEND_BLOCK => {
+                read(body, (le_u32, rest)).map(|(file_id, data)| Event::LoadBlock { file_id, data })
+            }
+            EventType::EXECUTE_LOAD_QUERY => {
+                let file_id = read(body, preceded(take(Query::FIXED_LEN), le_u32))?;
+                Ok(Event::LoadQuery { file_id, query: Query::parse(self)? })
+            }
+            EventType::DELETE_FILE => read(body, le_u32).map(|file_id| Event::DeleteFile { file_id }),
+            kind @ (EventType::LOAD | EventType::NEW_LOAD | EventType::CREATE_FILE) => old_load(body, kind),
+            EventType::EXEC_LOAD => read(body, le_u32).map(|file_id| Event::OldExecuteLoad { file_id }),
+            EventType::TRANSACTION_CONTEXT => {
+                let (body, (uuid_len, thread_id, _set_sizes)) = (le_u8, le_u32, take(13usize)).parse(body)?;
+                Ok(Event::TransactionContext { server_uuid: read(body, take(uuid_len))?, thread_id })
+            }
+            EventType::VIEW_CHANGE => read(body, (take(40usize).and_then(c_string), le_u64))
+                .map(|(view_id, sequence)| Event::ViewChange { view_id, sequence }),
+            EventType::BINLOG_CHECKPOINT => Ok(Event::BinlogCheckpoint { file: name(read(body, counted(le_u32))?)? }),
+            EventType::START_ENCRYPTION => {
+                read(body, (le_u8, le_u32)).map(|(scheme, key_version)| Event::StartEncryption { scheme, key_version })
+            }
+            EventType::IGNORABLE | EventType::SLAVE => Ok(Event::Ignorable),
+            kind => Ok(Event::Unknown { kind, body }),
+        }
     }
 }
 
-fn heartbeat(mut body: Body<'_>) -> Result<Event<'_>, Error> {
+fn heartbeat(body: &[u8]) -> Result<Event<'_>, Error> {
     let (mut file, mut position) = ("", None);
-    while !body.is_empty() {
-        match body.length_encoded()? {
-            0 => break,
-            1 => file = name(body.length_encoded_bytes()?)?,
-            2 => position = Some(Body(body.length_encoded_bytes()?).length_encoded()?),
-            _ => _ = body.length_encoded_bytes()?,
+    let mut fields = iterator(body, tagged_field);
+    for (tag, value) in &mut fields {
+        match tag {
+            1 => file = name(value)?,
+            2 => position = Some(read(value, length_encoded)?),
+            _ => {}
         }
     }
-    Ok(Event::Heartbeat { file, position })
+    let (end_mark, ()) = fields.finish()?;
+    read(end_mark, cond(!end_mark.is_empty(), length_encoded)).map(|_| Event::Heartbeat { file, position })
 }
 
 /// Each domain's latest GTID comes last among that domain's.
-fn gtid_list(mut body: Body<'_>) -> Result<Event<'_>, Error> {
+fn gtid_list(body: &[u8]) -> Result<Event<'_>, Error> {
+    let (body, flags_and_count) = le_u32(body)?;
     let mut set = GtidSet::default();
-    for _ in 0..body.u32()? & 0x0FFF_FFFF {
-        set.insert(&Gtid::MariaDb { domain: body.u32()?, server_id: body.u32()?, sequence: body.u64()? });
-    }
+    let gtid =
+        (le_u32, le_u32, le_u64).map(|(domain, server_id, sequence)| Gtid::MariaDb { domain, server_id, sequence });
+    read(body, count(gtid.map(|gtid| set.insert(&gtid)), flags_and_count as usize & 0x0FFF_FFFF))?;
     Ok(Event::PreviousGtids(set))
 }
 
-fn user_var(mut body: Body<'_>) -> Result<Event<'_>, Error> {
-    let name = body.counted(4)?;
-    if body.u8()? != 0 {
-        return Ok(Event::UserVar { name, value: None });
-    }
-    let (kind, collation, bytes) = (body.u8()?, body.u32()?, body.counted(4)?);
-    let unsigned = body.u8().is_ok_and(|flags| flags & 1 == 1);
-    Ok(Event::UserVar { name, value: Some(UserValue { kind, collation, bytes, unsigned }) })
+fn user_var(body: &[u8]) -> Result<Event<'_>, Error> {
+    let (body, (name, is_null)) = (counted(le_u32), le_u8).parse(body)?;
+    let value = (le_u8, le_u32, counted(le_u32), opt(le_u8)).map(|(kind, collation, bytes, flags)| {
+        let unsigned = flags.is_some_and(|flags| flags & 1 == 1);
+        UserValue { kind, collation, bytes, unsigned }
+    });
+    Ok(Event::UserVar { name, value: read(body, cond(is_null == 0, value))? })
 }
 
-fn old_load(kind: EventType, mut body: Body<'_>) -> Result<Event<'_>, Error> {
-    body.take(14)?;
-    let fields = body.u32()?;
-    if kind == EventType::CREATE_FILE {
-        body.u32()?;
-    }
+fn old_load(body: &[u8], kind: EventType) -> Result<Event<'_>, Error> {
+    let file_id = cond(kind == EventType::CREATE_FILE, le_u32);
+    let (body, (_, fields, _file_id)) = (take(14usize), le_u32, file_id).parse(body)?;
     // The separators are seven single bytes, or five counted strings and the options.
-    if kind == EventType::LOAD {
-        body.take(7)?;
+    let (body, _) = if kind == EventType::LOAD {
+        take(7usize)(body)?
     } else {
-        (0..5).try_for_each(|_| body.counted(1).map(drop))?;
-        body.u8()?;
-    }
-    body.take(fields as usize)?;
-    (0..fields).try_for_each(|_| body.terminated().map(drop))?;
-    Ok(Event::OldLoad { table: body.terminated()?, database: body.terminated()? })
+        preceded(count(counted(le_u8).map(drop), 5), take(1usize)).parse(body)?
+    };
+    let field_names = (take(fields), count(c_string.map(drop), fields as usize));
+    read(body, (field_names, c_string, c_string)).map(|(_, table, database)| Event::OldLoad { database, table })
 }

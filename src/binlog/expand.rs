@@ -14,16 +14,16 @@ impl RowPlan {
             return Ok(rows);
         }
         scratch.clear();
-        if rows.encoding != Encoding::Deflated {
+        if rows.encoding == Encoding::Deflated {
+            inflate_event(rows.data, scratch)?;
+            let plain = Rows { encoding: Encoding::Plain, data: &[], ..rows };
+            if !self.needs_expanding(&plain) {
+                return Ok(Rows { data: scratch, ..plain });
+            }
+            self.expand_values(Rows { data: &std::mem::take(scratch), ..plain }, scratch)?;
+        } else {
             self.expand_values(rows, scratch)?;
-            return Ok(Rows { encoding: Encoding::Expanded, data: scratch, ..rows });
         }
-        inflate_event(rows.data, scratch)?;
-        let plain = Rows { encoding: Encoding::Plain, data: &[], ..rows };
-        if !self.needs_expanding(&plain) {
-            return Ok(Rows { data: scratch, ..plain });
-        }
-        self.expand_values(Rows { data: &std::mem::take(scratch), ..plain }, scratch)?;
         Ok(Rows { encoding: Encoding::Expanded, data: scratch, ..rows })
     }
 
@@ -98,7 +98,8 @@ impl RowPlan {
     /// Appends the images of updates that need no expanding, with the columns of the bitmap `wanted` in each after image.
     /// Those that it lacks are taken from the before image, which must have them.
     pub(crate) fn repeat_unchanged(&self, rows: Rows<'_>, wanted: &[u8], out: &mut Vec<u8>) -> Result<(), RowError> {
-        let (fields, mut input) = (self.fields_for(&rows)?, rows.data);
+        let fields = self.fields_for(&rows)?;
+        let mut input = rows.data;
         let columns = Vec::from_iter((0..fields.len()).filter(|&column| bit(wanted, column)));
         // Each column's bytes, with their length, or `None` for NULL.
         let mut values = vec![None; fields.len()];

@@ -1,9 +1,11 @@
 //! Cutting a log into events, and verifying them.
 
 use byteorder::{ByteOrder, LittleEndian};
+use nom::Parser;
+use nom::bytes::complete::take_till;
 
 use super::checksum::is_intact;
-use super::parse::{Body, name};
+use super::parse::{le_u8, le_u16, le_u32, name, take};
 use super::{Error, EventType, ServerVersion};
 
 /// The first bytes of every binlog and relay log.
@@ -102,10 +104,9 @@ pub struct FormatDescription<'a> {
 impl<'a> FormatDescription<'a> {
     /// Reads and verifies a whole event, which describes its own checksum.
     pub(super) fn parse(event: &'a [u8]) -> Result<Self, Error> {
-        let mut body = Body(&event[Header::LEN..]);
-        let binlog_version = body.u16()?;
-        let server_version = name(body.take(50)?.split(|&byte| byte == 0).next().unwrap_or_default())?;
-        let (started, header_len, post_header_lens) = (body.u32()?, body.u8()?, body.0);
+        let server_version = take(50usize).and_then(take_till(|byte| byte == 0)).map_res(name);
+        let (post_header_lens, (binlog_version, server_version, started, header_len)) =
+            (le_u16, server_version, le_u32, le_u8).parse(&event[Header::LEN..])?;
         let post_header_len = |kind: EventType| post_header_lens.get(usize::from(kind.0) - 1).map(|&len| len.into());
         let server = ServerVersion::parse(server_version);
         // The event lists its own length without the algorithm and the checksum, which 5.6 and MariaDB 5.3 added.

@@ -4,6 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
+use nom::Parser;
+
+use super::parse::{Parsed, counted, varint};
 use crate::value::Uuid;
 
 /// The tag of a MySQL 8.3 GTID: up to 32 letters, digits and underscores. The default, empty tag means untagged.
@@ -18,6 +21,10 @@ impl Tag {
         tag.0.make_ascii_lowercase();
         let is_word = name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
         (is_word && !tag.0[0].is_ascii_digit()).then_some(tag)
+    }
+
+    pub(super) fn parse(input: &[u8]) -> Parsed<'_, Self> {
+        counted(varint.map_opt(|len| usize::try_from(len).ok())).map_opt(Self::new).parse(input)
     }
 
     /// Whether this stands for no tag.

@@ -5,8 +5,12 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
+use nom::Parser;
+use nom::combinator::{cond, verify};
+use nom::multi::count;
+
 use super::gtid::{NUMBERS, invalid, mariadb_gtid, parse_number, parse_uuid};
-use super::parse::{Body, read_varint};
+use super::parse::{Parsed, array, le_u64};
 use super::{Gtid, ParseGtidError, Tag};
 use crate::value::Uuid;
 
@@ -119,20 +123,22 @@ impl GtidSet {
 
     /// Reads MySQL's binary form, which is the body of a PREVIOUS_GTIDS event. Bytes after the set are left alone.
     pub fn from_binary(input: &[u8]) -> Option<Self> {
-        let mut body = Body(input);
-        let header = body.u64().ok()?;
+        Self::parse(input).ok().map(|(_, set)| set.normalized())
+    }
+
+    fn parse(input: &[u8]) -> Parsed<'_, Self> {
+        let (mut input, header) = le_u64(input)?;
         let tagged = header & (0xff << 56 | 0xff) == TAGGED_ENCODING;
+        let is_sound = |&(start, end): &(u64, u64)| NUMBERS.start <= start && start < end && end <= NUMBERS.end;
+        let interval = || verify((le_u64, le_u64), is_sound).map(|(start, end)| start..end);
+        let intervals = || le_u64.flat_map(|number| count(interval(), number.try_into().unwrap_or(usize::MAX)));
         let mut set = Self::default();
         for _ in 0..if tagged { (header ^ TAGGED_ENCODING) >> 8 } else { header } {
-            let source = *body.array().ok()?;
-            let tag_length = if tagged { usize::try_from(read_varint(&mut body.0)?).ok()? } else { 0 };
-            let intervals = set.sources.entry((source, Tag::new(body.take(tag_length).ok()?)?)).or_default();
-            for _ in 0..body.u64().ok()? {
-                let (start, end) = (body.u64().ok()?, body.u64().ok()?);
-                intervals.push((NUMBERS.start <= start && start < end && end <= NUMBERS.end).then_some(start..end)?);
-            }
+            let (rest, (source, tag, intervals)) = (array, cond(tagged, Tag::parse), intervals()).parse(input)?;
+            set.sources.entry((source, tag.unwrap_or_default())).or_default().extend(intervals);
+            input = rest;
         }
-        Some(set.normalized())
+        Ok((input, set))
     }
 
     /// The MySQL GTIDs in binary form. Only a set with tags gets the tagged encoding, which older servers cannot read.

@@ -1,96 +1,126 @@
-//! A cursor over an event's body. Running out of bytes is an error, never a short read.
+//! The nom parsers that events share. A body is framed before it is parsed, so all are `complete` parsers: running
+//! out of bytes is an error, never a request for more.
+
+use nom::bytes::complete::take_until;
+use nom::combinator::{cut, verify};
+use nom::error::{ErrorKind, FromExternalError, ParseError};
+use nom::sequence::terminated;
+use nom::{IResult, Parser, ToUsize};
 
 use super::Error;
-use super::table_map::MAX_COLUMNS;
-use crate::value::word::{length_encoded, little_endian};
+use crate::value::word;
 
-#[derive(Clone, Copy)]
-pub struct Body<'a>(pub &'a [u8]);
+pub type Parsed<'a, T> = IResult<&'a [u8], T, Failure>;
 
-/// The bytes ran out. Unlike an [`Error`], it adds nothing to the size of a result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Short;
+/// A parser of one part of an event.
+pub trait Part<'a, T>: Parser<&'a [u8], Output = T, Error = Failure> {}
 
-impl From<Short> for Error {
-    #[inline(always)]
-    fn from(_: Short) -> Self {
-        Self::Short
+impl<'a, T, P: Parser<&'a [u8], Output = T, Error = Failure>> Part<'a, T> for P {}
+
+/// An [`Error`] with nom's traits, which so stay out of the public API. `?` converts both ways.
+pub struct Failure(pub Error);
+
+const SHORT: nom::Err<Failure> = nom::Err::Error(Failure(Error::Short));
+
+/// The nom parsers in use fail only for want of bytes.
+impl<I> ParseError<I> for Failure {
+    fn from_error_kind(_: I, _: ErrorKind) -> Self {
+        Self(Error::Short)
+    }
+
+    fn append(_: I, _: ErrorKind, other: Self) -> Self {
+        other
     }
 }
 
-impl<'a> Body<'a> {
-    #[inline(always)]
-    pub fn u8(&mut self) -> Result<u8, Short> {
-        self.0.split_off_first().copied().ok_or(Short)
+impl<I> FromExternalError<I, Error> for Failure {
+    fn from_external_error(_: I, _: ErrorKind, error: Error) -> Self {
+        Self(error)
     }
+}
 
-    #[inline(always)]
-    pub fn u16(&mut self) -> Result<u16, Short> {
-        self.array().map(|bytes| u16::from_le_bytes(*bytes))
+#[doc(hidden)]
+impl From<nom::Err<Failure>> for Error {
+    fn from(error: nom::Err<Failure>) -> Self {
+        match error {
+            nom::Err::Error(Failure(error)) | nom::Err::Failure(Failure(error)) => error,
+            nom::Err::Incomplete(_) => Self::Short,
+        }
     }
+}
 
-    #[inline(always)]
-    pub fn u32(&mut self) -> Result<u32, Short> {
-        self.array().map(|bytes| u32::from_le_bytes(*bytes))
-    }
+/// Runs `parser` on the start of `input`. Newer servers append fields, so the rest is ignored.
+#[inline]
+pub fn read<'a, T>(input: &'a [u8], mut parser: impl Part<'a, T>) -> Result<T, Error> {
+    Ok(parser.parse(input)?.1)
+}
 
-    #[inline(always)]
-    pub fn u64(&mut self) -> Result<u64, Short> {
-        self.array().map(|bytes| u64::from_le_bytes(*bytes))
-    }
+// nom's own `take` and numbers advance a slice through a call that cannot be inlined across crates, which adds half
+// to the cost of a small event. These do the same in line.
 
-    /// A little-endian number of 1 to 8 bytes.
-    #[inline(always)]
-    pub fn uint(&mut self, len: usize) -> Result<u64, Short> {
-        let all = self.0;
-        self.take(len).map(|_| little_endian(all, len))
-    }
+#[inline]
+pub fn take<'a>(len: impl ToUsize) -> impl Fn(&'a [u8]) -> Parsed<'a, &'a [u8]> {
+    move |input| input.split_at_checked(len.to_usize()).map(|(bytes, rest)| (rest, bytes)).ok_or(SHORT)
+}
 
-    #[inline(always)]
-    pub fn length_encoded(&mut self) -> Result<u64, Short> {
-        length_encoded(&mut self.0).ok_or(Short)
-    }
+#[inline]
+pub fn array<const N: usize>(input: &[u8]) -> Parsed<'_, [u8; N]> {
+    input.split_first_chunk().map(|(bytes, rest)| (rest, *bytes)).ok_or(SHORT)
+}
 
-    #[inline(always)]
-    pub fn take(&mut self, len: usize) -> Result<&'a [u8], Short> {
-        self.0.split_off(..len).ok_or(Short)
-    }
+macro_rules! numbers {
+    ($($name:ident: $number:ty),+) => {$(
+        #[inline]
+        pub fn $name(input: &[u8]) -> Parsed<'_, $number> {
+            array(input).map(|(rest, bytes)| (rest, <$number>::from_le_bytes(bytes)))
+        }
+    )+};
+}
+numbers!(le_u8: u8, le_u16: u16, le_u32: u32, le_u64: u64);
 
-    #[inline(always)]
-    pub fn array<const N: usize>(&mut self) -> Result<&'a [u8; N], Short> {
-        self.take(N)?.try_into().map_err(|_| Short)
-    }
+/// A little-endian number of any other width, up to 8 bytes.
+#[inline]
+pub fn le_uint<const N: usize>(input: &[u8]) -> Parsed<'_, u64> {
+    array::<N>(input).map(|(rest, _)| (rest, word::little_endian(input, N)))
+}
 
-    /// Bytes after a little-endian length of `prefix` bytes.
-    #[inline(always)]
-    pub fn counted(&mut self, prefix: usize) -> Result<&'a [u8], Short> {
-        let len = self.uint(prefix)?;
-        self.take(len as usize)
-    }
+/// A length-encoded integer, which the client protocol has too.
+#[inline]
+pub fn length_encoded<'a, E: ParseError<&'a [u8]>>(mut input: &'a [u8]) -> IResult<&'a [u8], u64, E> {
+    let number = word::length_encoded(&mut input);
+    number.map(|number| (input, number)).ok_or_else(|| nom::Err::Error(E::from_error_kind(input, ErrorKind::Eof)))
+}
 
-    /// Bytes after a length-encoded length.
-    pub fn length_encoded_bytes(&mut self) -> Result<&'a [u8], Short> {
-        let len = self.length_encoded()?;
-        self.take(len.try_into().map_err(|_| Short)?)
-    }
+/// Bytes after a length-encoded length.
+#[inline]
+pub fn length_encoded_bytes<'a, E: ParseError<&'a [u8]>>(input: &'a [u8]) -> IResult<&'a [u8], &'a [u8], E> {
+    let (input, len) = length_encoded(input)?;
+    let split = len.try_into().ok().and_then(|len| input.split_at_checked(len));
+    split.map(|(bytes, rest)| (rest, bytes)).ok_or_else(|| nom::Err::Error(E::from_error_kind(input, ErrorKind::Eof)))
+}
 
-    /// Bytes up to a zero byte, which is passed.
-    pub fn terminated(&mut self) -> Result<&'a [u8], Short> {
-        let text = self.take(memchr::memchr(0, self.0).ok_or(Short)?)?;
-        self.take(1).map(|_| text)
-    }
+/// A tag and its value, in a list that ends at the tag zero. Only a missing tag or that zero is a recoverable error.
+pub fn tagged_field(input: &[u8]) -> Parsed<'_, (u64, &[u8])> {
+    (verify(length_encoded, |&tag| tag != 0), cut(length_encoded_bytes)).parse(input)
+}
 
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
+/// Bytes after their length. nom's own `length_data` is a streaming parser.
+pub fn counted<'a, N: ToUsize>(length: impl Part<'a, N>) -> impl Part<'a, &'a [u8]> {
+    length.flat_map(take)
+}
 
-    /// Reads items until the bytes end. No list has more than one for each column.
-    pub fn all<T>(mut self, mut item: impl FnMut(&mut Self) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-        let items = std::iter::from_fn(|| (!self.is_empty()).then(|| item(&mut self)));
-        let items = items.take(MAX_COLUMNS as usize).collect::<Result<_, _>>()?;
-        if self.is_empty() { Ok(items) } else { Err(Error::Malformed("optional metadata")) }
-    }
+/// Bytes up to a zero byte, which is passed.
+pub fn c_string(input: &[u8]) -> Parsed<'_, &[u8]> {
+    terminated(take_until(&[0][..]), le_u8).parse(input)
+}
+
+/// An unsigned integer of MySQL 8.3's serialization library. The first byte's trailing one bits count the bytes that
+/// follow; the bits after them and a zero are the value.
+pub fn varint(input: &[u8]) -> Parsed<'_, u64> {
+    let len = input.first().map_or(1, |first| first.trailing_ones() as usize + 1);
+    let (rest, bytes) = take(len)(input)?;
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
+    Ok((rest, (bits >> len.min(8)) as u64))
 }
 
 /// Whether bit `index` is set, counting from each byte's lowest. Bits past the end are clear.
@@ -102,15 +132,4 @@ pub fn bit(bitmap: &[u8], index: usize) -> bool {
 /// Servers keep names in UTF-8.
 pub fn name(bytes: &[u8]) -> Result<&str, Error> {
     str::from_utf8(bytes).map_err(|_| Error::Malformed("name"))
-}
-
-/// Takes an unsigned integer of MySQL 8.3's serialization library off the front of `input`.
-///
-/// The first byte's trailing one bits count the bytes that follow; the bits after them and a zero are the value.
-/// A signed field holds its sign in the value's lowest bit, so one that is not negative is `value >> 1`.
-pub fn read_varint(input: &mut &[u8]) -> Option<u64> {
-    let length = input.first()?.trailing_ones() as usize + 1;
-    let mut bytes = [0; 16];
-    bytes[..length].copy_from_slice(input.split_off(..length)?);
-    Some((u128::from_le_bytes(bytes) >> length.min(8)) as u64)
 }

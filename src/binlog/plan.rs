@@ -1,10 +1,10 @@
 //! Decoding rows by a plan that is made once per table map.
 
-use super::codec::{Field, Flaw};
-use super::parse::{Body, bit};
+use super::codec::{Field, ReadError};
+use super::parse::bit;
 use super::{Column, Encoding, Error, RowError, Rows, RowsKind, ServerVersion};
 use crate::value::Value;
-use crate::value::word::{first_word, little_endian};
+use crate::value::word::{first_word, length_encoded, little_endian};
 
 /// How to decode one table's rows.
 #[derive(Clone, Debug)]
@@ -171,7 +171,7 @@ impl RowPlan {
             while let Some(run) = left.split_off(..left.len().min(64)).filter(|run| !run.is_empty()) {
                 let slots = slots.split_off_mut(..run.len()).unwrap_or_default();
                 input = read_run(run, first_word(nulls), input, slots)
-                    .map_err(|(field, flaw)| blame(fields, field, flaw))?;
+                    .map_err(|(field, error)| blame(fields, field, error))?;
                 nulls = nulls.get(8..).unwrap_or_default();
             }
         }
@@ -181,13 +181,10 @@ impl RowPlan {
 
     /// Reads a row that may lack columns or have internal ones, and returns the rest of `input`.
     #[inline(never)]
-    fn read_any<'a>(
-        &'a self,
-        rows: &Rows<'a>,
-        mut input: &'a [u8],
-        values: &mut [Value<'a>],
-    ) -> Result<&'a [u8], RowError> {
-        let (fields, len, mut slots) = (self.fields_for(rows)?, input.len(), values.iter_mut());
+    fn read_any<'a>(&'a self, rows: &Rows<'a>, row: &'a [u8], values: &mut [Value<'a>]) -> Result<&'a [u8], RowError> {
+        let fields = self.fields_for(rows)?;
+        let mut input = row;
+        let mut slots = values.iter_mut();
         if self.needs_expanding(rows) {
             return Err(Error::Malformed("row encoding").into());
         }
@@ -197,14 +194,14 @@ impl RowPlan {
                     (Some(slot), Cell::Absent) => *slot = Value::Absent,
                     (Some(slot), Cell::Null) => *slot = Value::Null,
                     (Some(slot), Cell::Stored) => {
-                        field.read(&mut input, slot).map_err(|flaw| blame(fields, field, flaw))?
+                        field.read(&mut input, slot).map_err(|error| blame(fields, field, error))?
                     }
                     (None, Cell::Stored) => _ = field.skip(&mut input).map_err(RowError::at(column))?,
                     (None, _) => {}
                 }
             }
         }
-        Ok(advanced(input, len)?)
+        Ok(advanced(input, row.len())?)
     }
 
     /// Takes one row from the front of `rows` without decoding it, and calls `visit` with each stored value's image
@@ -212,7 +209,8 @@ impl RowPlan {
     #[inline]
     pub fn skip<'a>(&self, rows: &mut Rows<'a>, mut visit: impl FnMut(usize, usize, &'a [u8])) -> Result<(), RowError> {
         let mut input = std::mem::take(&mut rows.data);
-        let (fields, len) = (self.fields_for(rows)?, input.len());
+        let len = input.len();
+        let fields = self.fields_for(rows)?;
         for image in 0..rows.kind.images() {
             if image == 1 && rows.encoding == Encoding::PartialJson {
                 self.take_partial_bitmap(&mut input)?;
@@ -281,14 +279,12 @@ impl RowPlan {
 
     /// Takes what precedes the after image of a partial update: a bit for each JSON column that is given as edits.
     pub(super) fn take_partial_bitmap<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8], Error> {
-        let mut body = Body(input);
-        let bitmap = match body.length_encoded()? {
-            0 => &[],
-            1 => body.take(self.fields.iter().filter(|field| field.is_json()).count().div_ceil(8))?,
+        let documents = match length_encoded(input).ok_or(Error::Short)? {
+            0 => 0,
+            1 => self.fields.iter().filter(|field| field.is_json()).count(),
             _ => return Err(Error::Malformed("value options")),
         };
-        *input = body.0;
-        Ok(bitmap)
+        input.split_off(..documents.div_ceil(8)).ok_or(Error::Short)
     }
 }
 
@@ -305,12 +301,12 @@ fn read_run<'a>(
     mut nulls: u64,
     mut input: &'a [u8],
     slots: &mut [Value<'a>],
-) -> Result<&'a [u8], (&'a Field, Flaw)> {
+) -> Result<&'a [u8], (&'a Field, ReadError)> {
     for (field, slot) in fields.iter().zip(slots) {
         if nulls & 1 == 1 {
             *slot = Value::Null;
         } else {
-            field.read(&mut input, slot).map_err(|flaw| (field, flaw))?;
+            field.read(&mut input, slot).map_err(|error| (field, error))?;
         }
         nulls >>= 1;
     }
@@ -319,6 +315,6 @@ fn read_run<'a>(
 
 /// Finds the field's column only now, so that the row loop need not count.
 #[cold]
-fn blame(fields: &[Field], field: &Field, flaw: Flaw) -> RowError {
-    RowError { column: fields.element_offset(field), cause: flaw.into() }
+fn blame(fields: &[Field], field: &Field, error: ReadError) -> RowError {
+    RowError { column: fields.element_offset(field), cause: error.into() }
 }

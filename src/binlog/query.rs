@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 
+use nom::Parser;
+use nom::combinator::{cond, fail, opt, recognize};
+use nom::multi::count;
+
 use super::compression::inflate_event;
-use super::parse::Body;
+use super::parse::{Parsed, Part, c_string, counted, le_u8, le_u16, le_u32, le_u64, le_uint, take};
 use super::{Error, EventType, RawEvent, ServerVersion};
 
 /// A logged statement.
@@ -67,16 +71,13 @@ impl<'a> Query<'a> {
 
     #[inline(always)]
     pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {
-        let mut body = Body(event.body());
-        let (thread_id, duration, database_len) = (body.u32()?, body.u32()?, body.u8()?);
-        let (error_code, status_len) = (body.u16()?, body.u16()?);
-        if event.header.kind == EventType::EXECUTE_LOAD_QUERY {
-            body.take(13)?;
-        }
-        let (status, database, _terminator) =
-            (body.take(status_len.into())?, body.take(database_len.into())?, body.u8()?);
+        let (body, (thread_id, duration, database_len, error_code, status_len)) =
+            (le_u32, le_u32, le_u8, le_u16, le_u16).parse(event.body())?;
+        let load_fields = cond(event.header.kind == EventType::EXECUTE_LOAD_QUERY, take(13usize));
+        let (text, (_load_fields, status, database, _zero)) =
+            (load_fields, take(status_len), take(database_len), le_u8).parse(body)?;
         let compressed = event.header.kind == EventType::QUERY_COMPRESSED;
-        Ok(Self { thread_id, duration, error_code, database, status, text: body.0, compressed })
+        Ok(Self { thread_id, duration, error_code, database, status, text, compressed })
     }
 
     /// The statement, in the client's charset. It is borrowed unless MariaDB compressed it.
@@ -92,72 +93,76 @@ impl<'a> Query<'a> {
 
     /// The settings. They have no lengths, so reading stops at an unknown one, as the server's own does.
     pub fn session(&self, server: ServerVersion) -> Session<'a> {
-        let (mut session, mut status) = (Session::default(), Body(self.status));
-        while session.read_setting(&mut status, server).is_ok() {}
+        let (mut session, mut status) = (Session::default(), self.status);
+        while let Ok((rest, ())) = session.status_variable(status, server) {
+            status = rest;
+        }
         session
     }
 }
 
 impl<'a> Session<'a> {
-    fn read_setting(&mut self, status: &mut Body<'a>, server: ServerVersion) -> Result<(), Error> {
-        /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
-        const EXPLICIT_DEFAULTS: u32 = 1 << 24;
-        const NO_FOREIGN_KEY_CHECKS: u32 = 1 << 26;
-        const NO_CHECK_CONSTRAINTS: u32 = 1 << 15;
-        const IF_EXISTS: u32 = 1 << 28;
+    /// A code and its value, which is kept if it bears on the statement's meaning.
+    fn status_variable(&mut self, input: &'a [u8], server: ServerVersion) -> Parsed<'a, ()> {
         const ENDS_ALTER: u8 = 4 | 8;
         const TOO_MANY_DATABASES: u8 = 254;
-        match status.u8()? {
-            0 => {
-                let options = status.u32()?;
-                self.foreign_key_checks = Some(options & NO_FOREIGN_KEY_CHECKS == 0);
-                self.skips_checks = server.is_mariadb_since(100201) && options & NO_CHECK_CONSTRAINTS != 0;
-                self.if_exists = server.is_mariadb_since(100502) && options & IF_EXISTS != 0;
-                self.explicit_defaults_for_timestamp =
-                    server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
-            }
-            1 => self.sql_mode = Some(status.u64()?),
-            2 => _ = (status.counted(1)?, status.u8()?),
-            3 => self.auto_increment = Some((status.u16()?, status.u16()?)),
-            10 => _ = status.take(4)?,
-            4 => {
-                self.client_collation = Some(status.u16()?);
-                self.connection_collation = Some(status.u16()?);
-                self.server_collation = Some(status.u16()?);
-            }
-            5 => self.time_zone = Some(status.counted(1)?),
-            6 => _ = status.counted(1)?,
-            7 => self.time_names = Some(status.u16()?),
-            8 => _ = status.take(2)?,
-            18 => self.utf8mb4_collation = Some(status.u16()?),
-            9 => _ = status.take(8)?,
-            17 | 129 => self.has_ddl_xid = status.u64().is_ok(),
-            11 => _ = (status.counted(1)?, status.counted(1)?),
+        let (input, code) = le_u8(input)?;
+        let skip = |len: usize| take(len).map(drop).parse(input);
+        match code {
+            0 => le_u32.map(|options| self.set_options(options, server)).parse(input),
+            1 => store(&mut self.sql_mode, le_u64).parse(input),
+            2 => (counted(le_u8), le_u8).map(|(_catalog, _zero)| ()).parse(input),
+            3 => store(&mut self.auto_increment, (le_u16, le_u16)).parse(input),
+            4 => store(&mut self.client_collation, le_u16)
+                .and(store(&mut self.connection_collation, le_u16))
+                .and(store(&mut self.server_collation, le_u16))
+                .map(drop)
+                .parse(input),
+            5 => store(&mut self.time_zone, counted(le_u8)).parse(input),
+            6 => counted(le_u8).map(|_catalog| ()).parse(input),
+            7 => store(&mut self.time_names, le_u16).parse(input),
+            8 => skip(2),  // collation_database
+            9 => skip(8),  // The tables that a multi-table update changes.
+            10 => skip(4), // The event's length on the source.
+            11 => (counted(le_u8), counted(le_u8)).map(|(_user, _host)| ()).parse(input),
             12 => {
                 self.lists_databases = true;
-                match status.u8()? {
-                    TOO_MANY_DATABASES => {}
-                    count => {
-                        let names = status.0;
-                        (0..count).try_for_each(|_| status.terminated().map(drop))?;
-                        self.databases = Some(&names[..names.len() - status.0.len()]);
-                    }
-                }
+                let (input, number) = le_u8(input)?;
+                let names = recognize(count(c_string.map(drop), number.into()));
+                cond(number != TOO_MANY_DATABASES, store(&mut self.databases, names)).map(drop).parse(input)
             }
-            13 | 128 => self.microseconds = status.take(3)?.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)),
-            16 => self.explicit_defaults_for_timestamp = Some(status.u8()? != 0),
-            19 | 20 => _ = status.take(1)?,
+            13 | 128 => le_uint::<3>.map(|microseconds| self.microseconds = microseconds as u32).parse(input),
+            16 => store(&mut self.explicit_defaults_for_timestamp, le_u8.map(|on| on != 0)).parse(input),
+            17 | 129 => opt(le_u64).map(|xid| self.has_ddl_xid = xid.is_some()).parse(input),
+            18 => store(&mut self.utf8mb4_collation, le_u16).parse(input),
+            19 | 20 => skip(1), // sql_require_primary_key and default_table_encryption
             // The commit or rollback of a two-phase ALTER adds the number of its start.
             130 if server.is_mariadb() => {
-                let has_number = status.u8()? & ENDS_ALTER != 0;
-                status.take(if has_number { 8 } else { 0 })?;
+                le_u8.flat_map(|flags| cond(flags & ENDS_ALTER != 0, le_u64)).map(drop).parse(input)
             }
             // `character_set_collations`, which comes before the charsets despite its code.
             131 if server.is_mariadb() => {
-                self.charset_collations = status.u8().and_then(|pairs| status.take(4 * usize::from(pairs)))?
+                counted(le_u8.map(|pairs| 4 * usize::from(pairs))).map(|all| self.charset_collations = all).parse(input)
             }
-            _ => return Err(Error::Malformed("status variable")),
+            _ => fail().parse(input),
         }
-        Ok(())
     }
+
+    fn set_options(&mut self, options: u32, server: ServerVersion) {
+        const NO_CHECK_CONSTRAINTS: u32 = 1 << 15;
+        /// From 10.10, MariaDB keeps `explicit_defaults_for_timestamp` among its option bits.
+        const EXPLICIT_DEFAULTS: u32 = 1 << 24;
+        const NO_FOREIGN_KEY_CHECKS: u32 = 1 << 26;
+        const IF_EXISTS: u32 = 1 << 28;
+        self.foreign_key_checks = Some(options & NO_FOREIGN_KEY_CHECKS == 0);
+        self.skips_checks = server.is_mariadb_since(100201) && options & NO_CHECK_CONSTRAINTS != 0;
+        self.if_exists = server.is_mariadb_since(100502) && options & IF_EXISTS != 0;
+        self.explicit_defaults_for_timestamp =
+            server.is_mariadb_since(101000).then_some(options & EXPLICIT_DEFAULTS != 0);
+    }
+}
+
+/// Puts what `parser` finds in `slot`.
+fn store<'a, T>(slot: &mut Option<T>, parser: impl Part<'a, T>) -> impl Part<'a, ()> {
+    parser.map(|value| *slot = Some(value))
 }

@@ -1,7 +1,9 @@
 //! The framing of rows events.
 
+use nom::Parser;
+
 use super::compression::split_header;
-use super::parse::Body;
+use super::parse::{bit, le_u16, length_encoded, take};
 use super::table_map::table_id_and_flags;
 use super::{Error, EventType, RawEvent};
 
@@ -78,12 +80,14 @@ impl<'a> RowsEvent<'a> {
             _ => return Err(Error::EventType(event.header.kind)),
         };
         let kind = [Insert, Update, Delete][usize::from(event.header.kind.0 - first_code)];
-        let (table_id, flags, mut body) = table_id_and_flags(event)?;
-        let extra_len = if has_extra { body.u16()?.checked_sub(2).ok_or(Error::Malformed("extra data"))? } else { 0 };
-        let extra = body.take(extra_len.into())?;
-        let width = u32::try_from(body.length_encoded()?).map_err(|_| Error::Short)? as usize;
-        let present = body.take(width.div_ceil(8) * kind.images())?;
-        Ok(Self { table_id, flags, extra, rows: Rows { kind, encoding, width, present, data: body.0 } })
+        let (body, (table_id, flags)) = table_id_and_flags(event.body(), event.format)?;
+        // The length of the extra data counts its own two bytes.
+        let (body, extra_len) = if has_extra { le_u16(body)? } else { (body, 2) };
+        let extra_len = extra_len.checked_sub(2).ok_or(Error::Malformed("extra data"))?;
+        let (body, (extra, width)) = (take(extra_len), length_encoded).parse(body)?;
+        let width = u32::try_from(width).map_err(|_| Error::Short)? as usize;
+        let (data, present) = take(width.div_ceil(8) * kind.images())(body)?;
+        Ok(Self { table_id, flags, extra, rows: Rows { kind, encoding, width, present, data } })
     }
 
     /// Whether `flag` is set.
@@ -105,15 +109,13 @@ impl<'a> Rows<'a> {
     /// The bitmap of the columns in a row's first or second image.
     #[inline(always)]
     pub(super) fn bitmap(&self, image: usize) -> Result<&'a [u8], Error> {
-        let mut present = Body(self.present);
         let len = self.width.div_ceil(8);
-        present.take(image * len)?;
-        Ok(present.take(len)?)
+        self.present.get(image * len..).and_then(|rest| rest.get(..len)).ok_or(Error::Short)
     }
 
     /// Whether the first image has every column.
     pub fn is_complete(&self) -> bool {
-        (0..self.width).all(|column| super::parse::bit(self.present, column))
+        (0..self.width).all(|column| bit(self.present, column))
     }
 
     /// Whether an update's after image lacks a column that its before image has.

@@ -1,13 +1,19 @@
 //! Table maps, with all their optional metadata.
 
-use super::parse::{Body, bit, name};
-use super::{Column, ColumnHint, ColumnType, Error, RawEvent, ServerVersion};
+use std::ops::RangeInclusive;
+
+use nom::Parser;
+use nom::combinator::{cond, cut, eof, not, value};
+use nom::multi::{count, many_m_n};
+use nom::sequence::{preceded, terminated};
+
+use super::limit::{MAX_COLUMNS, MAX_LABELS};
+use super::parse::{
+    Failure, Parsed, Part, array, bit, le_u8, le_u16, le_uint, length_encoded, length_encoded_bytes, name, read, take,
+};
+use super::{Column, ColumnHint, ColumnType, Error, LogFormat, RawEvent, ServerVersion};
 use crate::value::{Charset, DecimalShape};
 
-/// MySQL allows 4,096 columns and MariaDB a few more.
-pub(super) const MAX_COLUMNS: u64 = 16_384;
-/// Of all ENUM columns together, and of all SET columns. One ENUM may have 65,535.
-pub(super) const MAX_LABELS: u64 = 1 << 21;
 /// Servers write each of a dozen kinds once.
 const MAX_METADATA_FIELDS: usize = 64;
 
@@ -58,56 +64,45 @@ pub struct KeyPart {
 
 /// The table id and flags that open table maps and rows events.
 #[inline(always)]
-pub(super) fn table_id_and_flags<'a>(event: &RawEvent<'a>) -> Result<(u64, u16, Body<'a>), Error> {
-    let mut body = Body(event.body());
-    let table_id = if event.format.short_table_ids { body.uint(4)? } else { body.uint(6)? };
-    Ok((table_id, body.u16()?, body))
+pub(super) fn table_id_and_flags(body: &[u8], format: LogFormat) -> Parsed<'_, (u64, u16)> {
+    if format.short_table_ids { (le_uint::<4>, le_u16).parse(body) } else { (le_uint::<6>, le_u16).parse(body) }
 }
 
 impl<'a> TableMapEvent<'a> {
     #[inline(always)]
     pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {
-        let (table_id, flags, body) = table_id_and_flags(event)?;
-        Ok(Self {
-            table_id,
-            has_referrers: flags & 2 != 0 && !event.format.server.is_mariadb(),
-            has_triggers: flags & 1 << 14 != 0 && event.format.server.is_mariadb(),
-            description: body.0,
-            server: event.format.server,
-        })
+        let (description, (table_id, flags)) = table_id_and_flags(event.body(), event.format)?;
+        let server = event.format.server;
+        let has_referrers = flags & 2 != 0 && !server.is_mariadb();
+        let has_triggers = flags & 1 << 14 != 0 && server.is_mariadb();
+        Ok(Self { table_id, has_referrers, has_triggers, description, server })
     }
 
     /// The database's name and the table's, without reading the columns.
     pub fn names(&self) -> Result<(&'a str, &'a str), Error> {
-        read_names(&mut Body(self.description))
+        read(self.description, (identifier, identifier))
     }
 
     /// How many columns it has, without reading them.
     pub fn width(&self) -> Result<usize, Error> {
-        let mut body = Body(self.description);
-        read_names(&mut body).and_then(|_| read_width(&mut body))
+        read(self.description, preceded((identifier, identifier), width))
     }
 
     /// Reads the description.
     pub fn read(&self) -> Result<TableMap, Error> {
-        let mut body = Body(self.description);
-        let (database, table) = read_names(&mut body)?;
-        let width = read_width(&mut body)?;
-        let codes = body.take(width)?;
-        let mut metadata = Body(body.length_encoded_bytes()?);
-        let nullable = body.take(codes.len().div_ceil(8))?;
-        let columns = codes.iter().enumerate().map(|(index, &code)| {
-            Ok(Column {
-                kind: column_type(code, &mut metadata)?,
-                nullable: bit(nullable, index),
-                hint: ColumnHint::default(),
-            })
-        });
-        let columns = columns.collect::<Result<_, Error>>()?;
+        let (rest, (database, table, width)) = (identifier, identifier, width).parse(self.description)?;
+        let (optional_metadata, (type_codes, mut metadata, nullable)) =
+            (take(width), length_encoded_bytes, take(width.div_ceil(8))).parse(rest)?;
+        let mut columns = Vec::with_capacity(width);
+        for (index, &code) in type_codes.iter().enumerate() {
+            let kind;
+            (metadata, kind) = column_type(metadata, code)?;
+            columns.push(Column { kind, nullable: bit(nullable, index), hint: ColumnHint::default() });
+        }
         let mut map = TableMap { database: database.into(), table: table.into(), columns, ..TableMap::default() };
         // Forks of older servers append data of their own.
         if self.server.is_mysql_since(80001) || self.server.is_mariadb_since(100500) {
-            let mut fields = body.all(|body| Ok((body.u8()?, Body(body.length_encoded_bytes()?))))?;
+            let mut fields = list(optional_metadata, (le_u8, length_encoded_bytes))?;
             if fields.len() > MAX_METADATA_FIELDS {
                 return Err(Error::Malformed("optional metadata"));
             }
@@ -119,76 +114,85 @@ impl<'a> TableMapEvent<'a> {
     }
 }
 
-fn read_names<'a>(body: &mut Body<'a>) -> Result<(&'a str, &'a str), Error> {
-    let mut read = || {
-        let text = body.length_encoded_bytes()?;
-        let _terminator = body.u8()?;
-        name(text)
-    };
-    Ok((read()?, read()?))
+/// A name that has both a length and a zero byte at its end.
+fn identifier(input: &[u8]) -> Parsed<'_, &str> {
+    terminated(length_encoded_bytes, le_u8).map_res(name).parse(input)
 }
 
-fn read_width(body: &mut Body<'_>) -> Result<usize, Error> {
-    match body.length_encoded()? {
-        0 => Err(Error::Malformed("column count")),
-        width @ ..=MAX_COLUMNS => Ok(width as usize),
+fn width(input: &[u8]) -> Parsed<'_, usize> {
+    let check = |width| match usize::try_from(width) {
+        Ok(0) => Err(Error::Malformed("column count")),
+        Ok(width @ ..=MAX_COLUMNS) => Ok(width),
         _ => Err(Error::TableTooLarge),
-    }
+    };
+    length_encoded.map_res(check).parse(input)
 }
 
-/// Resolves a type code and its metadata bytes (the server's `read_field_metadata`).
-fn column_type(code: u8, metadata: &mut Body<'_>) -> Result<ColumnType, Error> {
+/// Items up to the end of `input`. No list has more than one for each column.
+fn list<'a, T>(input: &'a [u8], item: impl Part<'a, T>) -> Result<Vec<T>, Error> {
+    let (rest, items) = many_m_n(0, MAX_COLUMNS, preceded(not(eof), cut(item))).parse(input)?;
+    if rest.is_empty() { Ok(items) } else { Err(Error::Malformed("optional metadata")) }
+}
+
+/// The metadata of a column with this type code (the server's `read_field_metadata`).
+fn column_type(input: &[u8], code: u8) -> Parsed<'_, ColumnType> {
+    use ColumnType::*;
     const ENUM: u8 = 247;
     const SET: u8 = 248;
-    let bad = Error::Malformed("column metadata");
-    let within = |value: u8, low: u8, high: u8| if (low..=high).contains(&value) { Ok(value) } else { Err(bad) };
-    Ok(match code {
-        1 => ColumnType::Integer { bytes: 1 },
-        2 => ColumnType::Integer { bytes: 2 },
-        9 => ColumnType::Integer { bytes: 3 },
-        3 => ColumnType::Integer { bytes: 4 },
-        8 => ColumnType::Integer { bytes: 8 },
-        4 => metadata.u8().map(|_| ColumnType::Float)?,
-        5 => metadata.u8().map(|_| ColumnType::Double)?,
-        6 => ColumnType::Null,
-        7 => ColumnType::OldTimestamp,
-        10 | 14 => ColumnType::Date,
-        11 => ColumnType::OldTime,
-        12 => ColumnType::OldDateTime,
-        13 => ColumnType::Year,
-        15 | 141 => ColumnType::VarChar { max_bytes: metadata.u16()?, compressed: code == 141 },
-        16 => {
-            let (odd_bits, bytes) = (within(metadata.u8()?, 0, 7)?, within(metadata.u8()?, 0, 8)?);
-            ColumnType::Bit { bits: within(8 * bytes + odd_bits, 1, 64)? }
-        }
-        17 => ColumnType::Timestamp { fraction_digits: within(metadata.u8()?, 0, 6)? },
-        18 => ColumnType::DateTime { fraction_digits: within(metadata.u8()?, 0, 6)? },
-        19 => ColumnType::Time { fraction_digits: within(metadata.u8()?, 0, 6)? },
+    const BAD: Error = Error::Malformed("column metadata");
+    let check = |value: u8, allowed: &RangeInclusive<u8>| if allowed.contains(&value) { Ok(value) } else { Err(BAD) };
+    let within = |allowed: RangeInclusive<u8>| le_u8.map_res(move |value| check(value, &allowed));
+    let no_metadata = |kind| Ok((input, kind));
+    let compressed = matches!(code, 140 | 141);
+    match code {
+        1 => no_metadata(Integer { bytes: 1 }),
+        2 => no_metadata(Integer { bytes: 2 }),
+        9 => no_metadata(Integer { bytes: 3 }),
+        3 => no_metadata(Integer { bytes: 4 }),
+        8 => no_metadata(Integer { bytes: 8 }),
+        4 => value(Float, le_u8).parse(input),
+        5 => value(Double, le_u8).parse(input),
+        6 => no_metadata(Null),
+        7 => no_metadata(OldTimestamp),
+        10 | 14 => no_metadata(Date),
+        11 => no_metadata(OldTime),
+        12 => no_metadata(OldDateTime),
+        13 => no_metadata(Year),
+        15 | 141 => le_u16.map(|max_bytes| VarChar { max_bytes, compressed }).parse(input),
+        16 => (within(0..=7), within(0..=8))
+            .map_res(|(odd_bits, bytes)| Ok(Bit { bits: check(8 * bytes + odd_bits, &(1..=64))? }))
+            .parse(input),
+        17 => within(0..=6).map(|fraction_digits| Timestamp { fraction_digits }).parse(input),
+        18 => within(0..=6).map(|fraction_digits| DateTime { fraction_digits }).parse(input),
+        19 => within(0..=6).map(|fraction_digits| Time { fraction_digits }).parse(input),
         20 | 244 => {
-            let element_metadata_len = match metadata.u8()? {
-                15 => 3,
-                246 => 2,
-                17..=19 => 1,
-                _ => 0,
+            let element_metadata = |element_code| match element_code {
+                15 => take(3usize),
+                246 => take(2),
+                17..=19 => take(1),
+                _ => take(0),
             };
-            metadata.take(element_metadata_len).map(|_| ColumnType::TypedArray)?
+            value(TypedArray, le_u8.flat_map(element_metadata)).parse(input)
         }
-        242 => ColumnType::Vector { length_bytes: within(metadata.u8()?, 1, 4)? },
-        245 => ColumnType::Json { length_bytes: within(metadata.u8()?, 1, 4)? },
-        246 => {
-            let [precision, scale] = *metadata.array()?;
-            DecimalShape::new(precision, scale).map(|_| ColumnType::Decimal { precision, scale }).map_err(|_| bad)?
-        }
-        140 | 249..=252 => ColumnType::Blob { length_bytes: within(metadata.u8()?, 1, 4)?, compressed: code == 140 },
-        ENUM | SET | 253 | 254 => match *metadata.array()? {
-            [ENUM, bytes] => ColumnType::Enum { bytes: within(bytes, 1, 2)? },
-            [SET, bytes] => ColumnType::Set { bytes: within(bytes, 1, 8)? },
+        242 => within(1..=4).map(|length_bytes| Vector { length_bytes }).parse(input),
+        245 => within(1..=4).map(|length_bytes| Json { length_bytes }).parse(input),
+        246 => array
+            .map_res(|[precision, scale]| {
+                DecimalShape::new(precision, scale).map(|_| Decimal { precision, scale }).map_err(|_| BAD)
+            })
+            .parse(input),
+        140 | 249..=252 => within(1..=4).map(|length_bytes| Blob { length_bytes, compressed }).parse(input),
+        ENUM | SET | 253 | 254 => match le_u8(input)? {
+            (input, ENUM) => within(1..=2).map(|bytes| Enum { bytes }).parse(input),
+            (input, SET) => within(1..=8).map(|bytes| Set { bytes }).parse(input),
             // The length's two high bits are hidden, inverted, in the real type's byte (bug 37426).
-            [real_type, low] => ColumnType::Char { max_bytes: u16::from(!real_type & 0x30) << 4 | u16::from(low) },
+            (input, real_type) => {
+                le_u8.map(|low| Char { max_bytes: u16::from(!real_type & 0x30) << 4 | u16::from(low) }).parse(input)
+            }
         },
-        255 => ColumnType::Geometry { length_bytes: within(metadata.u8()?, 1, 4)? },
-        _ => return Err(Error::ColumnType(code)),
-    })
+        255 => within(1..=4).map(|length_bytes| Geometry { length_bytes }).parse(input),
+        _ => Err(nom::Err::Failure(Failure(Error::ColumnType(code)))),
+    }
 }
 
 const SIGNEDNESS: u8 = 1;
@@ -219,23 +223,24 @@ fn has_entry(field: u8, kind: ColumnType, server: ServerVersion) -> bool {
     }
 }
 
+fn charset(input: &[u8]) -> Parsed<'_, Option<Charset>> {
+    length_encoded.map(|collation| collation.try_into().ok().and_then(Charset::from_collation_id)).parse(input)
+}
+
 impl TableMap {
-    fn add_metadata(&mut self, kind: u8, mut field: Body<'_>, server: ServerVersion) -> Result<(), Error> {
-        let count = self.columns.len();
+    fn add_metadata(&mut self, kind: u8, mut field: &[u8], server: ServerVersion) -> Result<(), Error> {
+        let width = self.columns.len();
         let columns = self.columns.iter_mut().filter(|column| has_entry(kind, column.kind, server));
         let mut hints: Vec<_> = columns.map(|column| &mut column.hint).collect();
-        let charset =
-            |field: &mut Body<'_>| Ok(field.length_encoded()?.try_into().ok().and_then(Charset::from_collation_id));
-        let number = |field: &mut Body<'_>| Ok(field.length_encoded()?);
         // These bitmaps, unlike those of rows, start at each byte's highest bit.
-        let flag = |index: usize| field.0.get(index / 8).map(|byte| byte << (index % 8) & 0x80 != 0);
+        let flag = |index: usize| field.get(index / 8).map(|byte| byte << (index % 8) & 0x80 != 0);
         match kind {
             SIGNEDNESS => hints.iter_mut().enumerate().for_each(|(index, hint)| hint.unsigned = flag(index)),
-            VISIBILITY => self.invisible = (0..count).filter(|&index| flag(index) == Some(false)).collect(),
+            VISIBILITY => self.invisible = (0..width).filter(|&index| flag(index) == Some(false)).collect(),
             DEFAULT_CHARSET | DEFAULT_LABEL_CHARSET => {
-                let default = charset(&mut field)?;
+                let (exceptions, default) = charset(field)?;
                 hints.iter_mut().for_each(|hint| hint.charset = default);
-                for (index, charset) in field.all(|field| Ok((field.length_encoded()?, charset(field)?)))? {
+                for (index, charset) in list(exceptions, (length_encoded, charset))? {
                     // An entry past the end belongs to the hidden column of a multi-valued index.
                     if let Some(hint) = hints.get_mut(index as usize) {
                         hint.charset = charset;
@@ -243,30 +248,31 @@ impl TableMap {
                 }
             }
             COLUMN_CHARSETS | LABEL_CHARSETS => {
-                hints.into_iter().zip(field.all(charset)?).for_each(|(hint, charset)| hint.charset = charset);
+                hints.into_iter().zip(list(field, charset)?).for_each(|(hint, charset)| hint.charset = charset);
             }
             NAMES => {
                 for hint in hints {
-                    hint.name = Some(name(field.length_encoded_bytes()?)?.into());
+                    (field, hint.name) = length_encoded_bytes.map_res(name).map(|it| Some(it.into())).parse(field)?;
                 }
             }
             SET_LABELS | ENUM_LABELS => {
                 let mut allowed = MAX_LABELS;
                 for hint in hints {
-                    let (charset, count) = (hint.charset.unwrap_or(Charset::UTF8MB4), field.length_encoded()?);
-                    allowed = allowed.checked_sub(count).ok_or(Error::TableTooLarge)?;
-                    let labels = (0..count).map(|_| Ok(charset.decode(field.length_encoded_bytes()?).into()));
-                    hint.labels = Some(labels.collect::<Result<_, Error>>()?);
+                    let (labels, number) = length_encoded(field)?;
+                    allowed = allowed.checked_sub(number).ok_or(Error::TableTooLarge)?;
+                    let charset = hint.charset.unwrap_or(Charset::UTF8MB4);
+                    let label = length_encoded_bytes.map(|bytes| charset.decode(bytes).into());
+                    (field, hint.labels) = count(label, number as usize).map(Some).parse(labels)?;
                 }
             }
-            GEOMETRY_TYPES => self.geometry_types = field.all(number)?,
-            VECTOR_DIMENSIONS => self.vector_dimensions = field.all(number)?,
+            GEOMETRY_TYPES => self.geometry_types = list(field, length_encoded)?,
+            VECTOR_DIMENSIONS => self.vector_dimensions = list(field, length_encoded)?,
             PRIMARY_KEY | PRIMARY_KEY_WITH_PREFIXES => {
-                self.primary_key = field.all(|field| {
-                    let column = Some(field.length_encoded()? as usize).filter(|&column| column < count);
-                    let prefix = if kind == PRIMARY_KEY { 0 } else { field.length_encoded()? };
-                    Ok(KeyPart { column: column.ok_or(Error::Malformed("primary key"))?, prefix })
-                })?;
+                let part = (length_encoded, cond(kind != PRIMARY_KEY, length_encoded)).map_res(|(column, prefix)| {
+                    let part = KeyPart { column: column as usize, prefix: prefix.unwrap_or(0) };
+                    if part.column < width { Ok(part) } else { Err(Error::Malformed("primary key")) }
+                });
+                self.primary_key = list(field, part)?;
             }
             _ => {}
         }

@@ -2,8 +2,12 @@
 
 use std::fmt;
 
+use nom::combinator::{cond, opt};
+use nom::multi::fill;
+use nom::{Parser, ToUsize};
+
 use super::gtid::NUMBERS;
-use super::parse::{Body, read_varint};
+use super::parse::{Parsed, Part, array, le_u8, le_u32, le_u64, le_uint, length_encoded, read, take, varint};
 use super::{Error, EventType, Gtid, RawEvent, Tag};
 
 /// The start of a MySQL transaction. A field that the server's version does not log is `None`.
@@ -27,55 +31,47 @@ impl GtidEvent {
         const LOGICAL_CLOCK: u8 = 2;
         const HAS_ORIGINAL_TIME: u64 = 1 << 55;
         if event.header.kind == EventType::GTID_TAGGED {
-            return Self::parse_tagged(event.body()).ok_or(Error::Malformed("tagged GTID"));
+            return Self::parse_tagged(event.body()).map_err(|_| Error::Malformed("tagged GTID"));
         }
-        let mut body = Body(event.body());
-        let (_flags, source, number) = (body.u8()?, *body.array()?, body.u64()?);
+        let (body, (_flags, source, number)) = (le_u8, array, le_u64).parse(event.body())?;
         let gtid =
             (event.header.kind == EventType::GTID).then_some(Gtid::MySql { source, tag: Tag::default(), number });
         if gtid.is_some() && !NUMBERS.contains(&number) {
             return Err(Error::Malformed("GTID"));
         }
-        let mut parsed = Self { gtid, ..Self::default() };
-        if body.u8() == Ok(LOGICAL_CLOCK) {
-            (parsed.last_committed, parsed.sequence_number) = (body.u64().ok(), body.u64().ok());
-            if let Ok(time) = body.uint(7) {
-                parsed.commit_micros = Some(time & !HAS_ORIGINAL_TIME);
-                body.take(if time & HAS_ORIGINAL_TIME == 0 { 0 } else { 7 })?;
-                parsed.transaction_len = body.length_encoded().ok();
-            }
-        }
-        Ok(parsed)
+        // Each release appends fields, so all that follow may be missing.
+        let [LOGICAL_CLOCK, body @ ..] = body else { return Ok(Self { gtid, ..Self::default() }) };
+        let (body, (last_committed, sequence_number, time)) =
+            (opt(le_u64), opt(le_u64), opt(le_uint::<7>)).parse(body)?;
+        let parsed = Self { gtid, last_committed, sequence_number, ..Self::default() };
+        let Some(time) = time else { return Ok(parsed) };
+        let (body, _original_time) = take(if time & HAS_ORIGINAL_TIME == 0 { 0usize } else { 7 })(body)?;
+        let (_, transaction_len) = opt(length_encoded).parse(body)?;
+        Ok(Self { commit_micros: Some(time & !HAS_ORIGINAL_TIME), transaction_len, ..parsed })
     }
 
     /// The server's serialisation library: a version, a size and the last required field, then numbered fields.
-    fn parse_tagged(mut input: &[u8]) -> Option<Self> {
-        let input = &mut input;
-        (0..3).try_for_each(|_| read_varint(input).map(drop))?;
+    fn parse_tagged(body: &[u8]) -> Result<Self, Error> {
+        let (mut input, _) = (varint, varint, varint).parse(body)?;
         let (mut parsed, mut source, mut tag, mut number) = (Self::default(), [0; 16], Tag::default(), None);
         // The lowest bit of a signed field is its sign, and these are never negative.
-        let signed = |input: &mut &[u8]| Some(read_varint(input)? >> 1);
+        let mut signed = opt(varint.map(|number| number >> 1));
+        let byte = |input| varint.map_opt(|byte| u8::try_from(byte).ok()).parse(input);
         while !input.is_empty() {
-            match read_varint(input)? {
-                0 | 7 => _ = read_varint(input)?,
-                1 => {
-                    for byte in &mut source {
-                        *byte = read_varint(input)?.try_into().ok()?;
-                    }
-                }
-                2 => number = signed(input).filter(|number| NUMBERS.contains(number)),
-                3 => {
-                    let len = read_varint(input)?.try_into().ok()?;
-                    tag = Tag::new(input.split_off(..len)?)?;
-                }
-                4 => parsed.last_committed = signed(input),
-                5 => parsed.sequence_number = signed(input),
-                6 => parsed.commit_micros = read_varint(input),
-                8 => parsed.transaction_len = read_varint(input),
+            match varint(input)? {
+                (field, 0 | 7) => (input, _) = varint(field)?,
+                (field, 1) => (input, ()) = fill(byte, &mut source).parse(field)?,
+                (field, 2) => (input, number) = signed.parse(field)?,
+                (field, 3) => (input, tag) = Tag::parse(field)?,
+                (field, 4) => (input, parsed.last_committed) = signed.parse(field)?,
+                (field, 5) => (input, parsed.sequence_number) = signed.parse(field)?,
+                (field, 6) => (input, parsed.commit_micros) = opt(varint).parse(field)?,
+                (field, 8) => (input, parsed.transaction_len) = opt(varint).parse(field)?,
                 _ => break,
             }
         }
-        Some(Self { gtid: Some(Gtid::MySql { source, tag, number: number? }), ..parsed })
+        let number = number.filter(|number| NUMBERS.contains(number)).ok_or(Error::Malformed("GTID"))?;
+        Ok(Self { gtid: Some(Gtid::MySql { source, tag, number }), ..parsed })
     }
 }
 
@@ -99,14 +95,15 @@ impl<'a> MariaDbGtidEvent<'a> {
         const HAS_COMMIT_ID: u8 = 2;
         const HAS_XA_ID: u8 = 64 | 128;
         const START_OR_ROLLBACK_ALTER: u8 = 2 | 8;
-        let mut body = Body(event.body());
-        let (sequence, domain, flags) = (body.u64()?, body.u32()?, body.u8()?);
-        body.take(if flags & HAS_COMMIT_ID == 0 { 0 } else { 8 })?;
+        let (body, (sequence, domain, flags)) = (le_u64, le_u32, le_u8).parse(event.body())?;
+        let commit_id = cond(flags & HAS_COMMIT_ID != 0, le_u64);
+        let xa = cond(flags & HAS_XA_ID != 0, |input| XaId::parse(input, le_u8));
+        let (_commit_id, xa, extra_flags) = read(body, (commit_id, xa, opt(le_u8)))?;
         Ok(Self {
             gtid: Gtid::MariaDb { domain, server_id: event.header.server_id, sequence },
             standalone: flags & STANDALONE != 0,
-            xa: (flags & HAS_XA_ID != 0).then(|| XaId::parse(&mut body, 1)).transpose()?,
-            tentative_alter: body.u8().is_ok_and(|extra| extra & START_OR_ROLLBACK_ALTER != 0),
+            xa,
+            tentative_alter: extra_flags.is_some_and(|flags| flags & START_OR_ROLLBACK_ALTER != 0),
         })
     }
 }
@@ -123,9 +120,9 @@ pub struct XaId<'a> {
 }
 
 impl<'a> XaId<'a> {
-    pub(super) fn parse(body: &mut Body<'a>, length_bytes: usize) -> Result<Self, Error> {
-        let (format, global_len, branch_len) = (body.u32()?, body.uint(length_bytes)?, body.uint(length_bytes)?);
-        Ok(Self { global: body.take(global_len as usize)?, branch: body.take(branch_len as usize)?, format })
+    pub(super) fn parse<N: ToUsize>(input: &'a [u8], length: impl Part<'a, N> + Copy) -> Parsed<'a, Self> {
+        let (input, (format, global_len, branch_len)) = (le_u32, length, length).parse(input)?;
+        (take(global_len), take(branch_len)).map(|(global, branch)| Self { global, branch, format }).parse(input)
     }
 }
 
