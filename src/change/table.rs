@@ -1,11 +1,11 @@
 //! A table as it stood when its rows were logged.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use super::{Filter, Referrer};
+use super::{Filter, Referrer, SchemaId};
 use crate::binlog::{self, ColumnHint, ColumnType, RowError, RowPlan, ServerVersion, TableMap};
-use crate::schema::{self, Layout};
+use crate::schema::{self, Layout, LogicalType, same_name};
 
 /// A table map joined with what is known of the table's schema.
 #[derive(Debug)]
@@ -13,7 +13,8 @@ use crate::schema::{self, Layout};
 #[repr(align(128))]
 #[non_exhaustive]
 pub struct Table {
-    /// Unique within the process, so a format can cache by it. DDL leads to a new table with a new id.
+    /// Unique within the process, so a format can cache by it. Any DDL leads to a new table with a new id, since it may
+    /// have changed the foreign keys or triggers. [`Self::schema_id`] lasts longer.
     pub id: u64,
     /// The database's name.
     pub database: String,
@@ -46,6 +47,7 @@ pub struct Table {
     pub(crate) logged: Vec<(binlog::Column, Option<usize>)>,
     /// In a system-versioned table, the logged column that says when a row stopped being current.
     pub(crate) row_end: Option<usize>,
+    schema_id: OnceLock<SchemaId>,
 }
 
 /// A column of a [`Table`].
@@ -54,6 +56,8 @@ pub struct Table {
 pub struct Column {
     /// Its name or, if nothing says, `@1`, `@2` and so on.
     pub name: String,
+    /// What its values mean.
+    pub logical_type: LogicalType,
     /// How it is stored.
     pub kind: ColumnType,
     /// Whether it may hold NULL.
@@ -75,14 +79,16 @@ impl Table {
     ) -> Result<Self, RowError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (definition, layout) = known.unzip();
+        let defined_at = |at: usize| layout.as_ref().and_then(|layout| layout.columns[at]);
         let (mut columns, mut has_filtered_columns) = (Vec::new(), false);
         for (index, logged) in map.columns.iter_mut().enumerate() {
             match &layout {
                 Some(layout) => logged.hint.clone_from(&layout.hints[index]),
                 None => logged.hint.internal = is_surely_internal(logged, server),
             }
-            let defined_at = layout.as_ref().and_then(|layout| layout.columns[index]);
-            if let Some(defined) = definition.as_ref().zip(defined_at).map(|(table, at)| &table.columns[at])
+            let defined_at = defined_at(index);
+            let defined = definition.as_ref().zip(defined_at).map(|(table, at)| &table.columns[at]);
+            if let Some(defined) = defined
                 && defined.labels_in_doubt
                 && logged.hint.labels.is_none()
             {
@@ -94,7 +100,8 @@ impl Table {
             logged.hint.internal |= is_filtered;
             if !logged.hint.internal {
                 let binlog::Column { kind, nullable, hint } = logged.clone();
-                columns.push(Column { name, kind, nullable, hint, defined_at, logged_at: index });
+                let logical_type = LogicalType::of(kind, &hint, defined.map(|defined| defined.data_type));
+                columns.push(Column { name, logical_type, kind, nullable, hint, defined_at, logged_at: index });
             }
         }
         let find = |matches: &dyn Fn(&Column) -> bool| columns.iter().position(matches);
@@ -112,12 +119,7 @@ impl Table {
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             plan: RowPlan::new(&map.columns, server)?,
-            logged: map
-                .columns
-                .into_iter()
-                .zip(0..)
-                .map(|(column, at)| (column, layout.as_ref().and_then(|layout| layout.columns[at])))
-                .collect(),
+            logged: map.columns.into_iter().zip((0..).map(defined_at)).collect(),
             row_end: layout.and_then(|layout| layout.row_end),
             database: map.database,
             name: map.table,
@@ -132,14 +134,20 @@ impl Table {
             server,
             referrers: Vec::new(),
             has_filtered_columns,
+            schema_id: OnceLock::new(),
         })
+    }
+
+    /// What identifies its name, columns and key, for as long as those stay the same.
+    pub fn schema_id(&self) -> SchemaId {
+        let columns = self.columns.iter().map(|column| (&*column.name, &column.logical_type, column.nullable));
+        *self.schema_id.get_or_init(|| SchemaId::new(&self.database, &self.name, columns, &self.key))
     }
 
     /// The index of the column with this name, in any letter case.
     pub fn column_index(&self, name: &str) -> Option<usize> {
-        let fold = |name: &'_ str| name.chars().flat_map(char::to_lowercase).collect::<String>();
         let exact = self.columns.iter().position(|column| column.name == name);
-        exact.or_else(|| self.columns.iter().position(|column| fold(&column.name) == fold(name)))
+        exact.or_else(|| self.columns.iter().position(|column| same_name(&column.name, name)))
     }
 
     /// What the table's definition says of `column`.
@@ -167,21 +175,16 @@ impl Table {
 
     /// The facts that some column lacks, in words.
     pub(super) fn unknowns(&self) -> Vec<&'static str> {
-        use ColumnType::*;
+        use LogicalType::*;
         let lacks = |test: fn(&Column) -> bool| self.columns.iter().any(test);
+        let lacks_labels = |column: &Column| {
+            matches!(column.logical_type, Enum { labels: None } | Set { labels: None }) || column.hint.labels_in_doubt
+        };
         let unknowns = [
             ("column names", lacks(|column| column.hint.name.is_none())),
-            ("signs", lacks(|column| matches!(column.kind, Integer { .. }) && column.hint.unsigned.is_none())),
-            (
-                "charsets",
-                lacks(|c| matches!(c.kind, Char { .. } | VarChar { .. } | Blob { .. }) && c.hint.charset.is_none()),
-            ),
-            (
-                "ENUM and SET members",
-                lacks(|c| {
-                    matches!(c.kind, Enum { .. } | Set { .. }) && c.hint.labels.is_none() || c.hint.labels_in_doubt
-                }),
-            ),
+            ("signs", lacks(|column| matches!(column.logical_type, EitherInt { .. }))),
+            ("charsets", lacks(|column| column.logical_type == RawString)),
+            ("ENUM and SET members", lacks(lacks_labels)),
         ];
         unknowns.into_iter().filter_map(|(fact, lacking)| lacking.then_some(fact)).collect()
     }

@@ -2,7 +2,8 @@
 
 use super::TopicPrefix;
 use crate::change::Filter;
-use crate::schema::{Catalog, Column, DataType, DefaultValue, Table, quote_identifier};
+use crate::schema::{Catalog, Column, DefaultValue, LogicalType, Table, quote_identifier};
+use crate::setting::SKIP_OPS;
 
 /// The most digits that Flink's DECIMAL holds. It reads a longer number as NULL.
 const MAX_DECIMAL_DIGITS: u8 = 38;
@@ -23,7 +24,7 @@ impl FlinkTables<'_> {
     pub fn to_sql(&self, catalog: &Catalog) -> String {
         let mut tables: Vec<_> = catalog.tables().filter(|table| !table.is_sequence).collect();
         tables.sort_by_key(|table| &table.name);
-        let mut sql = String::from("-- Flink reads row changes only, so stream with --skip-ops t,ddl.\n");
+        let mut sql = format!("-- Flink reads row changes only, so stream with {SKIP_OPS} t,ddl.\n");
         for tables in tables.chunk_by(|a, b| a.name.database == b.name.database) {
             sql += &format!("\nCREATE DATABASE IF NOT EXISTS {};\n", quote_identifier(&tables[0].name.database));
             sql.extend(tables.iter().filter_map(|table| self.create_table(table)));
@@ -59,31 +60,28 @@ impl FlinkTables<'_> {
 }
 
 fn flink_type(column: &Column) -> String {
+    use LogicalType::*;
     // Flink stops at a zero date, and a column whose default is one is sure to hold some.
     let has_zero_dates = matches!(&column.default, Some(DefaultValue::Text(text)) if text.starts_with("0000-00-00"));
-    match column.data_type {
+    match column.logical_type() {
         // TINYINT(1) is no exception: it can hold 7, and Flink's BOOLEAN reads 1 as false.
-        DataType::Integer { bytes, .. } => integer(bytes * 8 + u8::from(column.unsigned)),
-        DataType::Bit { bits } => integer(bits + 1),
-        DataType::Year => "SMALLINT",
-        DataType::Float { .. } => "FLOAT",
-        DataType::Double { .. } => "DOUBLE",
-        DataType::Decimal { precision: precision @ ..=MAX_DECIMAL_DIGITS, scale } => {
-            return format!("DECIMAL({precision}, {scale})");
-        }
-        DataType::Date | DataType::DateTime { .. } | DataType::Timestamp { .. } if has_zero_dates => "STRING",
-        DataType::Date => "DATE",
-        DataType::DateTime { fraction_digits } => return format!("TIMESTAMP({fraction_digits})"),
-        DataType::Timestamp { fraction_digits } => return format!("TIMESTAMP_LTZ({fraction_digits})"),
-        DataType::Binary { .. } | DataType::VarBinary { .. } | DataType::Blob { .. } => "BYTES",
-        DataType::Geometry { .. } => "ROW<`srid` BIGINT, `wkb` BYTES>",
-        DataType::Vector { .. } => "ARRAY<FLOAT>",
+        Int { bytes } => integer(bytes * 8),
+        UInt { bytes } | EitherInt { bytes } => integer(bytes * 8 + 1),
+        Bit { bits } => integer(bits + 1),
+        Year => "SMALLINT",
+        Float { .. } => "FLOAT",
+        Double => "DOUBLE",
+        Decimal { precision: digits @ ..=MAX_DECIMAL_DIGITS, scale } => return format!("DECIMAL({digits}, {scale})"),
+        Date | DateTime { .. } | Timestamp { .. } if has_zero_dates => "STRING",
+        Date => "DATE",
+        DateTime { fraction_digits } => return format!("TIMESTAMP({fraction_digits})"),
+        Timestamp { fraction_digits } => return format!("TIMESTAMP_LTZ({fraction_digits})"),
+        Binary => "BYTES",
+        Geometry | Point => "ROW<`srid` BIGINT, `wkb` BYTES>",
+        Vector { .. } => "ARRAY<FLOAT>",
         // MySQL's TIME is a span of up to 838 hours either way, and Flink's is a time of day.
-        DataType::Time { .. } | DataType::Decimal { .. } => "STRING",
-        DataType::Char { .. } | DataType::VarChar { .. } | DataType::Text { .. } | DataType::Enum | DataType::Set => {
-            "STRING"
-        }
-        DataType::Json | DataType::Uuid | DataType::Inet4 | DataType::Inet6 => "STRING",
+        Time { .. } | Decimal { .. } => "STRING",
+        Text | RawString | Enum { .. } | Set { .. } | Json | Uuid | Inet4 | Inet6 | Null => "STRING",
     }
     .into()
 }

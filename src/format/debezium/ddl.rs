@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::change::{Redefinition, Statement};
-use crate::schema::{self, DataType, DefaultValue, Encoding, quote_text};
+use crate::schema::{self, DataType, DefaultValue, Encoding, LogicalType, quote_text};
 
 #[derive(Serialize)]
 pub struct TableChange<'a> {
@@ -80,7 +80,7 @@ fn column((column, position): (&schema::Column, usize)) -> Column<'_> {
     let mut parameters = parts.map(|number| number.parse().ok());
     Column {
         name: &column.name,
-        jdbc_type: jdbc_type(column.data_type),
+        jdbc_type: jdbc_type(column),
         native_type: (),
         type_expression: type_name.clone(),
         type_name,
@@ -106,26 +106,26 @@ fn column((column, position): (&schema::Column, usize)) -> Column<'_> {
     }
 }
 
-/// The constant in `java.sql.Types`.
-fn jdbc_type(data_type: DataType) -> i32 {
-    use DataType::*;
-    match data_type {
-        Integer { bytes: 1 | 2, .. } => 5,
-        Integer { bytes: 8, .. } => -5,
-        Integer { .. } | Year => 4,
-        Float { .. } => 6,
-        Double { .. } => 8,
-        Decimal { .. } => 3,
-        Bit { .. } => -7,
-        Date => 91,
-        Time { .. } => 92,
-        DateTime { .. } => 93,
-        Timestamp { .. } => 2014,
-        Char { .. } | Enum | Set => 1,
-        VarChar { .. } | Text { .. } => 12,
-        Binary { .. } => -2,
-        VarBinary { .. } => -3,
-        Blob { .. } => 2004,
-        Json | Geometry { .. } | Vector { .. } | Uuid | Inet4 | Inet6 => 1111,
+/// The constant in `java.sql.Types`, which also tells how a string was declared.
+fn jdbc_type(column: &schema::Column) -> i32 {
+    use LogicalType::*;
+    match (column.logical_type(), column.data_type) {
+        (Int { bytes: ..=2 } | UInt { bytes: ..=2 }, _) => 5,
+        (Int { bytes: 8 } | UInt { bytes: 8 }, _) => -5,
+        (Int { .. } | UInt { .. } | EitherInt { .. } | Year, _) => 4,
+        (Float { .. }, _) => 6,
+        (Double, _) => 8,
+        (Decimal { .. }, _) => 3,
+        (Bit { .. }, _) => -7,
+        (Date, _) => 91,
+        (Time { .. }, _) => 92,
+        (DateTime { .. }, _) => 93,
+        (Timestamp { .. }, _) => 2014,
+        (Enum { .. } | Set { .. }, _) | (_, DataType::Char { .. }) => 1,
+        (Text | RawString, _) => 12,
+        (Binary, DataType::Binary { .. }) => -2,
+        (Binary, DataType::VarBinary { .. }) => -3,
+        (Binary, _) => 2004,
+        (Json | Geometry | Point | Vector { .. } | Uuid | Inet4 | Inet6 | Null, _) => 1111,
     }
 }

@@ -1,12 +1,10 @@
 //! Kafka Connect's schemas, as its JSON converter prints them.
 
-use super::value::{Unit, is_point};
+use super::value::Unit;
 use super::{Debezium, TimePrecision};
-use crate::binlog::{ColumnType, Spelling};
 use crate::change::Table;
 use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode};
-use crate::schema::DataType;
-use crate::value::Charset;
+use crate::schema::LogicalType;
 
 /// A schema's JSON members: those that come before `optional`, and those after.
 #[derive(Clone)]
@@ -99,7 +97,7 @@ impl Wrappers {
     /// Fails with the index of a column whose type is not fully known.
     pub fn of_table(topic: &str, table: &Table, options: &Debezium) -> Result<Self, usize> {
         let fields = table.columns.iter().enumerate().map(|(index, column)| {
-            Ok(column_schema(table, index, options).ok_or(index)?.field(&column.name, column.nullable))
+            Ok(column_schema(&column.logical_type, options).ok_or(index)?.field(&column.name, column.nullable))
         });
         let fields = fields.collect::<Result<Vec<_>, usize>>()?;
         let key = structure(table.key.iter().map(|&index| fields[index].clone()));
@@ -189,25 +187,24 @@ fn temporal(name: &str, unit: Unit, precision: TimePrecision) -> Schema {
     }
 }
 
-fn column_schema(table: &Table, index: usize, options: &Debezium) -> Option<Schema> {
-    use ColumnType::*;
-    let (column, modes, time) = (&table.columns[index], options.modes, options.time_precision);
-    let (hint, declared) = (&column.hint, table.definition_of(column).map(|column| column.data_type));
-    let vector = || array(plain("float")).debezium("data.FloatVector");
-    let members = |name| {
-        let labels = hint.labels.as_ref()?.iter().map(|label| label.replace('\\', r"\\").replace(',', r"\,"));
-        Some(plain("string").debezium(name).parameter("allowed", &Vec::from_iter(labels).join(",")))
+/// `None` if the type is not fully known.
+fn column_schema(logical_type: &LogicalType, options: &Debezium) -> Option<Schema> {
+    use LogicalType::*;
+    let (modes, time) = (options.modes, options.time_precision);
+    let members = |name, labels: &[String]| {
+        let labels = labels.iter().map(|label| label.replace('\\', r"\\").replace(',', r"\,"));
+        plain("string").debezium(name).parameter("allowed", &Vec::from_iter(labels).join(","))
     };
-    Some(match column.kind {
-        Integer { bytes } => match (bytes, hint.unsigned?, modes.bigint_unsigned) {
-            (8, true, BigintUnsignedMode::Precise) => decimal(0, None),
-            (8, true, BigintUnsignedMode::String) => plain("string"),
-            (1, ..) | (2, false, _) => plain("int16"),
-            (2 | 3, ..) | (4, false, _) => plain("int32"),
-            _ => plain("int64"),
-        },
-        Float if !matches!(declared, Some(DataType::Float { digits: Some(_) })) => plain("float"),
-        Float | Double => plain("double"),
+    let shape = |fields, name, doc| structure(plain_fields(fields)).debezium(name).with("doc", quote(doc));
+    Some(match *logical_type {
+        EitherInt { .. } | RawString => return None,
+        UInt { bytes: 8 } if modes.bigint_unsigned == BigintUnsignedMode::Precise => decimal(0, None),
+        UInt { bytes: 8 } if modes.bigint_unsigned == BigintUnsignedMode::String => plain("string"),
+        Int { bytes: ..=2 } | UInt { bytes: 1 } => plain("int16"),
+        Int { bytes: ..=4 } | UInt { bytes: ..=3 } => plain("int32"),
+        Int { .. } | UInt { .. } => plain("int64"),
+        Float { digits: None } => plain("float"),
+        Float { .. } | Double => plain("double"),
         Decimal { precision, scale } => match modes.decimal {
             DecimalMode::Precise => decimal(scale, Some(precision)),
             DecimalMode::String => plain("string"),
@@ -216,32 +213,19 @@ fn column_schema(table: &Table, index: usize, options: &Debezium) -> Option<Sche
         Bit { bits: 1 } => plain("boolean"),
         Bit { bits } => plain("bytes").debezium("data.Bits").parameter("length", &bits.to_string()),
         Year => plain("int32").debezium("time.Year"),
-        Date => match time {
-            TimePrecision::Connect => plain("int32").connect("Date"),
-            TimePrecision::Isostring => plain("string").debezium("time.IsoDate"),
-            _ => plain("int32").debezium("time.Date"),
-        },
-        Time { .. } | OldTime => temporal("Time", time.of_time(), time),
+        Date if time == TimePrecision::Connect => plain("int32").connect("Date"),
+        Date if time == TimePrecision::Isostring => plain("string").debezium("time.IsoDate"),
+        Date => plain("int32").debezium("time.Date"),
+        Time { .. } => temporal("Time", time.of_time(), time),
         DateTime { fraction_digits } => temporal("Timestamp", time.of_date_time(fraction_digits), time),
-        OldDateTime => temporal("Timestamp", time.of_date_time(hint.fraction_digits.unwrap_or(0)), time),
-        Timestamp { .. } | OldTimestamp => plain("string").debezium("time.ZonedTimestamp"),
-        Char { .. } | VarChar { .. } | Blob { .. } => match hint.spelling {
-            Some(Spelling::Vector) => vector(),
-            None if hint.charset? == Charset::BINARY && modes.binary == BinaryMode::Base64 => plain("bytes"),
-            _ => plain("string"),
-        },
-        Enum { .. } => members("data.Enum")?,
-        Set { .. } => members("data.EnumSet")?,
-        Json { .. } => plain("string").debezium("data.Json"),
-        Geometry { .. } if is_point(table, index) => {
-            structure(plain_fields("x:double y:double wkb:bytes? srid:int32?"))
-                .debezium("data.geometry.Point")
-                .with("doc", quote("Geometry (POINT)"))
-        }
-        Geometry { .. } => structure(plain_fields("wkb:bytes srid:int32?"))
-            .debezium("data.geometry.Geometry")
-            .with("doc", quote("Geometry")),
-        Vector { .. } => vector(),
-        TypedArray | Null => plain("string"),
+        Timestamp { .. } => plain("string").debezium("time.ZonedTimestamp"),
+        Binary if modes.binary == BinaryMode::Base64 => plain("bytes"),
+        Binary | Text | Uuid | Inet4 | Inet6 | Null => plain("string"),
+        Enum { ref labels } => members("data.Enum", labels.as_ref()?),
+        Set { ref labels } => members("data.EnumSet", labels.as_ref()?),
+        Json => plain("string").debezium("data.Json"),
+        Point => shape("x:double y:double wkb:bytes? srid:int32?", "data.geometry.Point", "Geometry (POINT)"),
+        Geometry => shape("wkb:bytes srid:int32?", "data.geometry.Geometry", "Geometry"),
+        Vector { .. } => array(plain("float")).debezium("data.FloatVector"),
     })
 }

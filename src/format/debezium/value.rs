@@ -1,12 +1,12 @@
 //! Column values as Debezium encodes them.
 
 use super::TimePrecision;
-use crate::binlog::ColumnType;
 use crate::change::Table;
 use crate::format::json::row::{Key, Spelling};
 use crate::format::json::value::{self, ValueWriter, push_base64, quoted};
 use crate::format::{BigintUnsignedMode, DecimalMode};
-use crate::schema::DataType;
+use crate::schema::LogicalType;
+use crate::setting::{BIGINT_UNSIGNED, FORMAT, TIME_PRECISION};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{Append, DateTime, Geometry, Time, Value, Window};
 
@@ -17,13 +17,13 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub enum Problem {
     #[error(transparent)]
     Common(#[from] value::Problem),
-    #[error("Debezium's encodings cannot hold a zero date, or one that the calendar lacks; `--format json` can")]
+    #[error("Debezium's encodings cannot hold a zero date, or one that the calendar lacks; `{FORMAT} json` can")]
     NoSuchDate,
-    #[error("this --time-precision holds only a TIME within a day; `adaptive` holds any")]
+    #[error("this {TIME_PRECISION} holds only a TIME within a day; `adaptive` holds any")]
     OutsideDay,
-    #[error("nanoseconds reach only from 1677 to 2262; use `--time-precision microseconds`")]
+    #[error("nanoseconds reach only from 1677 to 2262; use `{TIME_PRECISION} microseconds`")]
     TooManyNanos,
-    #[error("the value is above 2^63-1, the end of Debezium's int64; use `--bigint-unsigned precise` or `string`")]
+    #[error("the value is above 2^63-1, the end of Debezium's int64; use `{BIGINT_UNSIGNED} precise` or `string`")]
     AboveInt64,
 }
 
@@ -67,7 +67,7 @@ impl Spelling for Speller<'_> {
     #[inline(always)]
     fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool {
         match *value {
-            Value::UInt(_) if matches!(self.table.columns[key.column].kind, ColumnType::Bit { .. }) => false,
+            Value::UInt(_) if matches!(self.table.columns[key.column].logical_type, LogicalType::Bit { .. }) => false,
             Value::Float(number) => push_float(out, number),
             Value::Double(number) => push_float(out, number),
             Value::Date(date) => date.epoch_days().is_some_and(
@@ -107,11 +107,10 @@ impl Spelling for Speller<'_> {
 
     #[inline(never)]
     fn long(&mut self, key: &Key, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
-        let column = &self.table.columns[key.column];
-        match (*value, column.kind) {
-            (Value::UInt(0), ColumnType::Bit { bits: 1 }) => out.extend_from_slice(b"false"),
-            (Value::UInt(_), ColumnType::Bit { bits: 1 }) => out.extend_from_slice(b"true"),
-            (Value::UInt(number), ColumnType::Bit { bits }) => {
+        match (*value, &self.table.columns[key.column].logical_type) {
+            (Value::UInt(0), LogicalType::Bit { bits: 1 }) => out.extend_from_slice(b"false"),
+            (Value::UInt(_), LogicalType::Bit { bits: 1 }) => out.extend_from_slice(b"true"),
+            (Value::UInt(number), LogicalType::Bit { bits }) => {
                 push_base64(out, &number.to_le_bytes()[..usize::from(bits.div_ceil(8)).min(8)]);
             }
             (Value::UInt(number), _)
@@ -125,7 +124,7 @@ impl Spelling for Speller<'_> {
             (Value::DateTime(time), _) if time.epoch_micros().is_some() => return Err(Problem::TooManyNanos),
             (Value::Date(_) | Value::DateTime(_) | Value::Timestamp(_), _) => return Err(Problem::NoSuchDate),
             (Value::Time(_), _) => return Err(Problem::OutsideDay),
-            (Value::Geometry(shape), _) => self.geometry(shape, is_point(self.table, key.column), out)?,
+            (Value::Geometry(shape), logical_type) => push_geometry(out, shape, logical_type)?,
             // Its consumers take only a whole document, and would read a missing one as null or as unchanged.
             (Value::Json(document), _) => document.write_quoted_to(out).map_err(value::Problem::from)?,
             _ => self.values.long(key, value, out)?,
@@ -134,32 +133,25 @@ impl Spelling for Speller<'_> {
     }
 }
 
-impl Speller<'_> {
-    fn geometry(&self, shape: Geometry<'_>, is_point: bool, out: &mut Vec<u8>) -> Result<(), value::Problem> {
-        out.push(b'{');
-        // Servers store WKB little-endian: a byte that says so, the type, and then a point's coordinates.
-        if let (true, [1, 1, 0, 0, 0, coordinates @ ..]) = (is_point, shape.wkb) {
-            for (name, bytes) in [br#""x":"#, br#""y":"#].into_iter().zip(coordinates.as_chunks().0) {
-                out.extend_from_slice(name);
-                push_float(out, f64::from_le_bytes(*bytes)).then_some(()).ok_or(value::Problem::NotFinite)?;
-                out.push(b',');
-            }
+fn push_geometry(out: &mut Vec<u8>, shape: Geometry<'_>, logical_type: &LogicalType) -> Result<(), value::Problem> {
+    out.push(b'{');
+    // Servers store WKB little-endian: a byte that says so, the type, and then a point's coordinates.
+    if let (LogicalType::Point, [1, 1, 0, 0, 0, coordinates @ ..]) = (logical_type, shape.wkb) {
+        for (name, bytes) in [br#""x":"#, br#""y":"#].into_iter().zip(coordinates.as_chunks().0) {
+            out.extend_from_slice(name);
+            push_float(out, f64::from_le_bytes(*bytes)).then_some(()).ok_or(value::Problem::NotFinite)?;
+            out.push(b',');
         }
-        out.extend_from_slice(br#""wkb":"#);
-        push_base64(out, shape.wkb);
-        out.extend_from_slice(br#","srid":"#);
-        match shape.srid {
-            0 => out.extend_from_slice(b"null"),
-            srid => push_unsigned(out, srid.into()),
-        }
-        out.push(b'}');
-        Ok(())
     }
-}
-
-pub fn is_point(table: &Table, column: usize) -> bool {
-    let definition = table.definition_of(&table.columns[column]);
-    definition.is_some_and(|column| column.data_type == DataType::Geometry { shape: "point" })
+    out.extend_from_slice(br#""wkb":"#);
+    push_base64(out, shape.wkb);
+    out.extend_from_slice(br#","srid":"#);
+    match shape.srid {
+        0 => out.extend_from_slice(b"null"),
+        srid => push_unsigned(out, srid.into()),
+    }
+    out.push(b'}');
+    Ok(())
 }
 
 /// Like Java, it keeps the `.0` of a whole number, which tells readers the type.
@@ -179,17 +171,13 @@ fn push_float<F: zmij::Float + Into<f64>>(out: &mut impl Append, number: F) -> b
 #[inline(always)]
 fn push_count(out: &mut Window<'_>, micros: i64, unit: Unit) -> bool {
     let count = match unit {
-        Unit::Millis => Some(micros.div_euclid(1000)),
-        Unit::Micros => Some(micros),
-        Unit::Nanos => micros.checked_mul(1000),
-        Unit::Text => None,
+        Unit::Millis => micros.div_euclid(1000),
+        Unit::Micros => micros,
+        Unit::Nanos if let Some(nanos) = micros.checked_mul(1000) => nanos,
+        Unit::Nanos | Unit::Text => return false,
     };
-    count
-        .map(
-            #[inline(always)]
-            |count| push_signed(out, count),
-        )
-        .is_some()
+    push_signed(out, count);
+    true
 }
 
 #[inline(always)]

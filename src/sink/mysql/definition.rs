@@ -5,7 +5,8 @@ use foldhash::HashSet;
 use crate::binlog::ServerVersion;
 use crate::change::Filter;
 use crate::schema::{
-    BlobSize, Column, DataType, DefaultValue, Encoding, Generated, Key, KeyKind, KeyPart, Table, quote_identifier,
+    BlobSize, Column, DataType, DefaultValue, Encoding, Generated, Key, KeyKind, KeyPart, LogicalType, Table, fold,
+    quote_identifier, quote_text, same_name,
 };
 use crate::value::Charset;
 
@@ -49,6 +50,7 @@ impl Dialects {
     }
 
     fn column(&self, mut column: Column, needs_excluded: &dyn Fn(&str) -> bool) -> Column {
+        use LogicalType::{Inet4, Inet6, Json, Uuid, Vector};
         let mariadb = self.target.is_mariadb();
         // Text of an unknown charset comes as its bytes. UTF-8 refuses those of others, where latin1 would misread any.
         if column.data_type.is_text() && column.encoding.charset.is_none() {
@@ -67,21 +69,18 @@ impl Dialects {
                 None
             }
             Some(DefaultValue::Text(text)) if takes_no_literal => {
-                has_expressions.then(|| DefaultValue::Expression(crate::schema::quote_text(&text)))
+                has_expressions.then(|| DefaultValue::Expression(quote_text(&text)))
             }
             default => default,
         };
         column.invisible &= mariadb || self.target.is_mysql_since(80023);
-        let (data_type, charset) = match column.data_type {
-            DataType::Json if mariadb => (DataType::Text { size: Some(BlobSize::Long) }, Some(Charset::UTF8MB4)),
-            DataType::Uuid if !mariadb => (DataType::Char { length: 36 }, Some(Charset::LATIN1)),
-            DataType::Inet4 | DataType::Inet6 if !mariadb => (DataType::VarChar { length: 45 }, Some(Charset::LATIN1)),
-            DataType::Vector { dimensions }
-                if !self.target.is_mysql_since(90000) && !self.target.is_mariadb_since(110700) =>
-            {
-                (DataType::VarBinary { length: 4 * dimensions }, None)
-            }
-            same => (same, None),
+        let has_vectors = self.target.is_mysql_since(90000) || self.target.is_mariadb_since(110700);
+        let (data_type, charset) = match column.logical_type() {
+            Json if mariadb => (DataType::Text { size: Some(BlobSize::Long) }, Some(Charset::UTF8MB4)),
+            Uuid if !mariadb => (DataType::Char { length: 36 }, Some(Charset::LATIN1)),
+            Inet4 | Inet6 if !mariadb => (DataType::VarChar { length: 45 }, Some(Charset::LATIN1)),
+            Vector { dimensions: Some(floats) } if !has_vectors => (DataType::VarBinary { length: 4 * floats }, None),
+            _ => (column.data_type, None),
         };
         let encoding = self.encoding(&charset.map_or(column.encoding, Encoding::from));
         Column { data_type, encoding, ..column }
@@ -120,7 +119,7 @@ impl Dialects {
 
 /// Whether an expression may use the column.
 fn mentions(sql: &str, column: &str) -> bool {
-    let (sql, column) = (sql.to_lowercase(), column.to_lowercase().replace('`', "``"));
+    let (sql, column) = (fold(sql), fold(column).replace('`', "``"));
     let in_name = |character: char| character.is_alphanumeric() || character == '_';
     sql.match_indices(&column)
         .any(|(at, _)| !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name))
@@ -148,7 +147,7 @@ pub(super) fn alterations(before: &Table, after: &Table, origins: &[Option<usize
         }
         followed == *new
     };
-    let is_there = |key: &Key| actual.keys.iter().any(|there| there.name.eq_ignore_ascii_case(&key.name));
+    let is_there = |key: &Key| actual.keys.iter().any(|there| same_name(&there.name, &key.name));
     for key in before.keys.iter().filter(|old| is_there(old) && !after.keys.iter().any(|new| stays(old, new))) {
         clauses.push(format!("DROP KEY {}", quote_identifier(&key.name)));
     }

@@ -2,53 +2,20 @@
 
 use crate::binlog::ColumnType;
 use crate::protocol::BinaryRow;
-use crate::schema::{self, BlobSize, DataType, quote_identifier};
-use crate::value::Append;
+pub(super) use crate::schema::logged_type;
+use crate::schema::{self, LogicalType, quote_identifier};
 use crate::value::digits::POWERS_OF_TEN;
 use crate::value::word::little_endian;
-use crate::value::{Date, DateTime, DecimalShape};
-
-/// The type under which a server logs this column.
-pub(super) fn logged_type(column: &schema::Column) -> ColumnType {
-    let compressed = column.compressed;
-    let char_len = column.encoding.charset.map_or(1, |charset| charset.max_char_len().into());
-    let bytes = |length: u32| (length * char_len + u32::from(compressed)).try_into().unwrap_or(u16::MAX);
-    match column.data_type {
-        DataType::Integer { bytes, .. } => ColumnType::Integer { bytes },
-        DataType::Float { .. } => ColumnType::Float,
-        DataType::Double { .. } => ColumnType::Double,
-        DataType::Decimal { precision, scale } => ColumnType::Decimal { precision, scale },
-        DataType::Bit { bits } => ColumnType::Bit { bits },
-        DataType::Year => ColumnType::Year,
-        DataType::Date => ColumnType::Date,
-        DataType::Time { fraction_digits } => ColumnType::Time { fraction_digits },
-        DataType::DateTime { fraction_digits } => ColumnType::DateTime { fraction_digits },
-        DataType::Timestamp { fraction_digits } => ColumnType::Timestamp { fraction_digits },
-        DataType::Char { length } | DataType::Binary { length } => ColumnType::Char { max_bytes: bytes(length) },
-        DataType::VarChar { length } | DataType::VarBinary { length } => {
-            ColumnType::VarChar { max_bytes: bytes(length), compressed }
-        }
-        DataType::Text { size } | DataType::Blob { size } => {
-            ColumnType::Blob { length_bytes: size.unwrap_or(BlobSize::Long) as u8, compressed }
-        }
-        DataType::Enum => ColumnType::Enum { bytes: 1 + u8::from(column.labels.len() > 255) },
-        DataType::Set => {
-            ColumnType::Set { bytes: if column.labels.len() > 32 { 8 } else { column.labels.len().div_ceil(8) as u8 } }
-        }
-        DataType::Json => ColumnType::Json { length_bytes: 4 },
-        DataType::Geometry { .. } => ColumnType::Geometry { length_bytes: 4 },
-        DataType::Vector { .. } => ColumnType::Vector { length_bytes: 4 },
-        DataType::Uuid | DataType::Inet6 => ColumnType::Char { max_bytes: 16 },
-        DataType::Inet4 => ColumnType::Char { max_bytes: 4 },
-    }
-}
+use crate::value::{self, Append, DecimalShape};
 
 /// What to select for this column, to get it as it is stored.
 pub(super) fn expression(column: &schema::Column) -> String {
     let name = quote_identifier(&column.name);
-    match column.data_type {
-        DataType::Enum | DataType::Set | DataType::Bit { .. } => format!("CAST({name} AS UNSIGNED)"),
-        DataType::Uuid | DataType::Inet4 | DataType::Inet6 => format!("UNHEX(HEX({name}))"),
+    match column.logical_type() {
+        LogicalType::Enum { .. } | LogicalType::Set { .. } | LogicalType::Bit { .. } => {
+            format!("CAST({name} AS UNSIGNED)")
+        }
+        LogicalType::Uuid | LogicalType::Inet4 | LogicalType::Inet6 => format!("UNHEX(HEX({name}))"),
         _ => name,
     }
 }
@@ -69,6 +36,7 @@ pub(super) fn encode_row(types: &[ColumnType], row: BinaryRow<'_>, out: &mut Vec
 
 #[inline(always)]
 fn encode_value(kind: ColumnType, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    use ColumnType::*;
     let number = || match value.len() {
         4 => value.first_chunk().map(|bytes| u32::from_le_bytes(*bytes).into()),
         len @ 1..=8 => Some(little_endian(value, len)),
@@ -81,51 +49,39 @@ fn encode_value(kind: ColumnType, value: &[u8], out: &mut Vec<u8>) -> Option<()>
         (value.len() as u64 >> (8 * prefix) == 0).then_some(())
     };
     match kind {
-        ColumnType::Integer { bytes } | ColumnType::Enum { bytes } | ColumnType::Set { bytes } => {
-            little(out, number()?, bytes)
-        }
-        ColumnType::Float => little(out, number()?, 4),
-        ColumnType::Double => little(out, number()?, 8),
-        ColumnType::Bit { bits } => push_big(out, number()?, bits.div_ceil(8)),
-        ColumnType::Year => little(out, number()?.saturating_sub(1900), 1),
-        ColumnType::Decimal { precision, scale } => DecimalShape::new(precision, scale).ok()?.pack(value, out)?,
-        ColumnType::Date => {
-            let Date { year, month, day } = date_time(value)?.date;
+        Integer { bytes } | Enum { bytes } | Set { bytes } => little(out, number()?, bytes),
+        Float => little(out, number()?, 4),
+        Double => little(out, number()?, 8),
+        Bit { bits } => push_big(out, number()?, bits.div_ceil(8)),
+        Year => little(out, number()?.saturating_sub(1900), 1),
+        Decimal { precision, scale } => DecimalShape::new(precision, scale).ok()?.pack(value, out)?,
+        Date => {
+            let value::Date { year, month, day } = date_time(value)?.date;
             little(out, u64::from(year) << 9 | u64::from(month) << 5 | u64::from(day), 3);
         }
-        ColumnType::DateTime { fraction_digits } => {
-            let DateTime { date, hour, minute, second, micros, .. } = date_time(value)?;
+        DateTime { fraction_digits } => {
+            let value::DateTime { date, hour, minute, second, micros, .. } = date_time(value)?;
             let day = (u64::from(date.year) * 13 + u64::from(date.month)) << 5 | u64::from(date.day);
             let (bits, len) =
                 with_fraction(1 << 39 | day << 17 | clock(hour.into(), minute, second), micros, fraction_digits);
             push_big(out, bits, 5 + len);
         }
-        ColumnType::Timestamp { fraction_digits } => {
+        Timestamp { fraction_digits } => {
             let time = date_time(value)?;
             let seconds = time.epoch_micros().map_or(0, |micros| micros / 1_000_000);
             let (bits, len) = with_fraction(seconds as u64, time.micros, fraction_digits);
             push_big(out, bits, 4 + len);
         }
-        ColumnType::Time { fraction_digits } => {
+        Time { fraction_digits } => {
             let [negative, d0, d1, d2, d3, hour, minute, second, micros @ ..] = padded::<12>(value)?;
             let hours = 24 * u64::from(u32::from_le_bytes([d0, d1, d2, d3])) + u64::from(hour);
             let (bits, len) = with_fraction(clock(hours, minute, second), u32::from_le_bytes(micros), fraction_digits);
             let signed = if negative == 0 { bits } else { bits.wrapping_neg() };
             push_big(out, signed.wrapping_add(1 << (8 * (3 + len) - 1)), 3 + len);
         }
-        ColumnType::Json { .. }
-        | ColumnType::VarChar { compressed: true, .. }
-        | ColumnType::Blob { compressed: true, .. } => {
-            counted(out, 4)?;
-        }
-        ColumnType::Char { max_bytes } | ColumnType::VarChar { max_bytes, .. } => {
-            counted(out, 1 + u8::from(max_bytes > 255))?
-        }
-        ColumnType::Blob { length_bytes, .. }
-        | ColumnType::Geometry { length_bytes }
-        | ColumnType::Vector { length_bytes } => {
-            counted(out, length_bytes)?;
-        }
+        Json { .. } | VarChar { compressed: true, .. } | Blob { compressed: true, .. } => counted(out, 4)?,
+        Char { max_bytes } | VarChar { max_bytes, .. } => counted(out, 1 + u8::from(max_bytes > 255))?,
+        Blob { length_bytes, .. } | Geometry { length_bytes } | Vector { length_bytes } => counted(out, length_bytes)?,
         _ => return None,
     }
     Some(())
@@ -143,10 +99,10 @@ fn padded<const N: usize>(value: &[u8]) -> Option<[u8; N]> {
 }
 
 #[inline(always)]
-fn date_time(value: &[u8]) -> Option<DateTime> {
+fn date_time(value: &[u8]) -> Option<value::DateTime> {
     let [y0, y1, month, day, hour, minute, second, micros @ ..] = padded::<11>(value)?;
-    let date = Date { year: u16::from_le_bytes([y0, y1]), month, day };
-    Some(DateTime { date, hour, minute, second, micros: u32::from_le_bytes(micros), fraction_digits: 0 })
+    let date = value::Date { year: u16::from_le_bytes([y0, y1]), month, day };
+    Some(value::DateTime { date, hour, minute, second, micros: u32::from_le_bytes(micros), fraction_digits: 0 })
 }
 
 #[inline(always)]
