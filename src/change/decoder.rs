@@ -1,15 +1,17 @@
 //! Joins the two passes, and applies the range.
 
-use super::assembler::Assembler;
-use super::held::{Place, Run};
+use super::assembly::assembler::Assembler;
+use super::assembly::held::{Run, RunOrigin};
 use super::interpreter::Interpreter;
+use super::selection::range::Placement;
 use super::{
-    Batch, Cause, Checkpoint, Ending, Error, GtidList, History, OpSet, Options, Position, Sample, Seen, Segment,
+    Batch, Cause, Checkpoint, Error, EventsDigest, FileEnd, History, OpSet, Options, Position, Segment,
+    SelectionSummary,
 };
 use crate::binlog::{EventType, GtidSet, Header};
 use crate::schema::{Catalog, TableName};
 
-/// Turns log events into committed changes. It does no I/O, but for holding very large transactions.
+/// Turns log events into committed changes. The [module](super) says what I/O it may do.
 ///
 /// Call [`Self::fill`] until it needs input, then [`Self::push`] the next events.
 #[derive(Default)]
@@ -23,7 +25,6 @@ pub struct Decoder {
     read: usize,
     /// The second pass is part-way through a transaction.
     replaying: bool,
-    started: bool,
     last_commit: Option<u32>,
 }
 
@@ -86,8 +87,10 @@ impl Decoder {
 
     /// Hands over the next events, once [`Self::fill`] has asked for them.
     pub fn push(&mut self, segment: Segment) {
-        let place = Place { file: segment.file.clone(), offset: segment.offset, ..Place::default() };
-        (self.run, self.segment, self.read) = (Run { place, bytes: segment.bytes.clone() }, segment, 0);
+        let place = RunOrigin { file: segment.file.clone(), offset: segment.offset, ..RunOrigin::default() };
+        self.run = Run { place, bytes: segment.bytes.clone() };
+        self.segment = segment;
+        self.read = 0;
     }
 
     /// Adds committed changes to `batch`. After an error, the batch holds the whole transactions before it, and the
@@ -101,8 +104,14 @@ impl Decoder {
                     return Ok(Progress::NeedsInput);
                 }
                 self.find_prepared()?;
-                let Some(wanted) = self.place_in_range() else { return Ok(Progress::RangeEnded) };
                 let transaction = &mut self.assembler.transaction;
+                let Interpreter { options, tracker, .. } = &mut self.interpreter;
+                let (commit, gtid) = (transaction.timestamp, &transaction.contents.gtid);
+                let end = self.segment.offset + self.read as u64;
+                let wanted = match tracker.summary.place(&options.range, commit, gtid, &self.segment.file, end) {
+                    Placement::PastEnd => return Ok(Progress::RangeEnded),
+                    placement => placement == Placement::Wanted,
+                };
                 if let Some(defect) = transaction.defect.take() {
                     transaction.contents.held.clear();
                     if wanted {
@@ -158,42 +167,9 @@ impl Decoder {
         Ok(())
     }
 
-    /// Whether the transaction that just ended is wanted, or `None` if the range is over.
-    #[inline(always)]
-    fn place_in_range(&mut self) -> Option<bool> {
-        let (range, transaction) = (&self.interpreter.options.range, &self.assembler.transaction);
-        let end = self.segment.offset + self.read as u64;
-        let ends_after = |bound: &Position| Position::new(self.segment.file.clone(), end).is_after(bound);
-        let time = i64::from(transaction.timestamp);
-        let seen = &mut self.interpreter.tracker.seen;
-        seen.earliest = Some(seen.earliest.map_or(transaction.timestamp, |time| time.min(transaction.timestamp)));
-        if range.stop_position.as_ref().and_then(ends_after) == Some(true)
-            || range.stop_time.is_some_and(|stop| time >= stop)
-        {
-            seen.after = Some(transaction.timestamp);
-            return None;
-        }
-        self.started = self.started
-            || (range.start_position.as_ref().and_then(ends_after) != Some(false)
-                && range.start_time.is_none_or(|start| time >= start));
-        let is_in = |set: &GtidList| transaction.contents.gtid.is_some_and(|gtid| set.contains(&gtid));
-        if !self.started {
-            seen.before = Some(transaction.timestamp);
-            return Some(false);
-        }
-        if let (Some(_), Some(gtid)) = (&range.include_gtids, &transaction.contents.gtid) {
-            seen.gtids.insert(gtid);
-        }
-        let included = range.include_gtids.as_ref().is_none_or(is_in);
-        let chosen = included && !range.exclude_gtids.as_ref().is_some_and(is_in);
-        seen.included |= included;
-        (seen.within, seen.chosen) = (seen.within + 1, seen.chosen + u64::from(chosen));
-        Some(chosen)
-    }
-
-    /// What it has passed over.
-    pub fn seen(&self) -> &Seen {
-        &self.interpreter.tracker.seen
+    /// How what it has read lay against its range and filter.
+    pub fn seen(&self) -> &SelectionSummary {
+        &self.interpreter.tracker.summary
     }
 
     /// The options it was made with.
@@ -208,7 +184,9 @@ impl Decoder {
 
     /// Says that the next events open a file.
     pub(crate) fn start_file(&mut self, is_relay_log: bool) {
-        (self.assembler.format, self.assembler.ending, self.assembler.in_relay_log) = (None, None, is_relay_log);
+        self.assembler.format = None;
+        self.assembler.ending = None;
+        self.assembler.in_relay_log = is_relay_log;
     }
 
     /// Says that part of the log is missing here, so that the tables which DDL has touched become unknown.
@@ -232,7 +210,7 @@ impl Decoder {
     }
 
     /// The last events before [`Self::position`], if they are still at hand.
-    pub(crate) fn sample(&self) -> Option<Sample> {
+    pub(crate) fn sample(&self) -> Option<EventsDigest> {
         let (start, segment) = (&self.assembler.start, &self.segment);
         let in_segment = if start.file == segment.file { start.offset.saturating_sub(segment.offset) } else { 0 };
         let events = match self.assembler.transaction.is_open() {
@@ -240,7 +218,7 @@ impl Decoder {
             false => self.description_len().max(in_segment as usize)..self.read,
         };
         let bytes = segment.bytes.get(events.clone()).filter(|bytes| !bytes.is_empty())?;
-        Some(Sample::of(segment.offset + events.start as u64, bytes))
+        Some(EventsDigest::of(segment.offset + events.start as u64, bytes))
     }
 
     /// The GTIDs before [`Self::position`], if it was resumed with a set and every transaction since has had one.
@@ -272,12 +250,14 @@ impl Decoder {
 
     /// Delivers only statements from here on, and no longer holds any rows.
     pub(crate) fn drop_rows(&mut self) {
-        (self.interpreter.options.skip_ops, self.assembler.drops_rows) = (OpSet::ROWS, true);
+        self.set_skip_ops(OpSet::ROWS);
+        self.assembler.drops_rows = true;
     }
 
     /// Changes the operations to leave out. Call it between transactions.
     pub(crate) fn set_skip_ops(&mut self, ops: OpSet) {
-        (self.interpreter.options.skip_ops, self.assembler.drops_rows) = (ops, false);
+        self.interpreter.options.skip_ops = ops;
+        self.assembler.drops_rows = false;
     }
 
     /// Where the transaction that has begun, and has not been wholly delivered, starts.
@@ -298,7 +278,7 @@ impl Decoder {
     }
 
     /// How the server ended the file, if the last event read does that.
-    pub(crate) fn ending(&self) -> Option<&Ending> {
+    pub(crate) fn ending(&self) -> Option<&FileEnd> {
         let (end, ending) = self.assembler.ending.as_ref()?;
         (*end == self.segment.offset + self.read as u64).then_some(ending)
     }

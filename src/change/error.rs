@@ -3,8 +3,14 @@
 use std::{fmt, io};
 
 use super::Position;
-use super::maps::MOST_STATEMENT_COLUMNS;
 use crate::binlog;
+use crate::setting::{IGNORE_STATEMENTS_ON, ON_BAD_EVENT, ON_SCHEMA_MISMATCH, SCHEMA, SKIP_UNPARSEABLE_DDL};
+
+/// Twice what the widest join of the widest tables maps.
+pub(super) const MOST_STATEMENT_COLUMNS: usize = 500_000;
+
+/// Why a source could not look something up for its decoder.
+pub type HistoryError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A problem at a place in the log.
 #[derive(Debug)]
@@ -20,11 +26,11 @@ pub enum Cause {
     #[error("the transaction that starts at {0} never ends; get a complete copy of the log, or give its next file")]
     Unfinished(Position),
     #[error("cannot hold a large transaction on disk: {0}; set TMPDIR to a folder with room")]
-    Spill(io::Error),
+    Spill(#[source] io::Error),
     #[error("cannot read the log: {0}")]
-    Read(io::Error),
+    Read(#[source] io::Error),
     #[error(transparent)]
-    History(super::HistoryError),
+    History(HistoryError),
     #[error("cannot decode {what}: {reason}")]
     Undecodable { what: String, reason: String },
     #[error(
@@ -32,7 +38,7 @@ pub enum Cause {
     )]
     Statement(String),
     #[error(
-        "a change to {0} is logged as a statement, and may have reached a captured table through a trigger, a view, a stored function or a foreign key; set binlog_format=ROW for every session or, if it cannot have, name the table in --ignore-statements-on"
+        "a change to {0} is logged as a statement, and may have reached a captured table through a trigger, a view, a stored function or a foreign key; set binlog_format=ROW for every session or, if it cannot have, name the table in {IGNORE_STATEMENTS_ON}"
     )]
     IndirectStatement(String),
     #[error("the server failed to log some changes (\"{0}\"); take a new snapshot")]
@@ -50,33 +56,15 @@ pub enum Cause {
     #[error("a rollback names the savepoint `{0}`, which was not logged under that spelling")]
     UnknownSavepoint(String),
     #[error(
-        "the rows of {table} do not fit its known schema: {difference}; give the schema as of this point with --schema"
+        "the rows of {table} do not fit its known schema: {difference}; give the schema as of this point with {SCHEMA}"
     )]
     Mismatch { table: String, difference: String },
     #[error(
-        "the columns of {0} are filtered by number, and this DDL may move them; end the range before it, or give their names with --schema"
+        "the columns of {0} are filtered by number, and this DDL may move them; end the range before it, or give their names with {SCHEMA}"
     )]
     Renumbered(String),
     #[error("cannot read the DDL on {tables}: {reason}")]
     UnreadableDdl { tables: String, reason: String },
-}
-
-impl Cause {
-    /// The option that lets a run go on, if there is one.
-    fn option(&self) -> Option<&'static str> {
-        match self {
-            Self::Damaged(_)
-            | Self::Unfinished(_)
-            | Self::Spill(_)
-            | Self::Read(_)
-            | Self::History(_)
-            | Self::Renumbered(_)
-            | Self::TooManyColumns => None,
-            Self::Mismatch { .. } => Some("`--on-schema-mismatch warn` goes on without the schema"),
-            Self::UnreadableDdl { .. } => Some("`--skip-unparseable-ddl` goes on without the schema"),
-            _ => Some("`--on-bad-event warn` goes on without these changes"),
-        }
-    }
 }
 
 impl Error {
@@ -99,9 +87,19 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use Cause::*;
         write!(f, "{}: {}", self.position(), self.cause())?;
-        self.cause().option().map_or(Ok(()), |option| write!(f, " ({option})"))
+        match self.cause() {
+            Damaged(_) | Unfinished(_) | Spill(_) | Read(_) | History(_) | Renumbered(_) | TooManyColumns => Ok(()),
+            Mismatch { .. } => write!(f, " (`{ON_SCHEMA_MISMATCH} warn` goes on without the schema)"),
+            UnreadableDdl { .. } => write!(f, " (`{SKIP_UNPARSEABLE_DDL}` goes on without the schema)"),
+            _ => write!(f, " (`{ON_BAD_EVENT} warn` goes on without these changes)"),
+        }
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.cause())
+    }
+}

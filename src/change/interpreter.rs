@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::entry::{Body, ForeignKeyUse, StoredRows};
-use super::held::Run;
-use super::tracker::{Capture, Occasion, Tracker};
-use super::transaction::Contents;
+use super::assembly::held::Run;
+use super::assembly::transaction::Contents;
+use super::model::entry::{Body, ForeignKeyUse, StoredRows};
+use super::tracking::tracker::{RowsHandling, StatementContext, Tracker};
 use super::{Batch, Cause, Entry, Error, Op, OpSet, Options, Origin, Position};
 use crate::binlog::{self, Event, EventType, Header, Query, RawEvent, RowsEvent, TableMapEvent};
 use crate::schema::Catalog;
@@ -18,17 +18,24 @@ use crate::schema::control::Control;
 pub(super) struct Interpreter {
     pub options: Options,
     pub tracker: Tracker,
-    /// The run being replayed, and how far.
-    run: Option<Run>,
-    done: usize,
-    /// The bytes of the transaction before `run`.
-    passed: u64,
-    wanted: bool,
-    has_entries: bool,
+    replay: Replay,
     /// Whether the statement has mapped a table with no definition.
     maps_unknown_table: bool,
     /// Whether the last table map marked the statement as one on a foreign key's parent.
     has_referrers: bool,
+}
+
+/// How far the replay of one transaction has come.
+#[derive(Default)]
+struct Replay {
+    /// Whether the transaction is in the range. If not, only its DDL counts.
+    wanted: bool,
+    /// The run being replayed, and how many of its bytes are done.
+    run: Option<Run>,
+    done: usize,
+    /// The bytes of the transaction before `run`.
+    passed: u64,
+    has_entries: bool,
     query: Option<Bytes>,
     /// The changes so far in a compressed transaction, which share one position.
     payload_rows: u64,
@@ -36,17 +43,17 @@ pub(super) struct Interpreter {
 
 /// An event, and the run that holds it. It goes by value, so that only the rare paths store it.
 #[derive(Clone, Copy)]
-struct Located<'a> {
+struct LocatedEvent<'a> {
     event: RawEvent<'a>,
     run: &'a Run,
     at: usize,
     contents: &'a Contents,
 }
 
-impl Located<'_> {
+impl LocatedEvent<'_> {
     #[inline(always)]
     fn position(self) -> Position {
-        Position { file: self.run.place.file.clone(), offset: self.run.place.offset_of(self.at as u64) }
+        self.run.place.position_of(self.at)
     }
 
     #[inline(always)]
@@ -63,10 +70,8 @@ impl Located<'_> {
 
     #[cold]
     fn undecodable(self, reason: impl ToString) -> Error {
-        self.error(Cause::Undecodable {
-            what: format!("a {} event", self.event.header.kind),
-            reason: reason.to_string(),
-        })
+        let what = format!("a {} event", self.event.header.kind);
+        self.error(Cause::Undecodable { what, reason: reason.to_string() })
     }
 }
 
@@ -75,11 +80,10 @@ impl Interpreter {
         Self { tracker: Tracker::new(catalog, &options.filter), options, ..Self::default() }
     }
 
-    /// Prepares for a transaction. Of one that is not `wanted`, only the DDL counts.
+    /// Prepares for a transaction.
     #[inline(always)]
     pub fn begin(&mut self, wanted: bool) {
-        (self.wanted, self.has_entries, self.passed, self.payload_rows, self.query) = (wanted, false, 0, 0, None);
-        (self.run, self.done) = (None, 0);
+        self.replay = Replay { wanted, ..Replay::default() };
         self.tracker.maps.end_statement();
     }
 
@@ -93,14 +97,14 @@ impl Interpreter {
         start: &Position,
         batch: &mut Batch,
     ) -> Result<bool, Error> {
-        if !self.wanted && !contents.has_statements {
+        if !self.replay.wanted && !contents.has_statements {
             return Ok(true);
         }
-        if (self.run.is_some() || contents.held.has_runs()) && !self.replay_runs(contents, start, batch)? {
+        if (self.replay.run.is_some() || contents.held.has_runs()) && !self.replay_runs(contents, start, batch)? {
             return Ok(false);
         }
         let ended = self.replay_events(segment, contents.held.tail.clone(), contents, batch)?;
-        if ended && self.has_entries {
+        if ended && self.replay.has_entries {
             batch.close_transaction();
         }
         Ok(ended)
@@ -110,9 +114,9 @@ impl Interpreter {
     fn replay_runs(&mut self, contents: &mut Contents, start: &Position, batch: &mut Batch) -> Result<bool, Error> {
         loop {
             let next = || contents.held.pop().map_err(|cause| Error::new(start.clone(), Cause::Read(cause)));
-            let Some(run) = self.run.take().map(Some).map_or_else(next, Ok)? else { return Ok(true) };
+            let Some(run) = self.replay.run.take().map(Some).map_or_else(next, Ok)? else { return Ok(true) };
             if !self.replay_events(&run, 0..run.bytes.len(), contents, batch)? {
-                self.run = Some(run);
+                self.replay.run = Some(run);
                 return Ok(false);
             }
         }
@@ -126,28 +130,25 @@ impl Interpreter {
         contents: &Contents,
         batch: &mut Batch,
     ) -> Result<bool, Error> {
-        while self.done < events.len() {
-            let at = events.start + self.done;
+        while self.replay.done < events.len() {
+            let at = events.start + self.replay.done;
             let Some(event) = RawEvent::frame(&run.bytes[at..], run.place.format) else {
-                return Err(Error::new(
-                    Position::new(run.place.file.clone(), run.place.offset_of(at as u64)),
-                    binlog::Error::Length,
-                ));
+                return Err(Error::new(run.place.position_of(at), binlog::Error::Length));
             };
-            if !self.interpret(Located { event, run, at, contents }, batch)? {
+            if !self.interpret(LocatedEvent { event, run, at, contents }, batch)? {
                 return Ok(false);
             }
-            self.done += event.bytes.len();
+            self.replay.done += event.bytes.len();
         }
-        self.passed += std::mem::take(&mut self.done) as u64;
+        self.replay.passed += std::mem::take(&mut self.replay.done) as u64;
         Ok(true)
     }
 
     /// Returns `false`, having done nothing, if the event would add to a batch that can take no more. So a batch is
     /// never cut after a transaction's last entry, which must still be marked.
     #[inline(always)]
-    fn interpret(&mut self, located: Located<'_>, batch: &mut Batch) -> Result<bool, Error> {
-        let wants_rows = self.wanted && !self.options.skip_ops.includes(OpSet::ROWS);
+    fn interpret(&mut self, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<bool, Error> {
+        let wants_rows = self.replay.wanted && !self.options.skip_ops.includes(OpSet::ROWS);
         match located.event.header.kind {
             EventType::TABLE_MAP if wants_rows => self.table_map(located)?,
             kind if kind.holds_rows() && wants_rows => return self.rows(located, batch),
@@ -159,19 +160,19 @@ impl Interpreter {
 
     /// Any statement's text may hold the values of a column or a table that is kept out.
     #[inline(always)]
-    fn note_query(&mut self, located: Located<'_>, sql: &[u8]) {
+    fn note_query(&mut self, located: LocatedEvent<'_>, sql: &[u8]) {
         let filter = &self.options.filter;
         if !filter.hides_columns() && filter.exclude_tables.is_empty() && filter.exclude_databases.is_empty() {
-            self.query = Some(located.run.bytes.slice_ref(sql));
+            self.replay.query = Some(located.run.bytes.slice_ref(sql));
         }
     }
 
     fn bad_event(&self, error: Error) -> Result<(), Error> {
-        if self.wanted { self.options.on_bad_event.handle(error) } else { Ok(()) }
+        if self.replay.wanted { self.options.on_bad_event.handle(error) } else { Ok(()) }
     }
 
     #[inline(always)]
-    fn table_map(&mut self, located: Located<'_>) -> Result<(), Error> {
+    fn table_map(&mut self, located: LocatedEvent<'_>) -> Result<(), Error> {
         let event = match TableMapEvent::parse(&located.event) {
             Ok(event) => event,
             Err(error) => return self.bad_event(located.undecodable(error)),
@@ -181,85 +182,81 @@ impl Interpreter {
             None => self.tracker.learn(event, &self.options, located.position())?,
         };
         self.maps_unknown_table &= !self.tracker.maps.is_between_statements();
-        let capture = self.tracker.maps.open(event.table_id, index).map_err(|cause| located.error(cause))?;
-        self.maps_unknown_table |= !matches!(capture, Capture::Table(table) if table.definition.is_some());
+        let handling = self.tracker.maps.open(event.table_id, index).map_err(|cause| located.error(cause))?;
+        self.maps_unknown_table |= !matches!(handling, RowsHandling::Table(table) if table.definition.is_some());
         self.has_referrers = event.has_referrers;
         Ok(())
     }
 
     #[inline(always)]
-    fn rows(&mut self, located: Located<'_>, batch: &mut Batch) -> Result<bool, Error> {
+    fn rows(&mut self, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<bool, Error> {
         let event = match RowsEvent::parse(&located.event) {
             Ok(event) => event,
             Err(error) => return self.bad_event(located.undecodable(error)).map(|()| true),
         };
         let rows = event.rows;
-        let offset = self.passed + self.done as u64;
+        let offset = self.replay.passed + self.replay.done as u64;
         let undone = &located.contents.undone;
         let is_undone =
             undone.get(undone.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset);
         // Servers end some statements with an event that has no rows, and names no table.
-        if !is_undone && (!rows.data.is_empty() || (rows.width > 0 && rows.is_blank_insert())) {
-            match self.tracker.maps.get(event.table_id) {
-                None => self.bad_event(located.undecodable("no table map of its statement has its table id"))?,
-                Some(Capture::Undecodable(what, reason)) => {
-                    self.bad_event(located.error(Cause::Undecodable { what: what.clone(), reason: reason.clone() }))?;
-                }
-                Some(Capture::Ignored(plan)) => {
-                    let plan = plan.as_ref().filter(|_| located.run.place.in_payload);
-                    self.payload_rows += plan.and_then(|plan| plan.count(rows).ok()).unwrap_or(0);
-                }
-                Some(Capture::Table(table)) => {
-                    let (op, skip_ops) = (Op::from(rows.kind), self.options.skip_ops);
-                    let delivered = !skip_ops.contains(op) || table.row_end.is_some();
-                    if delivered && batch.is_overfull() {
-                        return Ok(false);
-                    }
-                    let first_row = self.payload_rows;
-                    if located.run.place.in_payload {
-                        // Rows that cannot be counted cannot be decoded either, and that is where they are reported.
-                        self.payload_rows += table.plan.count(rows).unwrap_or(0);
-                    }
-                    if delivered {
-                        let end = located.at + Header::LEN + located.event.body().len();
-                        let bytes = located.run.bytes.slice(end - rows.data.len() - rows.present.len()..end);
-                        let foreign_keys = self.foreign_key_use(&event, table.server.is_mariadb());
-                        let query =
-                            if event.has(RowsEvent::STATEMENT_END) { self.query.take() } else { self.query.clone() };
-                        let (table, position) = (Arc::clone(table), located.position());
-                        let opens = !std::mem::replace(&mut self.has_entries, true);
-                        let (kind, encoding, width) = (rows.kind, rows.encoding, rows.width as u32);
-                        batch.push_with(
-                            rows.inflated_len(),
-                            #[inline(always)]
-                            move || {
-                                let stored = StoredRows {
-                                    table,
-                                    kind,
-                                    encoding,
-                                    width,
-                                    bytes,
-                                    first_row,
-                                    skip_ops,
-                                    foreign_keys,
-                                };
-                                Entry {
-                                    origin: located.origin(position, query),
-                                    op,
-                                    opens,
-                                    closes: false,
-                                    body: Body::Rows(stored),
-                                }
-                            },
-                        );
-                    }
-                }
-            }
+        let has_rows = || !rows.data.is_empty() || (rows.width > 0 && rows.is_blank_insert());
+        if !is_undone && has_rows() && !self.add_rows(located, &event, batch)? {
+            return Ok(false);
         }
         if event.has(RowsEvent::STATEMENT_END) {
             self.tracker.maps.end_statement();
-            self.query = None;
+            self.replay.query = None;
         }
+        Ok(true)
+    }
+
+    /// Returns `false` as [`Self::interpret`] does.
+    #[inline(always)]
+    fn add_rows(&mut self, located: LocatedEvent<'_>, event: &RowsEvent<'_>, batch: &mut Batch) -> Result<bool, Error> {
+        let (rows, in_payload) = (event.rows, located.run.place.in_payload);
+        let report = |error| self.bad_event(error).map(|()| true);
+        let table = match self.tracker.maps.get(event.table_id) {
+            Some(RowsHandling::Table(table)) => table,
+            Some(RowsHandling::Ignored(plan)) => {
+                let plan = plan.as_ref().filter(|_| in_payload);
+                self.replay.payload_rows += plan.and_then(|plan| plan.count(rows).ok()).unwrap_or(0);
+                return Ok(true);
+            }
+            Some(RowsHandling::Undecodable { what, reason }) => {
+                return report(located.error(Cause::Undecodable { what: what.clone(), reason: reason.clone() }));
+            }
+            None => return report(located.undecodable("no table map of its statement has its table id")),
+        };
+        let (op, skip_ops) = (Op::from(rows.kind), self.options.skip_ops);
+        let delivered = !skip_ops.contains(op) || table.row_end.is_some();
+        if delivered && batch.is_overfull() {
+            return Ok(false);
+        }
+        let first_row = self.replay.payload_rows;
+        if in_payload {
+            // Rows that cannot be counted cannot be decoded either, and that is where they are reported.
+            self.replay.payload_rows += table.plan.count(rows).unwrap_or(0);
+        }
+        if !delivered {
+            return Ok(true);
+        }
+        let end = located.at + Header::LEN + located.event.body().len();
+        let bytes = located.run.bytes.slice(end - rows.data.len() - rows.present.len()..end);
+        let foreign_keys = self.foreign_key_use(event, table.server.is_mariadb());
+        let query =
+            if event.has(RowsEvent::STATEMENT_END) { self.replay.query.take() } else { self.replay.query.clone() };
+        let (table, position) = (Arc::clone(table), located.position());
+        let opens = !std::mem::replace(&mut self.replay.has_entries, true);
+        let (kind, encoding, width) = (rows.kind, rows.encoding, rows.width as u32);
+        batch.push_with(
+            rows.inflated_len(),
+            #[inline(always)]
+            move || {
+                let stored = StoredRows { table, kind, encoding, width, bytes, first_row, skip_ops, foreign_keys };
+                Entry { origin: located.origin(position, query), op, opens, closes: false, body: Body::Rows(stored) }
+            },
+        );
         Ok(true)
     }
 
@@ -274,7 +271,7 @@ impl Interpreter {
     }
 
     #[inline(never)]
-    fn other(&mut self, located: Located<'_>, batch: &mut Batch) -> Result<(), Error> {
+    fn other(&mut self, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<(), Error> {
         let event = match located.event.parse() {
             Ok(event) => event,
             Err(error) => return self.bad_event(located.undecodable(error)),
@@ -295,22 +292,25 @@ impl Interpreter {
         Ok(())
     }
 
-    fn statement(&mut self, query: &Query<'_>, located: Located<'_>, batch: &mut Batch) -> Result<(), Error> {
+    fn statement(&mut self, query: &Query<'_>, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<(), Error> {
         let sql = query.sql().map_err(|error| located.error(error))?;
         if Control::parse(&sql).is_some() {
             return Ok(());
         }
         // A statement never comes between a table map and its rows, and DDL makes the tracker forget its maps.
         self.tracker.maps.end_statement();
-        let occasion =
-            Occasion { position: located.position(), in_transaction: located.contents.is_begun, wanted: self.wanted };
-        match self.tracker.apply(&located.event, query, &sql, &occasion, &mut self.options) {
-            Ok(Some((op, statement))) if self.wanted && !self.options.skip_ops.contains(op) => {
-                let opens = !std::mem::replace(&mut self.has_entries, true);
-                let origin = located.origin(located.position(), self.query.clone());
+        let context = StatementContext {
+            position: located.position(),
+            in_transaction: located.contents.is_begun,
+            wanted: self.replay.wanted,
+        };
+        match self.tracker.apply(&located.event, query, &sql, &context, &mut self.options) {
+            Ok(Some((op, statement))) if self.replay.wanted && !self.options.skip_ops.contains(op) => {
+                let opens = !std::mem::replace(&mut self.replay.has_entries, true);
+                let origin = located.origin(located.position(), self.replay.query.clone());
                 batch.push(Entry { origin, op, opens, closes: false, body: Body::Statement(statement.into()) });
             }
-            Err(cause @ Cause::UnreadableDdl { .. }) if self.wanted => return Err(located.error(cause)),
+            Err(cause @ Cause::UnreadableDdl { .. }) if self.replay.wanted => return Err(located.error(cause)),
             Err(cause @ (Cause::History(_) | Cause::Renumbered(_))) => return Err(located.error(cause)),
             Err(cause) => self.bad_event(located.error(cause))?,
             Ok(_) => {}

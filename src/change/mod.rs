@@ -3,66 +3,52 @@
 //! A [`Decoder`] works in two passes. The first verifies events and holds a transaction until its outcome is known.
 //! The second replays it: it follows DDL, resolves table maps and fills a [`Batch`] with [`Entry`]s. Rows stay
 //! undecoded in their entries, so that any thread can then turn them into [`Change`]s with a [`Cursor`].
+//!
+//! The module opens no connection. Its own I/O is for a very large transaction, which it spills to a temporary file or
+//! reads again from [`Segment::stored_in`]. But a source may give its decoder a history, which the decoder asks about a
+//! table or an XA transaction that the events leave unknown. [`Decoder::fill`] then waits while that source reads earlier
+//! files or queries a server.
 
-mod assembler;
-mod batch;
-mod blocks;
-mod boundaries;
+mod assembly;
 mod checkpoint;
-mod cursor;
 mod decoder;
-mod entry;
 mod error;
-mod filter;
-mod gtid_list;
-mod held;
-mod history;
 mod interpreter;
-mod maps;
-mod op;
+mod model;
 mod options;
-mod position;
-mod prepared;
-mod reach;
-mod referrer;
-mod renames;
-mod schema_id;
-mod seen;
-mod statement;
-mod table;
-mod tracker;
-mod transaction;
-mod unmatched;
+mod selection;
+mod tracking;
 
-pub(crate) use assembler::Ending;
-pub use batch::Batch;
-pub(crate) use blocks::{Blocks, events_in, whole_events};
-pub(crate) use boundaries::{Boundaries, Stretch};
-pub(crate) use checkpoint::{Bound, Sample, TableProgress, Unfinished};
+pub(crate) use assembly::assembler::{FileEnd, FileEnd as Ending};
+pub(crate) use assembly::blocks::{Blocks, events_in, whole_events};
+pub(crate) use assembly::boundaries::{BoundaryFinder as Boundaries, VerifiedSpan as Stretch};
+pub use assembly::held::Segment;
+pub use checkpoint::position::Position;
+pub(crate) use checkpoint::position::log_number;
+pub(crate) use checkpoint::snapshot::{KeyBound as Bound, TableProgress, UnfinishedTables as Unfinished};
 pub use checkpoint::{Checkpoint, CheckpointError};
-#[doc(hidden)]
-pub use cursor::WholeRows;
-pub use cursor::{Change, Cursor, Row};
+pub(crate) use checkpoint::{EventsDigest, EventsDigest as Sample};
 pub use decoder::{Decoder, Progress};
-pub use entry::{Entry, Origin};
+pub(crate) use error::HistoryError;
 pub use error::{Cause, Error};
-pub use filter::{Filter, Patterns};
-pub use gtid_list::GtidList;
-pub use held::Segment;
-pub(crate) use history::{History, HistoryError};
-pub(crate) use maps::Maps;
-pub use op::{Op, OpSet};
-pub use options::{OnError, Options, Range};
-pub use position::Position;
-pub(crate) use position::log_number;
-use prepared::Prepared;
-pub(crate) use reach::PLAIN_ENGINES;
-pub use referrer::Referrer;
-pub use renames::Renames;
-pub(crate) use renames::Renaming;
-pub use schema_id::SchemaId;
-pub use seen::Seen;
-pub use statement::{Redefinition, Statement};
-pub use table::{Column, Table};
-pub(crate) use tracker::{creates_table, is_incomplete, logged_statement};
-pub use unmatched::Unmatched;
+pub use model::batch::Batch;
+#[doc(hidden)]
+pub use model::cursor::WholeRows;
+pub use model::cursor::{Change, Cursor, Row};
+pub use model::entry::{Entry, Origin};
+pub use model::op::{Op, OpSet};
+pub use model::referrer::Referrer;
+pub use model::schema_id::SchemaId;
+pub use model::statement::{Redefinition, Statement};
+pub use model::table::{Column, Table};
+pub use options::{OnError, Options};
+pub use selection::filter::{Filter, Patterns};
+pub use selection::gtid_list::GtidList;
+pub use selection::range::{Range, SelectionSummary};
+pub use selection::renames::Renames;
+pub(crate) use selection::renames::Renaming;
+pub use selection::unmatched::Unmatched;
+pub(crate) use tracking::history::History;
+pub(crate) use tracking::logged_write::PLAIN_ENGINES;
+pub(crate) use tracking::maps::TableMapCache as Maps;
+pub(crate) use tracking::tracker::{creates_table, is_incomplete, logged_statement};

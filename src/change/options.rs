@@ -1,6 +1,6 @@
 //! What to deliver, and what to do about what cannot be.
 
-use super::{Error, Filter, GtidList, OpSet, Position};
+use super::{Error, Filter, OpSet, Range};
 
 /// How a [`Decoder`](super::Decoder) behaves. The default delivers every user table and stops at any doubt.
 #[derive(Clone, Debug, Default)]
@@ -42,21 +42,4 @@ impl OnError {
         }
         Ok(())
     }
-}
-
-/// Bounds on whole transactions. One belongs where it ends, so ranges that meet share no transaction and miss none.
-#[derive(Clone, Debug, Default)]
-pub struct Range {
-    /// Leave out transactions that end at or before this.
-    pub start_position: Option<Position>,
-    /// Stop before the first transaction that ends after this.
-    pub stop_position: Option<Position>,
-    /// Start with the first transaction that commits at or after this, in seconds since 1970.
-    pub start_time: Option<i64>,
-    /// Stop before the first transaction that commits at or after this.
-    pub stop_time: Option<i64>,
-    /// Deliver only these transactions.
-    pub include_gtids: Option<GtidList>,
-    /// Leave out these transactions.
-    pub exclude_gtids: Option<GtidList>,
 }

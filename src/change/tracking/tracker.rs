@@ -5,38 +5,42 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::reach::{LoggedWrite, Reach, fills_a_temporary_table};
-use super::{
-    Cause, Error, Filter, History, Maps, OnError, Op, Options, Position, Redefinition, Seen, Statement, Table,
-    Unmatched,
-};
+use super::logged_write::{LoggedWrite, PlainTables, fills_a_temporary_table};
+use super::maps::TableMapCache;
 use crate::binlog::{Header, Query, RawEvent, RowPlan, TableMap, TableMapEvent};
+use crate::change::{
+    Cause, Error, Filter, History, OnError, Op, Options, Position, Redefinition, Referrer, SelectionSummary, Statement,
+    Table, Unmatched,
+};
 use crate::schema::{self, Catalog, Effect, Outline, TableName, Target};
+use crate::setting::{SCHEMA, SCHEMA_FROM};
 use crate::value::Charset;
 
 /// The messages remembered as given. Past this, one may be given again.
 const MOST_REPORTED: usize = 10_000;
 
 /// What to do with the rows of a table map.
-pub(super) enum Capture {
+pub(crate) enum RowsHandling {
     Table(Arc<Table>),
     /// The plan is for counting rows, where they share a position with those of other tables.
     Ignored(Option<RowPlan>),
-    /// The table's name, and what is wrong.
-    Undecodable(String, String),
+    Undecodable {
+        what: String,
+        reason: String,
+    },
 }
 
 #[derive(Default)]
-pub(super) struct Tracker {
-    pub maps: Maps<Capture>,
+pub(crate) struct Tracker {
+    pub maps: TableMapCache<RowsHandling>,
     pub history: Option<Box<dyn History>>,
-    pub seen: Seen,
+    pub summary: SelectionSummary,
     /// Whether to say nothing of what is unknown, since no rows will be shown.
     pub is_silent: bool,
     catalog: Catalog,
     /// The captured part of `catalog`, worked out when a checkpoint first needs it.
     captured: OnceCell<Catalog>,
-    reach: Reach,
+    plain_tables: PlainTables,
     /// The tables with columns that the filter has left out by their numbers.
     filtered_by_number: HashSet<TableName>,
     /// The catalog as the user gave it.
@@ -46,7 +50,7 @@ pub(super) struct Tracker {
 }
 
 /// Where a statement stands.
-pub(super) struct Occasion {
+pub(crate) struct StatementContext {
     pub position: Position,
     pub in_transaction: bool,
     /// Whether it is in the range.
@@ -91,9 +95,9 @@ pub(crate) fn is_incomplete(table: Option<&Arc<schema::Table>>) -> bool {
 
 impl Tracker {
     pub fn new(catalog: Catalog, filter: &Filter) -> Self {
-        let mut seen = Seen { unmatched: Unmatched::new(filter, &[]), ..Seen::default() };
-        seen.unmatched.see_catalog(&catalog);
-        Self { given: catalog.clone(), catalog, seen, ..Self::default() }
+        let mut summary = SelectionSummary { unmatched: Unmatched::new(filter, &[]), ..SelectionSummary::default() };
+        summary.unmatched.see_catalog(&catalog);
+        Self { given: catalog.clone(), catalog, summary, ..Self::default() }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -168,7 +172,7 @@ impl Tracker {
     pub fn pass_gap(&mut self) {
         let current = self.catalog.clone();
         self.catalog.clear();
-        self.reach = Reach::default();
+        self.plain_tables = PlainTables::default();
         for table in self.given.tables() {
             let TableName { database, table: name } = &table.name;
             if current.table(database, name).is_some_and(|now| now.columns == table.columns) {
@@ -184,25 +188,28 @@ impl Tracker {
     /// Works out what to do with the rows of a table map that `maps` does not know, and returns its index there.
     #[inline(never)]
     pub fn learn(&mut self, event: TableMapEvent<'_>, options: &Options, at: Position) -> Result<usize, Error> {
-        let capture = self.digest(event, options, at)?;
-        Ok(self.maps.insert(event, capture))
+        let handling = self.digest(event, options, at)?;
+        Ok(self.maps.insert(event, handling))
     }
 
-    fn digest(&mut self, event: TableMapEvent<'_>, options: &Options, at: Position) -> Result<Capture, Error> {
+    fn digest(&mut self, event: TableMapEvent<'_>, options: &Options, at: Position) -> Result<RowsHandling, Error> {
         let server = event.server;
         let ignored =
-            |map: Option<TableMap>| Capture::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
+            |map: Option<TableMap>| RowsHandling::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
         _ = event.names().inspect(|(database, table)| self.catalog.observe(database, table));
         let (database, table) = match event.names() {
             Ok((database, table)) if !options.filter.has_table(database, table) => {
-                self.seen.note_filtered(database, table);
+                self.summary.note_filtered(database, table);
                 return Ok(ignored(event.read().ok()));
             }
             Ok(names) => names,
-            Err(error) => return Ok(Capture::Undecodable("a table map".into(), error.to_string())),
+            Err(error) => {
+                return Ok(RowsHandling::Undecodable { what: "a table map".into(), reason: error.to_string() });
+            }
         };
-        let name = format!("{database}.{table}");
-        let undecodable = |reason: String| Ok(Capture::Undecodable(format!("the rows of {name}"), reason));
+        let (name, table_name) = (format!("{database}.{table}"), TableName::new(database, table));
+        let undecodable =
+            |reason: String| Ok(RowsHandling::Undecodable { what: format!("the rows of {name}"), reason });
         let map = match event.read() {
             Ok(map) => map,
             Err(error) => return undecodable(error.to_string()),
@@ -213,7 +220,7 @@ impl Tracker {
             let remedy = format!("write it in lower case or, if it means another table, as `(?-i:{pattern})`");
             return undecodable(format!("the exclusion `{pattern}` misses its name only by letter case; {remedy}"));
         }
-        self.look_up(&TableName::new(database, table), &at)?;
+        self.look_up(&table_name, &at)?;
         let known = match self.catalog.table(database, table).map(|table| (table, table.layout(&map.columns, server))) {
             Some((definition, Ok(_))) if definition.is_sequence && !options.filter.sequences => {
                 return Ok(ignored(Some(map)));
@@ -234,38 +241,37 @@ impl Tracker {
         };
         let lacks_names = known.is_none() && map.columns.iter().any(|column| column.hint.name.is_none());
         if lacks_names && options.filter.needs_column_names() {
-            let remedy = "give its definition with --schema, or filter by number, as in @2";
+            let remedy = format!("give its definition with {SCHEMA}, or filter by number, as in @2");
             return undecodable(format!("a column filter needs names, which the log does not give; {remedy}"));
         }
-        let referrers = super::Referrer::all(&self.catalog, &TableName::new(database, table), &options.filter);
-        let references_below = self.catalog.references_below(vec![TableName::new(database, table)]);
         let mut table = match Table::new(map, known, server, &options.filter) {
             Ok(table) => table,
-            Err(error) => return undecodable(format!("{error}; give it with --schema")),
+            Err(error) => return undecodable(format!("{error}; give it with {SCHEMA}")),
         };
-        self.seen.unmatched.see_table(&table);
+        self.summary.unmatched.see_table(&table);
         if lacks_names && table.has_filtered_columns {
-            self.filtered_by_number.insert(TableName::new(&table.database, &table.name));
+            self.filtered_by_number.insert(table_name.clone());
         }
-        table.referrers = referrers;
+        table.referrers = Referrer::all(&self.catalog, &table_name, &options.filter);
         table.logged_map = event.description.into();
         table.may_have_triggers = event.has_triggers || self.catalog.triggers.may_be_on(&table.database, &table.name);
-        table.references_below = references_below;
+        table.references_below = self.catalog.references_below(vec![table_name]);
         let unknowns = table.unknowns().join(", ");
         if !unknowns.is_empty() && !self.is_silent && self.is_first_report(name.clone()) {
+            let dump = format!("{SCHEMA} DUMP.sql");
             let remedy = match table.definition {
-                _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => {
-                    "SHOW CREATE TABLE prints some with `?`, so spell them out in --schema DUMP.sql, or set binlog_row_metadata=FULL"
-                }
+                _ if table.columns.iter().any(|column| column.hint.labels_in_doubt) => format!(
+                    "SHOW CREATE TABLE prints some with `?`, so spell them out in {dump}, or set binlog_row_metadata=FULL"
+                ),
                 _ if self.history.as_ref().is_some_and(|history| history.asks_server()) => {
-                    "DDL has changed it since, so give its definition at that time with --schema DUMP.sql"
+                    format!("DDL has changed it since, so give its definition at that time with {dump}")
                 }
-                None => "give the table's definition with --schema DUMP.sql or --schema-from URL",
-                Some(_) => "give its database's definition, with the default charset, in --schema DUMP.sql",
+                None => format!("give the table's definition with {dump} or {SCHEMA_FROM} URL"),
+                Some(_) => format!("give its database's definition, with the default charset, in {dump}"),
             };
             log::info!("{name}: the log does not give its {unknowns}; {remedy}");
         }
-        Ok(Capture::Table(table.into()))
+        Ok(RowsHandling::Table(table.into()))
     }
 
     /// Follows a statement, and returns its entry if it concerns what is captured.
@@ -274,12 +280,12 @@ impl Tracker {
         event: &RawEvent<'_>,
         query: &Query<'_>,
         sql: &[u8],
-        occasion: &Occasion,
+        context: &StatementContext,
         options: &mut Options,
     ) -> Result<Option<(Op, Statement)>, Cause> {
         let (filter, database) = (&options.filter, String::from_utf8_lossy(query.database));
         let logged = schema::Statement {
-            in_transaction: occasion.in_transaction,
+            in_transaction: context.in_transaction,
             ..logged_statement(event, query, sql, &database)
         };
         let session = query.session(logged.server);
@@ -298,9 +304,9 @@ impl Tracker {
             Effect::Dml { tables } => {
                 // CREATE TABLE ... SELECT is among these, and it changes the catalog.
                 self.catalog_changed();
-                if occasion.wanted {
-                    let write = LoggedWrite { sql, tables, databases: session.databases, position: &occasion.position };
-                    self.reach.check(write, filter, &self.catalog, self.history.as_mut())?;
+                if context.wanted {
+                    let write = LoggedWrite { sql, tables, databases: session.databases, position: &context.position };
+                    self.plain_tables.check(write, filter, &self.catalog, self.history.as_mut())?;
                 }
                 return Ok(None);
             }
@@ -338,22 +344,19 @@ impl Tracker {
             sql,
             understood,
             unlogged_rows,
-            ..Statement::for_replay(&logged, &session, &before, filter)
+            logged: Some((schema::Logged::new(&logged, &session, &before), filter.clone()).into()),
+            ..Statement::default()
         };
         if let Some(table) =
             statement.tables.iter().find(|table| op == Op::Ddl && self.filtered_by_number.contains(&table.name))
         {
             return Err(Cause::Renumbered(table.name.to_string()));
         }
-        self.follow(&statement, &mut options.filter);
+        // A table that is not captured may come to be, so DDL on it counts too.
+        self.plain_tables.follow(&statement);
+        self.summary.unmatched.see_statement(&statement);
+        options.filter.follow_statement(&statement);
         Ok(first.map(|Target { database, table }| (op, Statement { database, table, ..statement })))
-    }
-
-    /// Notes what DDL means for the filter. That on a table which is not captured counts too, since it may come to be.
-    fn follow(&mut self, statement: &Statement, filter: &mut Filter) {
-        self.reach.follow(statement);
-        self.seen.unmatched.see_statement(statement);
-        filter.follow_statement(statement);
     }
 }
 

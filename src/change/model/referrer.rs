@@ -1,9 +1,9 @@
 //! The foreign keys through which a change can cascade.
 
-use super::Filter;
-use crate::schema::{Catalog, ForeignKey, ReferenceAction, TableName};
+use crate::change::Filter;
+use crate::schema::{Catalog, ForeignKey, ReferenceAction, TableName, same_name};
 
-/// A foreign key that points at a [`Table`](super::Table).
+/// A foreign key that points at a [`Table`](crate::change::Table).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Referrer {
@@ -29,7 +29,7 @@ impl Referrer {
                 }
                 let mut next = Vec::new();
                 for (child, key) in level.iter().filter(|(_, key)| key.on_update == ReferenceAction::Cascade) {
-                    let moves = |name: &String| key.columns.iter().any(|own| own.eq_ignore_ascii_case(name));
+                    let moves = |name: &String| key.columns.iter().any(|own| same_name(own, name));
                     for below in catalog.references_to(child) {
                         if below.1.parent_columns.iter().any(moves) && !next.contains(&below) {
                             next.push(below);

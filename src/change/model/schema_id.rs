@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::schema::LogicalType;
 
-/// A hash of what a [`Table`](super::Table)'s rows look like: its database and name, each shown column's name, logical
+/// A hash of what a [`Table`](crate::change::Table)'s rows look like: its database and name, each shown column's name, logical
 /// type and nullability, and its key.
 ///
 /// Nothing else goes in, so it is the same after DDL that changes none of those, in another log file, process or release,

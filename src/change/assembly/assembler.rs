@@ -1,19 +1,21 @@
 //! The first pass: verifies events, finds where each transaction ends, and learns its outcome.
 
-use super::held::{Place, Run, Spill};
-use super::prepared::Waiting;
+use std::mem::{replace, take};
+
+use super::held::{Run, RunOrigin, Spill};
+use super::prepared::PreparedTransactions;
 use super::transaction::{State, Transaction};
-use super::{Blocks, Cause, Error, Position, Segment};
 use crate::binlog::{
     self, Event, EventType, Gtid, GtidEvent, GtidSet, Header, Inflater, LogFormat, MariaDbGtidEvent, Payload, Query,
     RawEvent, RowsEvent, Verifier,
 };
+use crate::change::{Blocks, Cause, Error, Position, Segment};
 use crate::schema::control::{Control, savepoint_key, xa_key};
 
 /// Boxed, so that results stay in registers.
-type Fault = Box<Cause>;
+type BoxedCause = Box<Cause>;
 
-impl From<binlog::Error> for Fault {
+impl From<binlog::Error> for BoxedCause {
     #[cold]
     fn from(error: binlog::Error) -> Self {
         Self::new(error.into())
@@ -33,7 +35,7 @@ enum Step {
 
 /// How a server ended a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum FileEnd {
     /// It went on in the file with this name.
     Rotated(String),
     /// It shut down.
@@ -41,10 +43,10 @@ pub enum Ending {
 }
 
 #[derive(Default)]
-pub(super) struct Assembler {
+pub(crate) struct Assembler {
     pub transaction: Transaction,
     pub format: Option<LogFormat>,
-    pub prepared: Waiting,
+    pub prepared: PreparedTransactions,
     /// Only statements matter, so rows need not be held.
     pub drops_rows: bool,
     /// The GTIDs of the transactions passed, if they are being tracked.
@@ -54,7 +56,7 @@ pub(super) struct Assembler {
     /// Whether this is a relay log, in which a replica that reconnects abandons a transaction halfway.
     pub in_relay_log: bool,
     /// The last event that can end a file, and the offset after it.
-    pub ending: Option<(u64, Ending)>,
+    pub ending: Option<(u64, FileEnd)>,
     spill: Spill,
     inflater: Inflater,
     verifier: Verifier,
@@ -83,12 +85,17 @@ impl Scan<'_> {
     fn take_run(&mut self, format: Option<LogFormat>) -> Option<Run> {
         let (start, format) = self.run_start.take().zip(format)?;
         let offset = self.segment.offset + if self.in_payload { 0 } else { start as u64 };
-        let place = Place { file: self.segment.file.clone(), offset, in_payload: self.in_payload, format };
+        let place = RunOrigin { file: self.segment.file.clone(), offset, in_payload: self.in_payload, format };
         Some(Run { place, bytes: self.segment.bytes.slice(start..self.at) })
     }
 }
 
 impl Assembler {
+    /// One that holds no rows and, as in a relay log, goes on after a transaction that never ends.
+    pub fn for_boundaries() -> Self {
+        Self { drops_rows: true, in_relay_log: true, ..Self::default() }
+    }
+
     /// Reads `segment` from `*read` until a transaction ends, and returns whether one did.
     #[inline]
     pub fn scan(&mut self, segment: &Segment, read: &mut usize) -> Result<bool, Error> {
@@ -101,7 +108,7 @@ impl Assembler {
         ended
     }
 
-    fn scan_events(&mut self, scan: &mut Scan<'_>) -> Result<bool, Fault> {
+    fn scan_events(&mut self, scan: &mut Scan<'_>) -> Result<bool, BoxedCause> {
         let bytes: &[u8] = &scan.segment.bytes;
         while scan.at < bytes.len() {
             let input = &bytes[scan.at..];
@@ -125,10 +132,11 @@ impl Assembler {
             if let Step::HoldAndEnd = step {
                 scan.at = end;
             }
+            let held = &mut self.transaction.contents.held;
             if !scan.in_payload && step != Step::Prepare {
-                self.transaction.contents.held.tail = scan.run_start.unwrap_or(scan.at)..scan.at;
+                held.tail = scan.run_start.unwrap_or(scan.at)..scan.at;
             } else if let Some(run) = scan.take_run(self.format) {
-                self.transaction.contents.held.push_in_memory(run);
+                held.push_in_memory(run);
             }
             if step == Step::Prepare {
                 self.prepare()?;
@@ -136,7 +144,8 @@ impl Assembler {
             if self.transaction.ignored {
                 self.transaction.contents.held.clear();
             }
-            (scan.at, self.transaction.timestamp) = (end, event.header.timestamp);
+            scan.at = end;
+            self.transaction.timestamp = event.header.timestamp;
             return Ok(true);
         }
         self.hold_run(scan).map(|()| false)
@@ -144,27 +153,24 @@ impl Assembler {
 
     /// Reads a format description, or says what is wrong with any other event that is not sound.
     #[cold]
-    fn change_format(&mut self, input: &[u8], scan: &mut Scan<'_>) -> Result<(), Fault> {
+    fn change_format(&mut self, input: &[u8], scan: &mut Scan<'_>) -> Result<(), BoxedCause> {
         let event = RawEvent::read(input, self.format)?;
         self.hold_run(scan)?;
         self.verifier.reset();
-        (self.format, scan.at) = (Some(event.format), scan.at + event.bytes.len());
+        self.format = Some(event.format);
+        scan.at += event.bytes.len();
         Ok(())
     }
 
     #[inline(never)]
-    fn hold_run(&mut self, scan: &mut Scan<'_>) -> Result<(), Fault> {
+    fn hold_run(&mut self, scan: &mut Scan<'_>) -> Result<(), BoxedCause> {
         let Some(run) = scan.take_run(self.format) else { return Ok(()) };
-        Ok(self
-            .transaction
-            .contents
-            .held
-            .push(run, scan.segment.stored_in.as_ref(), &mut self.spill)
-            .map_err(Cause::Spill)?)
+        let held = &mut self.transaction.contents.held;
+        Ok(held.push(run, scan.segment.stored_in.as_ref(), &mut self.spill).map_err(Cause::Spill)?)
     }
 
     #[inline(always)]
-    fn step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn step(&mut self, event: &RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         let begun = self.transaction.state == State::Begun;
         match event.header.kind {
             kind if begun && (matches!(kind, EventType::TABLE_MAP | EventType::ANNOTATE_ROWS) || kind.holds_rows()) => {
@@ -176,8 +182,8 @@ impl Assembler {
             }
             EventType::MARIADB_GTID => {
                 let event = MariaDbGtidEvent::parse(event)?;
-                let step =
-                    self.open(Some(event.gtid), if event.standalone { State::Opened } else { State::Begun }, scan);
+                let state = if event.standalone { State::Opened } else { State::Begun };
+                let step = self.open(Some(event.gtid), state, scan);
                 self.transaction.ignored = event.tentative_alter;
                 step
             }
@@ -187,7 +193,7 @@ impl Assembler {
     }
 
     #[inline(always)]
-    fn open(&mut self, gtid: Option<Gtid>, state: State, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn open(&mut self, gtid: Option<Gtid>, state: State, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         if self.transaction.is_open() {
             if !self.in_relay_log {
                 return Err(Cause::Unfinished(self.start.clone()).into());
@@ -199,19 +205,20 @@ impl Assembler {
             self.start.file = scan.segment.file.clone();
         }
         self.start.offset = scan.segment.offset + scan.at as u64;
-        (self.transaction.gtid, self.transaction.contents.gtid, self.transaction.state) = (gtid, gtid, state);
+        (self.transaction.gtid, self.transaction.contents.gtid) = (gtid, gtid);
+        self.transaction.state = state;
         Ok(Step::Pass)
     }
 
     /// Logs before 5.7 open a transaction with no GTID event.
     #[inline(always)]
-    fn ensure_open(&mut self, scan: &mut Scan<'_>) -> Result<(), Fault> {
+    fn ensure_open(&mut self, scan: &mut Scan<'_>) -> Result<(), BoxedCause> {
         if self.transaction.is_open() { Ok(()) } else { self.open(None, State::Opened, scan).map(drop) }
     }
 
     /// The step for something that is a whole statement.
     #[inline(never)]
-    fn hold_statement(&mut self, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn hold_statement(&mut self, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         self.ensure_open(scan)?;
         self.transaction.contents.has_statements = true;
         self.transaction.contents.is_begun = self.transaction.state == State::Begun;
@@ -219,7 +226,7 @@ impl Assembler {
     }
 
     #[inline(always)]
-    fn statement(&mut self, query: &Query<'_>, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn statement(&mut self, query: &Query<'_>, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         self.ensure_open(scan)?;
         self.transaction.contents.thread_id = Some(query.thread_id);
         match Control::parse(&query.sql()?) {
@@ -233,7 +240,7 @@ impl Assembler {
     }
 
     #[inline(never)]
-    fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         let (transaction, server) = (&mut self.transaction, self.format.unwrap_or_default().server);
         let here = transaction.contents.held.len + scan.run_len();
         match control {
@@ -273,9 +280,9 @@ impl Assembler {
     }
 
     #[inline(never)]
-    fn prepare(&mut self) -> Result<(), Fault> {
-        let (contents, id) =
-            (std::mem::take(&mut self.transaction.contents), std::mem::take(&mut self.transaction.xa_id));
+    fn prepare(&mut self) -> Result<(), BoxedCause> {
+        let contents = take(&mut self.transaction.contents);
+        let id = take(&mut self.transaction.xa_id);
         self.prepared.committed.retain(|committed| *committed != id);
         // With part of it missing, it is as good as unknown, and that matters only if it commits.
         if self.transaction.defect.take().is_none() {
@@ -285,9 +292,9 @@ impl Assembler {
     }
 
     #[inline(never)]
-    fn rare_step(&mut self, event: RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn rare_step(&mut self, event: RawEvent<'_>, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         Ok(match event.parse()? {
-            Event::Rotate { file, .. } => self.note_ending(Ending::Rotated(file.into()), &event, scan),
+            Event::Rotate { file, .. } => self.note_ending(FileEnd::Rotated(file.into()), &event, scan),
             Event::PreviousGtids(earlier) if !self.in_relay_log => {
                 // A server that crashes while it logs a transaction rolls it back, and leaves it out of this list.
                 if self.transaction.is_open() && self.transaction.gtid.is_some_and(|gtid| !earlier.contains(&gtid)) {
@@ -297,7 +304,7 @@ impl Assembler {
                 self.gtids = self.gtids.take().map(|gtids| gtids.union(&earlier));
                 Step::Pass
             }
-            Event::Stop => self.note_ending(Ending::Stopped, &event, scan),
+            Event::Stop => self.note_ending(FileEnd::Stopped, &event, scan),
             Event::Payload(payload) if !scan.in_payload => {
                 self.ensure_open(scan)?;
                 self.hold_run(scan)?;
@@ -316,7 +323,8 @@ impl Assembler {
             Event::TableMap(_) | Event::Rows(_) => self.ensure_open(scan).map(|()| Step::Hold)?,
             Event::Xid(_) => self.ensure_open(scan).map(|()| Step::End)?,
             Event::XaPrepare { one_phase, id } => {
-                (self.transaction.contents.is_xa, self.transaction.xa_id) = (true, id.to_string());
+                self.transaction.contents.is_xa = true;
+                self.transaction.xa_id = id.to_string();
                 let step = if one_phase { Step::End } else { Step::Prepare };
                 if self.transaction.state == State::Begun { step } else { self.headless(step, scan)? }
             }
@@ -329,39 +337,39 @@ impl Assembler {
         })
     }
 
-    fn note_ending(&mut self, ending: Ending, event: &RawEvent<'_>, scan: &Scan<'_>) -> Step {
+    fn note_ending(&mut self, ending: FileEnd, event: &RawEvent<'_>, scan: &Scan<'_>) -> Step {
         self.ending = Some((scan.position().offset + u64::from(event.header.len), ending));
         Step::Pass
     }
 
     /// Marks a transaction whose first events are in a file that was not given.
-    fn headless(&mut self, step: Step, scan: &mut Scan<'_>) -> Result<Step, Fault> {
+    fn headless(&mut self, step: Step, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         self.ensure_open(scan)?;
-        (self.transaction.state, self.transaction.defect) = (State::Begun, Some(Cause::Headless));
+        self.transaction.state = State::Begun;
+        self.transaction.defect = Some(Cause::Headless);
         Ok(step)
     }
 
     /// Scans the one transaction that a payload holds.
-    fn scan_payload(&mut self, payload: &Payload<'_>, format: LogFormat, position: Position) -> Result<(), Cause> {
-        let mut inflater = std::mem::take(&mut self.inflater);
+    fn scan_payload(&mut self, payload: &Payload<'_>, format: LogFormat, position: Position) -> Result<(), BoxedCause> {
+        let mut inflater = take(&mut self.inflater);
         let mut blocks = Blocks::new(inflater.open(payload)?, 0, payload.inflated_len);
         let mut segment = Segment { file: position.file, offset: position.offset, ..Segment::default() };
-        let (mut ended, damaged) = (false, binlog::Error::Compression);
+        let mut ended = false;
         self.format = Some(LogFormat { checksums: false, ..format });
         while let Some(bytes) = blocks.next().map_err(binlog::Error::from)? {
             segment.bytes = bytes;
             let mut scan = Scan { segment: &segment, in_payload: true, at: 0, run_start: None };
-            if std::mem::replace(&mut ended, self.scan_events(&mut scan).map_err(|cause| *cause)?)
-                || scan.at < segment.bytes.len()
-            {
-                return Err(damaged.into());
+            if replace(&mut ended, self.scan_events(&mut scan)?) || scan.at < segment.bytes.len() {
+                return Err(binlog::Error::Compression.into());
             }
         }
         if !ended || blocks.has_leftover() || payload.inflated_len.is_some_and(|len| len != blocks.offset()) {
-            return Err(damaged.into());
+            return Err(binlog::Error::Compression.into());
         }
         drop(blocks);
-        (self.format, self.inflater) = (Some(format), inflater);
+        self.format = Some(format);
+        self.inflater = inflater;
         Ok(())
     }
 }

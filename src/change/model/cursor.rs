@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::entry::{Body, StoredRows};
-use super::{Column, Entry, Error, Op, Origin, Table};
 use crate::binlog::{Encoding, Field, RowError, Rows, RowsKind, bit};
+use crate::change::{Column, Entry, Error, Op, Origin, Table};
 use crate::schema::Generated;
 use crate::value::Value;
 
@@ -116,11 +116,7 @@ pub struct WholeRows<'a> {
 #[derive(Debug, Default)]
 pub struct Cursor {
     values: Vec<Value<'static>>,
-    /// The entry's rows, if they needed expanding.
-    scratch: Vec<u8>,
-    expanded: Option<Encoding>,
-    /// The bitmaps of the rows in `scratch`.
-    present: Vec<u8>,
+    expanded: ExpandedRows,
     /// How many bytes of rows are left.
     left: usize,
     row: u64,
@@ -130,11 +126,32 @@ pub struct Cursor {
     one_without_bytes: bool,
 }
 
+/// An entry's rows, rewritten so that they can be read.
+#[derive(Debug, Default)]
+struct ExpandedRows {
+    /// `None` if the rows are read as they are stored.
+    encoding: Option<Encoding>,
+    present: Vec<u8>,
+    data: Vec<u8>,
+}
+
+impl ExpandedRows {
+    /// The last `left` bytes of the rows, from here if they were expanded and otherwise from `stored`.
+    #[inline(always)]
+    fn rest<'a>(&'a self, stored: &'a StoredRows, left: usize) -> Rows<'a> {
+        let Self { encoding, present, data } = self;
+        let rows = encoding.map_or(stored.rows(), |encoding| Rows { encoding, present, data, ..stored.rows() });
+        Rows { data: &rows.data[rows.data.len().saturating_sub(left)..], ..rows }
+    }
+}
+
 impl Cursor {
     /// Goes to the start of `entry`, which the calls that follow must be given too.
     #[inline]
     pub fn start(&mut self, entry: &Entry) -> Result<(), Error> {
-        (self.expanded, self.left, self.row, self.next) = (None, 0, 0, None);
+        self.expanded.encoding = None;
+        self.next = None;
+        (self.left, self.row) = (0, 0);
         let Body::Rows(stored) = &entry.body else {
             self.one_without_bytes = true;
             return Ok(());
@@ -148,22 +165,21 @@ impl Cursor {
 
     #[inline(never)]
     fn expand(&mut self, stored: &StoredRows) -> Result<(), RowError> {
-        let (table, rows, left) = (&*stored.table, stored.rows(), std::mem::take(&mut self.left));
-        self.present.clear();
-        self.present.extend_from_slice(rows.present);
-        let encoding = if may_omit_unchanged(table, &rows) && add_unchanged(table, &mut self.present) {
+        let (table, rows) = (&*stored.table, stored.rows());
+        let ExpandedRows { encoding, present, data } = &mut self.expanded;
+        // After an error, no rows are left.
+        self.left = 0;
+        rows.present.clone_into(present);
+        if may_omit_unchanged(table, &rows) && add_unchanged(table, present) {
             let mut inflated = Vec::new();
             let rows = table.plan.expand(rows, &mut inflated)?;
-            self.scratch.clear();
-            table.plan.repeat_unchanged(rows, &self.present[self.present.len() / 2..], &mut self.scratch)?;
-            rows.encoding
+            data.clear();
+            table.plan.repeat_unchanged(rows, &present[present.len() / 2..], data)?;
+            *encoding = Some(rows.encoding);
         } else if table.plan.needs_expanding(&rows) {
-            table.plan.expand(rows, &mut self.scratch)?.encoding
-        } else {
-            self.left = left;
-            return Ok(());
-        };
-        (self.expanded, self.left) = (Some(encoding), self.scratch.len());
+            *encoding = Some(table.plan.expand(rows, data)?.encoding);
+        }
+        self.left = encoding.map_or(rows.data.len(), |_| data.len());
         Ok(())
     }
 
@@ -171,7 +187,7 @@ impl Cursor {
     #[inline(always)]
     pub(crate) fn offer(&mut self, entry: &Entry, take: impl FnOnce(&mut WholeRows<'_>)) -> u64 {
         let (Body::Rows(stored @ StoredRows { table, .. }), 1..) = (&entry.body, self.left) else { return 0 };
-        let rest = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
+        let rest = self.expanded.rest(stored, self.left);
         let is_as_logged = table.row_end.is_none() && (rest.kind == RowsKind::Update) == (entry.op == Op::Update);
         let Some(fields) = table.plan.whole_fields(&rest).filter(|_| is_as_logged) else { return 0 };
         let mut rows = WholeRows { entry, table, fields, data: rest.data, row: self.row };
@@ -197,7 +213,7 @@ impl Cursor {
         let (op, row) = (self.next.unwrap_or(entry.op), self.row);
         let (mut values, mut before, mut after) = (emptied(std::mem::take(&mut self.values)), None, None);
         if let Body::Rows(stored) = &entry.body {
-            let mut rest = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
+            let mut rest = self.expanded.rest(stored, self.left);
             let read = stored.table.plan.read(&mut rest, &mut values);
             (self.left, self.row) = (rest.data.len(), row + 1);
             read.map_err(|error| row_error(entry, error))?;
@@ -217,23 +233,19 @@ impl Cursor {
     /// Takes the row that [`Self::advance`] found without decoding it: its operation, its number and its images.
     pub(crate) fn take_undecoded<'a>(&'a mut self, entry: &'a Entry) -> Result<(Op, u64, Rows<'a>), Error> {
         let Body::Rows(stored) = &entry.body else { return Err(entry.error(None, "it has no rows")) };
-        let rows = remaining(stored, self.expanded, [&self.present, &self.scratch], self.left);
+        let rows = self.expanded.rest(stored, self.left);
         let (mut rest, number) = (rows, self.row);
         let skipped = stored.table.plan.skip(&mut rest, |_, _, _| {});
         (self.left, self.row) = (rest.data.len(), number + 1);
         skipped.map_err(|error| row_error(entry, error))?;
-        Ok((
-            self.next.unwrap_or(entry.op),
-            number,
-            Rows { data: &rows.data[..rows.data.len() - rest.data.len()], ..rows },
-        ))
+        let images = &rows.data[..rows.data.len() - rest.data.len()];
+        Ok((self.next.unwrap_or(entry.op), number, Rows { data: images, ..rows }))
     }
 
     /// Steps over changes to the history of a system-versioned table, and says what the next one does to current rows.
     fn pass_history(&mut self, entry: &Entry, stored: &StoredRows) -> Result<Option<Op>, Error> {
         while self.left > 0 {
-            let mut rest =
-                remaining(stored, self.expanded, [&self.present, &self.scratch], std::mem::take(&mut self.left));
+            let mut rest = self.expanded.rest(stored, std::mem::take(&mut self.left));
             let (left, mut current) = (rest.data.len(), [None; 2]);
             let visit = |image: usize, column, bytes| {
                 if stored.table.row_end == Some(column) {
@@ -255,17 +267,6 @@ impl Cursor {
         }
         Ok(None)
     }
-}
-
-#[inline(always)]
-fn remaining<'a>(
-    stored: &'a StoredRows,
-    expanded: Option<Encoding>,
-    [present, data]: [&'a [u8]; 2],
-    left: usize,
-) -> Rows<'a> {
-    let rows = expanded.map_or(stored.rows(), |encoding| Rows { encoding, present, data, ..stored.rows() });
-    Rows { data: &rows.data[rows.data.len().saturating_sub(left)..], ..rows }
 }
 
 impl Table {

@@ -1,46 +1,48 @@
 //! Finding the patterns that match nothing. A slip in one that excludes would let out what it was meant to keep in.
 
 use super::filter::Pattern;
-use super::{Filter, Patterns, Renames, Statement, Table};
+use crate::change::{Filter, Renames, Statement, Table};
 use crate::schema::{self, Catalog, Target};
+use crate::setting::{self, DATABASES, RENAME, Setting, TABLES};
 
 /// The patterns of a filter, and other names that a run relies on, that nothing seen so far has matched.
 #[derive(Clone, Debug, Default)]
 pub struct Unmatched {
     filter: Filter,
-    patterns: Vec<Wanted>,
+    patterns: Vec<SoughtPattern>,
     renamed: Vec<Target>,
 }
 
 #[derive(Clone, Debug)]
-struct Wanted {
+struct SoughtPattern {
     pattern: Pattern,
+    /// The list that it is in.
+    setting: Setting,
     /// The parts in the names that it is for: one for a database, two for a table and three for a column.
     parts: usize,
     excludes: bool,
 }
 
-/// Each list, with its `parts` and whether it excludes.
-fn lists(filter: &Filter) -> [(&Patterns, usize, bool); 6] {
-    [
-        (&filter.databases, 1, false),
-        (&filter.tables, 2, false),
-        (&filter.columns, 3, false),
-        (&filter.exclude_databases, 1, true),
-        (&filter.exclude_tables, 2, true),
-        (&filter.exclude_columns, 3, true),
-    ]
+/// Each alternative of each pattern that `keep` holds for.
+fn sought(filter: &Filter, keep: fn(&&Pattern) -> bool) -> impl Iterator<Item = SoughtPattern> {
+    let lists = [
+        (&filter.databases, DATABASES),
+        (&filter.tables, TABLES),
+        (&filter.columns, setting::COLUMNS),
+        (&filter.exclude_databases, setting::EXCLUDE_DATABASES),
+        (&filter.exclude_tables, setting::EXCLUDE_TABLES),
+        (&filter.exclude_columns, setting::EXCLUDE_COLUMNS),
+    ];
+    lists.into_iter().enumerate().flat_map(move |(index, (list, setting))| {
+        let sides = list.iter().filter(keep).flat_map(Pattern::alternatives);
+        sides.map(move |pattern| SoughtPattern { pattern, setting, parts: 1 + index % 3, excludes: index >= 3 })
+    })
 }
 
 impl Unmatched {
     /// Looks for matches of the patterns in `filter`, and for the captured databases and tables that are to be `renamed`.
     pub fn new(filter: &Filter, renamed: &[Target]) -> Self {
-        let mut patterns = Vec::new();
-        for (list, parts, excludes) in lists(filter) {
-            let required = list.iter().filter(|pattern| !pattern.is_optional());
-            let sides = required.flat_map(Pattern::alternatives);
-            patterns.extend(sides.map(|pattern| Wanted { pattern, parts, excludes }));
-        }
+        let patterns = sought(filter, |pattern| !pattern.is_optional()).collect();
         // A name that the filter spells out too is no slip, though it may not exist yet.
         let is_spelled_out = |Target { database, table }: &Target| {
             let (list, name) = table.as_ref().map_or((&filter.databases, database), |table| (&filter.tables, table));
@@ -64,7 +66,7 @@ impl Unmatched {
             1 => filter.has_database(name[0]),
             _ => filter.has_table(name[0], name[1]),
         };
-        patterns.retain(|Wanted { pattern, parts, excludes }| {
+        patterns.retain(|SoughtPattern { pattern, parts, excludes, .. }| {
             // Excluding what is out anyway does no harm. But a column's bare name is meant for the captured tables.
             let names_its_table = || *parts < 3 || !pattern.matches(&["", "", name[2]]);
             let counts = || *parts == 1 || is_captured(parts - 1) || (*excludes && names_its_table());
@@ -78,7 +80,7 @@ impl Unmatched {
 
     fn see_columns(&mut self, database: &str, table: &str, columns: impl Iterator<Item: AsRef<str>>) {
         self.see(&[database, table]);
-        if self.patterns.iter().any(|wanted| wanted.parts == 3) {
+        if self.patterns.iter().any(|sought| sought.parts == 3) {
             columns.for_each(|column| self.see(&[database, table, column.as_ref()]));
         }
     }
@@ -117,43 +119,40 @@ impl Unmatched {
 
     /// Lets a run go on with the exclusions of an `earlier` one, since what they matched may have been dropped.
     pub(crate) fn excuse(&mut self, earlier: &Filter) {
-        for (list, parts, _) in lists(earlier).into_iter().filter(|&(.., excludes)| excludes) {
-            let is_listed = |wanted: &Wanted| {
-                list.iter().flat_map(Pattern::alternatives).any(|side| side.text == wanted.pattern.text)
-            };
-            self.patterns.retain(|wanted| !(wanted.excludes && wanted.parts == parts && is_listed(wanted)));
+        for old in sought(earlier, |_| true).filter(|old| old.excludes) {
+            self.patterns.retain(|sought| (sought.setting, &sought.pattern.text) != (old.setting, &old.pattern.text));
         }
     }
 
     /// Whether a database or table (1 or 2 `parts`) or a column (3) that is not captured could still be a match.
     pub(crate) fn seeks(&self, parts: usize) -> bool {
-        self.patterns.iter().any(|wanted| wanted.parts == parts && (wanted.excludes || parts < 3))
+        self.patterns.iter().any(|sought| sought.parts == parts && (sought.excludes || parts < 3))
             || self.renamed.iter().any(|name| 1 + usize::from(name.table.is_some()) == parts)
     }
 
     /// Why the run must not start, if an exclusion or a rename is left. `place` says where they were looked for.
     pub fn refusal(&self, place: &str) -> Option<String> {
-        if let Some(wanted) = self.patterns.iter().find(|wanted| wanted.excludes) {
-            let remedy = format!("correct it or, if nothing need match yet, write it as `({})?`", wanted.as_typed());
-            return Some(format!("{}; {remedy}", wanted.describe(place)));
+        if let Some(sought) = self.patterns.iter().find(|sought| sought.excludes) {
+            let remedy = format!("correct it or, if nothing need match yet, write it as `({})?`", sought.as_typed());
+            return Some(format!("{}; {remedy}", sought.describe(place)));
         }
         self.renamed.first().map(|Target { database, table }| {
-            let (name, noun) = match table {
-                Some(table) => (format!("{database}.{table}"), "table"),
-                None => (database.clone(), "database"),
+            let (name, noun, list) = match table {
+                Some(table) => (format!("{database}.{table}"), "table", TABLES),
+                None => (database.clone(), "database", DATABASES),
             };
-            let remedy = format!("correct it or, if the {noun} is yet to come, name it in --{noun}s too");
-            format!("--rename names `{name}`, which matches no captured {noun} {place}; {remedy}")
+            let remedy = format!("correct it or, if the {noun} is yet to come, name it in {list} too");
+            format!("{RENAME} names `{name}`, which matches no captured {noun} {place}; {remedy}")
         })
     }
 
     /// A sentence for each pattern that includes nothing.
     pub fn warnings(&self, place: &str) -> impl Iterator<Item = String> {
-        self.patterns.iter().filter(|wanted| !wanted.excludes).map(move |wanted| wanted.describe(place))
+        self.patterns.iter().filter(|sought| !sought.excludes).map(move |sought| sought.describe(place))
     }
 }
 
-impl Wanted {
+impl SoughtPattern {
     /// Without what a config file's pattern is wrapped in.
     fn as_typed(&self) -> &str {
         let text = &self.pattern.text;
@@ -162,7 +161,6 @@ impl Wanted {
 
     fn describe(&self, place: &str) -> String {
         let noun = ["database", "table", "column"][self.parts - 1];
-        let flag = if self.excludes { "--exclude-" } else { "--" };
         let among = match (self.parts, self.excludes) {
             (3, _) => " of a captured table",
             (2, false) => " of a captured database",
@@ -173,6 +171,6 @@ impl Wanted {
             text if text.starts_with(r"\A") && self.parts > 1 => "it must match a whole name, with its database",
             _ => "it must match a whole name",
         };
-        format!("{flag}{noun}s `{}` matches no {noun}{among} {place} ({hint})", self.as_typed())
+        format!("{} `{}` matches no {noun}{among} {place} ({hint})", self.setting, self.as_typed())
     }
 }

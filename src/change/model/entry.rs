@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Cause, Error, Op, OpSet, Position, Redefinition, Statement, Table};
 use crate::binlog::{Encoding, Gtid, Rows, RowsKind};
+use crate::change::{Cause, Error, Op, OpSet, Position, Redefinition, Statement, Table};
 use crate::schema::TableName;
 
 /// Where and when a change was logged.
@@ -80,6 +80,12 @@ impl StoredRows {
 }
 
 impl Entry {
+    /// The rows as they were logged, unless it is a statement.
+    #[inline(always)]
+    pub(crate) fn stored_rows(&self) -> Option<&StoredRows> {
+        if let Body::Rows(rows) = &self.body { Some(rows) } else { None }
+    }
+
     /// The table, if the entry holds rows.
     #[inline(always)]
     pub fn table(&self) -> Option<&Arc<Table>> {
@@ -145,17 +151,9 @@ impl Entry {
 impl Entry {
     /// Rows that SELECT gave: a bitmap of the columns present, and then expanded images.
     pub(crate) fn read(origin: Origin, table: Arc<Table>, width: usize, bytes: Bytes, first_row: u64) -> Self {
-        let (kind, encoding, width, skip_ops) = (RowsKind::Insert, Encoding::Expanded, width as u32, OpSet::default());
-        let rows = StoredRows {
-            table,
-            kind,
-            encoding,
-            width,
-            bytes,
-            first_row,
-            skip_ops,
-            foreign_keys: ForeignKeyUse::default(),
-        };
+        let (kind, encoding, width) = (RowsKind::Insert, Encoding::Expanded, width as u32);
+        let (skip_ops, foreign_keys) = Default::default();
+        let rows = StoredRows { table, kind, encoding, width, bytes, first_row, skip_ops, foreign_keys };
         Self { origin, op: Op::Read, opens: false, closes: false, body: Body::Rows(rows) }
     }
 
@@ -175,8 +173,8 @@ impl Entry {
     pub(crate) fn with_rows(&self, op: Op, first_row: u64, rows: Rows<'_>) -> Self {
         let mut copy = Self { op, ..self.clone() }.numbered(first_row);
         if let Body::Rows(stored) = &mut copy.body {
-            (stored.kind, stored.encoding, stored.bytes) =
-                (rows.kind, rows.encoding, [rows.present, rows.data].concat().into());
+            (stored.kind, stored.encoding) = (rows.kind, rows.encoding);
+            stored.bytes = [rows.present, rows.data].concat().into();
             // Half of an update is no delete, and did not cascade as one.
             stored.foreign_keys.checked &= op == self.op;
         }

@@ -2,15 +2,13 @@
 
 use foldhash::HashMap;
 
-use super::Cause;
 use crate::binlog::{ServerVersion, TableMapEvent};
+use crate::change::error::{Cause, MOST_STATEMENT_COLUMNS};
 
 /// Past this weight, about 100 MB, the cache starts afresh with the next statement. A column weighs one.
 const MOST_WEIGHT: usize = 250_000;
-/// Twice what the widest join of the widest tables maps.
-pub(super) const MOST_STATEMENT_COLUMNS: usize = 500_000;
 
-pub(crate) struct Maps<T> {
+pub(crate) struct TableMapCache<T> {
     server: ServerVersion,
     indexes: HashMap<Box<[u8]>, usize>,
     /// Each with its number of columns.
@@ -22,14 +20,14 @@ pub(crate) struct Maps<T> {
     statement_columns: usize,
 }
 
-impl<T> Default for Maps<T> {
+impl<T> Default for TableMapCache<T> {
     fn default() -> Self {
         let (server, indexes, items, earlier) = Default::default();
         Self { server, indexes, items, weight: 0, latest: None, earlier, statement_columns: 0 }
     }
 }
 
-impl<T> Maps<T> {
+impl<T> TableMapCache<T> {
     /// The index of what was made of the same map before.
     #[inline(always)]
     pub fn find(&mut self, event: &TableMapEvent<'_>) -> Option<usize> {
@@ -86,7 +84,8 @@ impl<T> Maps<T> {
 
     #[inline(always)]
     pub fn end_statement(&mut self) {
-        (self.latest, self.statement_columns) = (None, 0);
+        self.latest = None;
+        self.statement_columns = 0;
         if self.has_several() {
             // Clearing takes time in proportion to the capacity.
             self.earlier.clear();

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use regex::bytes::Regex;
 
-use super::{Cause, Filter, History, Position, Redefinition, Statement};
+use crate::change::{Cause, Filter, History, Position, Redefinition, Statement};
 use crate::schema::{Catalog, Outline, TableName};
 
 /// The engines that keep a table's rows themselves. MERGE, for one, writes to other tables.
@@ -23,7 +23,7 @@ const BUILT_IN: &str = "CAST COALESCE CONCAT CONCAT_WS CONVERT CURDATE CURRENT_T
 const MOST_TABLES: usize = 100_000;
 
 /// A data change that is logged as a statement.
-pub(super) struct LoggedWrite<'a> {
+pub(crate) struct LoggedWrite<'a> {
     pub sql: &'a [u8],
     /// The tables that its text writes, if it tells. Temporary ones are not among them.
     pub tables: Option<Vec<TableName>>,
@@ -34,9 +34,9 @@ pub(super) struct LoggedWrite<'a> {
 
 /// Whether each table is known to be a base table in a plain engine, with no trigger that the catalog lacks.
 #[derive(Default)]
-pub(super) struct Reach(HashMap<TableName, bool>);
+pub(crate) struct PlainTables(HashMap<TableName, bool>);
 
-impl Reach {
+impl PlainTables {
     /// A table that the log creates has no trigger but those that the log creates too.
     pub fn follow(&mut self, statement: &Statement) {
         let has_plain_engine = |table: &Redefinition| {
@@ -123,7 +123,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// Whether `sql`, which has no effect on lasting tables that its text names, is a data change all the same.
-pub(super) fn fills_a_temporary_table(sql: &[u8]) -> bool {
+pub(crate) fn fills_a_temporary_table(sql: &[u8]) -> bool {
     static WRITE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^(?:\s|/\*.*?\*/)*(?:INSERT|REPLACE|UPDATE|DELETE|WITH|LOAD|CREATE\b.*\bTEMPORARY\b.*\bSELECT)\b")
     });

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Checkpoint, Entry};
+use crate::change::{Checkpoint, Entry};
 
 /// The weight at which a batch ends with its transaction. At twice this, it ends in the middle of one.
 const FULL_WEIGHT: usize = 192 << 10;
@@ -27,7 +27,8 @@ impl Batch {
     /// Empties it.
     pub fn clear(&mut self) {
         self.entries.clear();
-        (self.weight, self.checkpoint) = (0, None);
+        self.weight = 0;
+        self.checkpoint = None;
     }
 
     pub(crate) fn push(&mut self, entry: Entry) {

@@ -1,12 +1,9 @@
 //! Help from outside the part of the log that is being read.
 
-use super::{Decoder, Position};
+use crate::change::{Decoder, HistoryError, Position};
 use crate::schema::{Catalog, TableName};
 
-/// Why a [`History`] could not look something up.
-pub type HistoryError = Box<dyn std::error::Error + Send + Sync>;
-
-/// Answers what the events read so far leave open. A decoder asks only when it must, since looking may be slow.
+/// Answers what the events read so far leave open. It may read files or query a server, so a decoder asks only when it must.
 pub trait History: Send {
     /// A catalog that has `table` as it stood `at` a position, if that can be known.
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError>;

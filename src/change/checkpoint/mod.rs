@@ -1,13 +1,20 @@
-//! Where to resume, and its stored form.
+//! Places in the log, where to resume, and the stored form of that, which every later release must read.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod optional_text;
+pub mod position;
+pub mod prepared;
+pub mod snapshot;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Position, Prepared, Renames};
+use self::prepared::StoredTransaction;
+use self::snapshot::UnfinishedTables;
+use super::{Filter, Position, Renames};
 use crate::binlog::GtidSet;
-use crate::schema::{Catalog, TableName};
+use crate::schema::Catalog;
 
 /// Everything needed to go on from a point between transactions. A sink stores it as [`Self::to_json`] gives it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,7 +28,7 @@ pub struct Checkpoint {
     pub file_created: Option<u32>,
     /// Some of that file's events before `position`, which tell it from one that was begun in the same second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) sample: Option<Sample>,
+    pub(crate) sample: Option<EventsDigest>,
     /// A time by which all the transactions in `gtids` had begun. A later one with such a GTID is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gtids_as_of: Option<u32>,
@@ -36,7 +43,7 @@ pub struct Checkpoint {
     pub catalog: Catalog,
     /// XA transactions that await their outcome, by id. Any that are large, or may hold something that is not captured,
     /// are not kept here, and are found again in the log.
-    pub(crate) prepared: BTreeMap<String, Prepared>,
+    pub(crate) prepared: BTreeMap<String, StoredTransaction>,
     /// The ids of the last XA transactions delivered, whose commits a crash can make the server log again.
     #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) committed_xa: VecDeque<String>,
@@ -52,22 +59,22 @@ pub struct Checkpoint {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) settings: Option<Arc<BTreeMap<String, String>>>,
     /// The tables whose snapshot is not finished.
-    #[serde(with = "table_list")]
-    pub(crate) snapshot: Unfinished,
+    #[serde(with = "snapshot")]
+    pub(crate) snapshot: UnfinishedTables,
     /// Whether a sink must store this one before it takes more data.
     #[serde(skip)]
     pub must_store: bool,
 }
 
-/// A stretch of whole events in a log file.
+/// What tells some whole events of a log file from any others that might stand in their place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Sample {
+pub(crate) struct EventsDigest {
     pub offset: u64,
     pub len: usize,
     pub crc: u32,
 }
 
-impl Sample {
+impl EventsDigest {
     pub fn of(offset: u64, events: &[u8]) -> Self {
         // An event ends with its own CRC, and a CRC taken over that comes out the same whatever the event holds.
         let reversed: Vec<u8> = events.iter().rev().take(4096).copied().collect();
@@ -75,37 +82,9 @@ impl Sample {
     }
 }
 
-/// Each chunk makes a checkpoint, so a copy must not cost as much as there are tables.
-pub(crate) type Unfinished = rpds::RedBlackTreeMapSync<Arc<TableName>, TableProgress>;
-
-/// How far a table's snapshot has come.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum TableProgress {
-    /// The output has none of its rows.
-    Waiting,
-    /// The output may have rows that cannot be built on, so it must be truncated first.
-    Restarting,
-    /// The same, and the table has gone with no DDL in the output to say so.
-    Vanished,
-    /// The output has the rows up to here.
-    After(Bound),
-}
-
-/// A place in a table's key order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Bound {
-    /// Each part's bytes. With no parts, it lies past the table's end.
-    pub key: Vec<Vec<u8>>,
-    /// Each part's collation, if it is text.
-    pub collations: Vec<Option<String>>,
-    /// The keys up to here whose rows the output still lacks, because the log gave only part of them.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub missing: BTreeSet<Vec<Vec<u8>>>,
-}
-
 /// A stored checkpoint that cannot be read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum CheckpointError {
     /// It comes from a later release.
     #[error("the checkpoint has format version {0}, and this release reads up to {FORMAT_VERSION}; upgrade rowtide")]
@@ -146,25 +125,6 @@ impl Checkpoint {
     }
 }
 
-/// Stores a value as its text.
-pub(super) mod optional_text {
-    use std::fmt::Display;
-    use std::str::FromStr;
-
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &Option<impl Display>, serializer: S) -> Result<S::Ok, S::Error> {
-        value.as_ref().map(ToString::to_string).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
-        deserializer: D,
-    ) -> Result<Option<T>, D::Error> {
-        Option::<String>::deserialize(deserializer)?.map(|text| text.parse().map_err(D::Error::custom)).transpose()
-    }
-}
-
 /// Stores a catalog as SQL, which does not change with our types.
 mod catalog_sql {
     use serde::de::Error;
@@ -178,24 +138,5 @@ mod catalog_sql {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Catalog, D::Error> {
         Catalog::load(String::deserialize(deserializer)?.as_bytes()).map_err(D::Error::custom)
-    }
-}
-
-/// Stores each table as `[database, table, progress]`.
-mod table_list {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::{TableName, TableProgress, Unfinished};
-
-    pub fn serialize<S: Serializer>(tables: &Unfinished, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(tables.iter().map(|(name, progress)| (&name.database, &name.table, progress)))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unfinished, D::Error> {
-        let tables = Vec::<(String, String, TableProgress)>::deserialize(deserializer)?;
-        Ok(tables
-            .into_iter()
-            .map(|(database, table, progress)| (TableName { database, table }.into(), progress))
-            .collect())
     }
 }

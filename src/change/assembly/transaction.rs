@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::Cause;
-use super::held::Held;
+use super::held::HeldEvents;
 use crate::binlog::Gtid;
+use crate::change::Cause;
 
 /// The events of a transaction that can hold changes.
 #[derive(Default)]
-pub(super) struct Contents {
-    pub held: Held,
+pub(crate) struct Contents {
+    pub held: HeldEvents,
     /// The GTID under which they were logged. For XA, that is not the commit's.
     pub gtid: Option<Gtid>,
     pub thread_id: Option<u32>,
@@ -25,7 +25,7 @@ pub(super) struct Contents {
 
 /// A transaction, or a lone statement, as far as it has been read.
 #[derive(Default)]
-pub(super) struct Transaction {
+pub(crate) struct Transaction {
     pub contents: Contents,
     pub gtid: Option<Gtid>,
     /// The timestamp of its last event.
@@ -35,12 +35,13 @@ pub(super) struct Transaction {
     pub state: State,
     /// Offsets into `contents.held`.
     pub savepoints: HashMap<String, u64>,
+    /// Whether it is the start or the rollback of a two-phase ALTER, which changes nothing.
     pub ignored: bool,
     pub xa_id: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     #[default]
     Closed,
     /// It ends with its first statement, unless that is BEGIN.
@@ -55,11 +56,15 @@ impl Transaction {
 
     #[inline]
     pub fn clear(&mut self) {
-        let Contents { held, gtid, thread_id, undone, has_statements, is_xa, .. } = &mut self.contents;
-        held.clear();
-        undone.clear();
-        (*gtid, *thread_id, *has_statements, *is_xa) = (None, None, false, false);
-        (self.gtid, self.defect, self.state, self.ignored) = (None, None, State::Closed, false);
+        self.contents.held.clear();
+        self.contents.undone.clear();
+        (self.gtid, self.contents.gtid) = (None, None);
+        self.contents.thread_id = None;
+        self.contents.has_statements = false;
+        self.contents.is_xa = false;
+        self.defect = None;
+        self.state = State::Closed;
+        self.ignored = false;
         if !self.savepoints.is_empty() {
             self.savepoints = HashMap::default();
         }

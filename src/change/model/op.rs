@@ -50,7 +50,7 @@ impl OpSet {
     /// Inserts, updates and deletes.
     pub const ROWS: Self = Self(1 << Op::Create as u8 | 1 << Op::Update as u8 | 1 << Op::Delete as u8);
 
-    pub(super) fn includes(self, other: Self) -> bool {
+    pub(crate) fn includes(self, other: Self) -> bool {
         self.0 & other.0 == other.0
     }
 }

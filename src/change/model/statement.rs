@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::entry::{Body, StoredRows};
-use super::{Entry, Filter};
-use crate::binlog::{ServerVersion, Session};
-use crate::schema::{self, Catalog, TableName};
+use crate::binlog::ServerVersion;
+use crate::change::Filter;
+use crate::schema::{self, TableName};
 
 /// TRUNCATE or DDL.
 #[derive(Clone, Debug, Default)]
@@ -38,18 +37,6 @@ pub struct Statement {
     pub(crate) logged: Option<Arc<(schema::Logged, Filter)>>,
 }
 
-impl Statement {
-    /// One that has only what running `logged` again takes.
-    pub(super) fn for_replay(
-        logged: &schema::Statement<'_>,
-        session: &Session<'_>,
-        before: &Catalog,
-        filter: &Filter,
-    ) -> Self {
-        Self { logged: Some((schema::Logged::new(logged, session, before), filter.clone()).into()), ..Self::default() }
-    }
-}
-
 /// What a statement did to one table. A definition is `None` where the table does not exist or is unknown.
 #[derive(Clone, Debug)]
 pub struct Redefinition {
@@ -61,11 +48,4 @@ pub struct Redefinition {
     pub before: Option<Arc<schema::Table>>,
     /// Its definition after.
     pub after: Option<Arc<schema::Table>>,
-}
-
-impl Entry {
-    /// The rows as they were logged, unless it is a statement.
-    pub(crate) fn stored_rows(&self) -> Option<&StoredRows> {
-        if let Body::Rows(rows) = &self.body { Some(rows) } else { None }
-    }
 }

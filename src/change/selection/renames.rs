@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Statement};
-use crate::schema::{Outline, TableName};
+use crate::schema::TableName;
 
 /// The other names that tables and columns have had, by any of which a pattern excludes a column.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +17,7 @@ pub struct Renames(Arc<BTreeMap<String, OtherNames>>);
 struct OtherNames {
     /// Each a database and a table.
     tables: BTreeSet<(String, String)>,
-    /// By the column's name in lower case.
+    /// By `str::to_lowercase` of the column's name. Stored checkpoints have these keys, and `fold` would miss some.
     columns: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -31,23 +30,6 @@ pub(crate) enum Renaming {
 }
 
 impl Renaming {
-    /// What a statement renames, in order.
-    pub fn all_in(statement: &Statement) -> Vec<Self> {
-        match (&statement.outline, statement.tables.first()) {
-            (Outline::Rename(pairs), _) => pairs.iter().cloned().map(|(old, new)| Self::Table(old, new)).collect(),
-            (Outline::Alter { renamed_columns, new_name, .. }, Some(table)) => {
-                // The statement may spell the old name in a case that only the server takes for the same.
-                let defined = |old: &String| {
-                    table.before.as_ref().and_then(|it| it.column(old)).map_or(old, |it| &it.name).clone()
-                };
-                let pairs = renamed_columns.iter().map(|(old, new)| (defined(old), new.clone()));
-                let moved = new_name.clone().map(|new| Self::Table(table.name.clone(), new));
-                [Self::Columns(table.name.clone(), pairs.collect())].into_iter().chain(moved).collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
     pub fn reversed(self) -> Self {
         match self {
             Self::Table(old, new) => Self::Table(new, old),
@@ -59,7 +41,7 @@ impl Renaming {
 }
 
 impl Renames {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -85,39 +67,25 @@ impl Renames {
     fn of(&mut self, table: &TableName) -> &mut OtherNames {
         Arc::make_mut(&mut self.0).entry(table.quoted()).or_default()
     }
-}
 
-/// gh-ost and pt-online-schema-change fill a copy under such a name, long before they swap it into its table's place.
-fn original_of(copy: &str) -> Option<&str> {
-    let name = copy.strip_prefix('_')?;
-    name.strip_suffix("_gho").or(name.strip_suffix("_new"))
-}
-
-impl Filter {
-    /// Makes sure that what was excluded before `statement` is excluded after it.
-    pub(crate) fn follow_statement(&mut self, statement: &Statement) {
-        Renaming::all_in(statement).iter().for_each(|renaming| self.follow(renaming));
-        // The former names of tables that come and go would pile up.
-        for table in statement.tables.iter().filter(|_| matches!(statement.outline, Outline::Drop)) {
-            if self.renames.0.get(&table.name.quoted()).is_some_and(|other| other.columns.is_empty()) {
-                Arc::make_mut(&mut self.renames.0).remove(&table.name.quoted());
-            }
+    /// Forgets the former names of a table that has been dropped, unless columns were renamed under its name.
+    pub(crate) fn forget(&mut self, table: &TableName) {
+        if self.0.get(&table.quoted()).is_some_and(|other| other.columns.is_empty()) {
+            Arc::make_mut(&mut self.0).remove(&table.quoted());
         }
     }
 
-    pub(crate) fn follow(&mut self, renaming: &Renaming) {
-        let Self { exclude_columns: patterns, renames, .. } = self;
+    pub(super) fn follow(&mut self, renaming: &Renaming) {
         let (table, arriving) = match renaming {
-            _ if patterns.is_empty() => return,
             Renaming::Table(old, new) => {
-                let mut known = renames.0.get(&old.quoted()).cloned().unwrap_or_default();
+                let mut known = self.0.get(&old.quoted()).cloned().unwrap_or_default();
                 known.tables.insert((old.database.clone(), old.table.clone()));
-                renames.of(new).tables.append(&mut known.tables);
+                self.of(new).tables.append(&mut known.tables);
                 (new, Vec::from_iter(known.columns))
             }
             Renaming::Columns(table, pairs) => {
                 let depart = |(old, new): &(String, String)| {
-                    let mut names = renames.of(table).columns.remove(&old.to_lowercase()).unwrap_or_default();
+                    let mut names = self.of(table).columns.remove(&old.to_lowercase()).unwrap_or_default();
                     names.insert(old.clone());
                     (new.to_lowercase(), names)
                 };
@@ -125,7 +93,13 @@ impl Filter {
             }
         };
         for (column, mut names) in arriving {
-            renames.of(table).columns.entry(column).or_default().append(&mut names);
+            self.of(table).columns.entry(column).or_default().append(&mut names);
         }
     }
+}
+
+/// gh-ost and pt-online-schema-change fill a copy under such a name, long before they swap it into its table's place.
+fn original_of(copy: &str) -> Option<&str> {
+    let name = copy.strip_prefix('_')?;
+    name.strip_suffix("_gho").or(name.strip_suffix("_new"))
 }

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::{Filter, Referrer, SchemaId};
 use crate::binlog::{self, ColumnHint, ColumnType, RowError, RowPlan, ServerVersion, TableMap};
+use crate::change::{Filter, Referrer, SchemaId};
 use crate::schema::{self, Layout, LogicalType, same_name};
 
 /// A table map joined with what is known of the table's schema.
@@ -169,12 +169,12 @@ impl Table {
         self.logged.iter().enumerate().map(|(index, (column, _))| name_of(column, index))
     }
 
-    pub(super) fn logged_column(&self, index: usize) -> Option<&Column> {
+    pub(crate) fn logged_column(&self, index: usize) -> Option<&Column> {
         self.columns.iter().find(|column| column.logged_at == index)
     }
 
     /// The facts that some column lacks, in words.
-    pub(super) fn unknowns(&self) -> Vec<&'static str> {
+    pub(crate) fn unknowns(&self) -> Vec<&'static str> {
         use LogicalType::*;
         let lacks = |test: fn(&Column) -> bool| self.columns.iter().any(test);
         let lacks_labels = |column: &Column| {

@@ -2,18 +2,17 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Blocks;
 use crate::binlog::LogFormat;
+use crate::change::{Blocks, Position};
 
 /// How much of one transaction, and of all prepared XA transactions together, stays in memory.
-pub(super) const MEMORY_BUDGET: u64 = 4 << 20;
+pub(crate) const MEMORY_BUDGET: u64 = 4 << 20;
 
 /// Whole events that stand next to each other in one log file.
 #[derive(Clone, Debug, Default)]
@@ -24,13 +23,14 @@ pub struct Segment {
     pub offset: u64,
     /// The events.
     pub bytes: Bytes,
-    /// The file itself, if it can be read again. A large transaction then needs no temporary copy.
+    /// The file itself, if it can be read again. A large transaction then needs no temporary copy. The decoder
+    /// moves the file's cursor and puts it back, so no other thread may read the file meanwhile.
     pub stored_in: Option<Arc<File>>,
 }
 
 /// Where a run of events stands in the log.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Place {
+pub(crate) struct RunOrigin {
     pub file: Arc<str>,
     pub offset: u64,
     /// The events came out of one payload event, and all share its offset.
@@ -38,37 +38,46 @@ pub(super) struct Place {
     pub format: LogFormat,
 }
 
-impl Place {
+impl RunOrigin {
     /// The position of the event that starts `at` bytes into the run.
     #[inline(always)]
-    pub fn offset_of(&self, at: u64) -> u64 {
+    pub fn position_of(&self, at: usize) -> Position {
+        Position { file: self.file.clone(), offset: self.offset_of(at as u64) }
+    }
+
+    #[inline(always)]
+    fn offset_of(&self, at: u64) -> u64 {
         if self.in_payload { self.offset } else { self.offset + at }
     }
 }
 
 /// Consecutive events in memory.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Run {
-    pub place: Place,
+pub(crate) struct Run {
+    pub place: RunOrigin,
     pub bytes: Bytes,
 }
 
 enum Part {
     Memory(Run),
-    Disk(Place, Extent),
-    Reading(Place, Box<Blocks<Extent>>),
+    Disk(RunOrigin, FileRange),
+    Reading(RunOrigin, Box<Blocks<FileRange>>),
 }
 
 #[derive(Clone)]
-struct Extent {
+struct FileRange {
     file: Arc<File>,
     range: Range<u64>,
 }
 
-impl Read for Extent {
+impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
-        self.file.read_exact_at(&mut buffer[..wanted], self.range.start)?;
+        // The source is reading the same file, and must find its cursor where it left it.
+        let cursor = self.file.stream_position()?;
+        self.file.seek(SeekFrom::Start(self.range.start))?;
+        let read = self.file.read_exact(&mut buffer[..wanted]);
+        self.file.seek(SeekFrom::Start(cursor)).and(read)?;
         self.range.start += wanted as u64;
         Ok(wanted)
     }
@@ -76,15 +85,16 @@ impl Read for Extent {
 
 /// The temporary file that takes what does not fit in memory.
 #[derive(Default)]
-pub(super) struct Spill(Option<Extent>);
+pub(crate) struct Spill(Option<FileRange>);
 
 impl Spill {
-    fn append(&mut self, bytes: &[u8]) -> io::Result<Extent> {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<FileRange> {
         let last = match &mut self.0 {
             Some(last) if Arc::strong_count(&last.file) > 1 => last,
-            unused => unused.insert(Extent { file: tempfile::tempfile()?.into(), range: 0..0 }),
+            unused => unused.insert(FileRange { file: tempfile::tempfile()?.into(), range: 0..0 }),
         };
-        last.file.write_all_at(bytes, last.range.end)?;
+        last.file.seek(SeekFrom::Start(last.range.end))?;
+        last.file.write_all(bytes)?;
         last.range = last.range.end..last.range.end + bytes.len() as u64;
         Ok(last.clone())
     }
@@ -92,7 +102,7 @@ impl Spill {
 
 /// Runs of events, in order.
 #[derive(Default)]
-pub(super) struct Held {
+pub(crate) struct HeldEvents {
     parts: VecDeque<Part>,
     /// The last events, as a part of the segment that is being read. Most transactions have no others.
     pub tail: Range<usize>,
@@ -100,7 +110,7 @@ pub(super) struct Held {
     pub len: u64,
 }
 
-impl Held {
+impl HeldEvents {
     #[inline(always)]
     pub fn push_in_memory(&mut self, run: Run) {
         self.len += run.bytes.len() as u64;
@@ -116,7 +126,7 @@ impl Held {
         let Run { place, bytes } = run;
         self.len += bytes.len() as u64;
         let extent = match stored_in {
-            Some(file) => Extent { file: file.clone(), range: place.offset..place.offset + bytes.len() as u64 },
+            Some(file) => FileRange { file: file.clone(), range: place.offset..place.offset + bytes.len() as u64 },
             None => spill.append(&bytes)?,
         };
         match self.parts.back_mut() {
@@ -168,7 +178,7 @@ impl Held {
             let offset = place.offset_of(blocks.offset());
             if let Some(bytes) = blocks.next()? {
                 self.parts.push_front(Part::Reading(place.clone(), blocks));
-                return Ok(Some(Run { place: Place { offset, ..place }, bytes }));
+                return Ok(Some(Run { place: RunOrigin { offset, ..place }, bytes }));
             }
             if blocks.has_leftover() {
                 return Err(io::Error::other("the file changed while it was being read"));
@@ -179,6 +189,7 @@ impl Held {
     #[inline]
     pub fn clear(&mut self) {
         self.parts.clear();
-        (self.len, self.tail) = (0, 0..0);
+        self.len = 0;
+        self.tail = 0..0;
     }
 }

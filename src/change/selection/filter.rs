@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Renames;
+use crate::change::{Renames, Renaming};
+use crate::schema::same_name;
 
 /// A regular expression that must match a whole name.
 #[derive(Clone, Debug)]
@@ -70,7 +71,7 @@ impl Patterns {
     }
 
     /// Whether any matches a database `[db]`, a table `[db, table]` or a column `[db, table, column]`.
-    pub(super) fn matches(&self, parts: &[&str]) -> bool {
+    pub(crate) fn matches(&self, parts: &[&str]) -> bool {
         self.iter().any(|pattern| pattern.matches(parts))
     }
 
@@ -137,8 +138,8 @@ impl Filter {
             && !(self.databases.is_empty() && Self::is_system(database))
     }
 
-    pub(super) fn is_system(database: &str) -> bool {
-        Self::SYSTEM_DATABASES.iter().any(|system| system.eq_ignore_ascii_case(database))
+    pub(crate) fn is_system(database: &str) -> bool {
+        Self::SYSTEM_DATABASES.iter().any(|system| same_name(system, database))
     }
 
     /// Whether the table is captured.
@@ -154,7 +155,7 @@ impl Filter {
 
     /// An exclusion that would match a captured table if its name had capitals. A server that folds names logs its DDL
     /// as typed, and its rows under the name in lower case.
-    pub(super) fn exclusion_in_other_case(&self, database: &str, table: &str) -> Option<&str> {
+    pub(crate) fn exclusion_in_other_case(&self, database: &str, table: &str) -> Option<&str> {
         let (database, table) = ([database], [database, table]);
         let databases = self.exclude_databases.iter().map(|pattern| (pattern, &database[..]));
         let mut all = databases.chain(self.exclude_tables.iter().map(|pattern| (pattern, &table[..])));
@@ -168,6 +169,13 @@ impl Filter {
             ignore_statements_on: Patterns::default(),
             sequences: false,
             ..self.clone()
+        }
+    }
+
+    /// Keeps excluded columns out under the names that `renaming` gives them.
+    pub(crate) fn follow(&mut self, renaming: &Renaming) {
+        if !self.exclude_columns.is_empty() {
+            self.renames.follow(renaming);
         }
     }
 
