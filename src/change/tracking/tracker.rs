@@ -335,7 +335,6 @@ impl Tracker {
         let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
         let statement = Statement {
             default_database: database.to_string(),
-            sql_mode: logged.text_mode(),
             server: logged.server,
             time_zone: session.time_zone.map(|zone| String::from_utf8_lossy(zone).into()),
             microseconds: session.microseconds,
@@ -356,7 +355,8 @@ impl Tracker {
         self.plain_tables.follow(&statement);
         self.summary.unmatched.see_statement(&statement);
         options.filter.follow_statement(&statement);
-        Ok(first.map(|Target { database, table }| (op, Statement { database, table, ..statement })))
+        let Some(Target { database, table }) = first else { return Ok(None) };
+        Ok(Some((op, Statement { database, table, sql_mode: logged.text_mode(), ..statement })))
     }
 }
 
