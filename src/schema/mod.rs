@@ -42,6 +42,7 @@ pub use catalog::Catalog;
 pub use column::{BlobSize, Column, DataType, DefaultValue, Encoding, Generated};
 pub use layout::{Layout, Mismatch};
 pub use load::*;
+pub use logical::*;
 pub use name::TableName;
 pub(crate) use name::{fold, same_name};
 pub(crate) use outline::*;
