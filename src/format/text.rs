@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
-use super::json::value::{push_float, push_hex};
+use super::json::value::{push_float, push_floats, push_hex};
 use super::{Format, GtidWriter, PerTable};
 use crate::change::{Change, Entry, Error, Op, Origin, Row, Table, creates_table};
 use crate::schema;
@@ -36,7 +36,7 @@ struct Names {
 }
 
 #[derive(Clone, Copy)]
-enum Ink {
+enum Style {
     Bold = 1,
     Faint = 2,
     Red = 31,
@@ -71,16 +71,16 @@ impl Text {
                 .table()
                 .is_some_and(|table| !creates_table(&schema::Statement::new(query, &table.database, table.server)))
         {
-            self.pen.sql(Ink::Cyan, "  -- ", &String::from_utf8_lossy(query), out);
+            self.pen.sql(Style::Cyan, "  -- ", &String::from_utf8_lossy(query), out);
         }
     }
 
     fn write_statement(&mut self, entry: &Entry, out: &mut Vec<u8>) {
         let sql = entry.statement().and_then(|statement| statement.sql.as_ref());
-        self.pen.word(Ink::Magenta, if sql.is_some() { "  ddl    " } else { "  truncate " }, out);
-        self.pen.word(Ink::Bold, &qualified_name(entry), out);
+        self.pen.word(Style::Magenta, if sql.is_some() { "  ddl    " } else { "  truncate " }, out);
+        self.pen.word(Style::Bold, &qualified_name(entry), out);
         out.push(b'\n');
-        sql.inspect(|sql| self.pen.sql(Ink::Magenta, "      ", sql, out));
+        sql.inspect(|sql| self.pen.sql(Style::Magenta, "      ", sql, out));
     }
 }
 
@@ -101,8 +101,8 @@ impl Format for Text {
         if self.time.0 != Some(origin.timestamp) {
             self.time = (Some(origin.timestamp), local_time(origin.timestamp.into()));
         }
-        self.pen.word(Ink::Bold, &self.time.1, out);
-        self.pen.start(Ink::Faint, out);
+        self.pen.word(Style::Bold, &self.time.1, out);
+        self.pen.start(Style::Faint, out);
         out.extend_from_slice(b"  ");
         push_printable(out, &origin.position.file, false);
         out.push(b':');
@@ -128,12 +128,12 @@ impl Format for Text {
         self.write_query(entry, out);
         let (pen, names) = (&mut self.pen, self.tables.get(table, || Names::new(entry, table)));
         match change.op() {
-            Op::Update => pen.word(Ink::Yellow, "  update ", out),
-            Op::Delete => pen.word(Ink::Red, "  delete ", out),
-            Op::Read => pen.word(Ink::Green, "  read   ", out),
-            _ => pen.word(Ink::Green, "  insert ", out),
+            Op::Update => pen.word(Style::Yellow, "  update ", out),
+            Op::Delete => pen.word(Style::Red, "  delete ", out),
+            Op::Read => pen.word(Style::Green, "  read   ", out),
+            _ => pen.word(Style::Green, "  insert ", out),
         }
-        pen.word(Ink::Bold, &names.table, out);
+        pen.word(Style::Bold, &names.table, out);
         let written = match (change.before(), change.after()) {
             (Some(before), Some(after)) => pen.update(names, before, after, out),
             (before, after) => before.or(after).map_or(Ok(()), |row| pen.row(names, row, |_| true, out)),
@@ -157,10 +157,10 @@ impl Format for Text {
 }
 
 impl Pen {
-    fn start(&self, ink: Ink, out: &mut Vec<u8>) {
+    fn start(&self, style: Style, out: &mut Vec<u8>) {
         if self.colour {
             out.extend_from_slice(b"\x1b[");
-            push_unsigned(out, ink as u64);
+            push_unsigned(out, style as u64);
             out.push(b'm');
         }
     }
@@ -171,16 +171,16 @@ impl Pen {
         }
     }
 
-    fn word(&self, ink: Ink, text: &str, out: &mut Vec<u8>) {
-        self.start(ink, out);
+    fn word(&self, style: Style, text: &str, out: &mut Vec<u8>) {
+        self.start(style, out);
         out.extend_from_slice(text.as_bytes());
         self.end(out);
     }
 
     /// Every line gets the margin, so that none can pose as a change.
-    fn sql(&self, ink: Ink, margin: &str, sql: &str, out: &mut Vec<u8>) {
+    fn sql(&self, style: Style, margin: &str, sql: &str, out: &mut Vec<u8>) {
         for line in sql.trim().lines() {
-            self.start(ink, out);
+            self.start(style, out);
             out.extend_from_slice(margin.as_bytes());
             for (index, between_tabs) in line.split('\t').enumerate() {
                 out.extend_from_slice(if index > 0 { b"    " } else { b"" });
@@ -195,7 +195,7 @@ impl Pen {
     fn row(&mut self, names: &Names, row: Row<'_>, shown: impl Fn(usize) -> bool, out: &mut Vec<u8>) -> Written {
         for (column, value) in row.values.iter().enumerate() {
             if !matches!(value, Value::Absent) && shown(column) {
-                self.start(Ink::Faint, out);
+                self.start(Style::Faint, out);
                 out.extend_from_slice(b"  ");
                 out.extend_from_slice(names.columns[column].as_bytes());
                 out.push(b'=');
@@ -218,9 +218,9 @@ impl Pen {
         for column in (0..names.columns.len()).filter(|&column| changed(column)) {
             out.extend_from_slice(b"      ");
             out.extend_from_slice(names.columns[column].as_bytes());
-            for (lead, ink, row) in [(": ", Ink::Red, before), (" -> ", Ink::Green, after)] {
+            for (lead, style, row) in [(": ", Style::Red, before), (" -> ", Style::Green, after)] {
                 out.extend_from_slice(lead.as_bytes());
-                self.start(ink, out);
+                self.start(style, out);
                 self.value(&row.values[column], out).map_err(|error| (column, error))?;
                 self.end(out);
             }
@@ -284,14 +284,7 @@ impl Pen {
                 push_binary(out, shape.wkb);
                 _ = write!(out, " (SRID {})", shape.srid);
             }
-            Value::Vector(vector) => {
-                out.push(b'[');
-                for (index, element) in vector.iter().enumerate() {
-                    out.extend_from_slice(if index > 0 { b"," } else { b"" });
-                    push_float(out, element);
-                }
-                out.push(b']');
-            }
+            Value::Vector(vector) => _ = push_floats(out, vector.iter()),
             Value::Uuid(uuid) => uuid.write_to(out),
             Value::Inet4(address) => _ = write!(out, "{address}"),
             Value::Inet6(address) => address.write_to(out),

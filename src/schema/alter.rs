@@ -6,7 +6,7 @@ use std::mem::take;
 use super::command::{Changes, ColumnEdit, Conditional, Place};
 use super::layout::GENERATED_KEY;
 use super::limits::{MAX_COLUMNS, MAX_KEYS};
-use super::name::{fold, same_name};
+use super::name::{fold, follow_rename, same_name};
 use super::sql::with_renamed_columns;
 use super::{Column, DataType, DefaultValue, Encoding, Generated, KeyPart, Period, Table};
 use crate::binlog::ServerVersion;
@@ -71,11 +71,9 @@ impl Table {
     fn settle_period(&mut self, changes: &mut Changes, renames: &Renames) -> Result<(), String> {
         let dropped = changes.dropped_period.as_deref();
         let mut kept = self.period.take().filter(|period| dropped.is_none_or(|name| !same_name(name, &period.name)));
-        for name in kept.iter_mut().flat_map(|Period { start, end, .. }| [start, end]) {
-            if let Some((_, new)) = renames.iter().find(|(old, _)| old == name) {
-                name.clone_from(new);
-            }
-        }
+        kept.iter_mut()
+            .flat_map(|Period { start, end, .. }| [start, end])
+            .for_each(|name| follow_rename(name, renames));
         let Some(mut period) = kept.or(changes.period.take()) else { return Ok(()) };
         for name in [&mut period.start, &mut period.end] {
             let index = self.column_index(name).ok_or_else(|| missing(name))?;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::alter_algorithm::needs_copy;
 use super::catalog::Presence;
-use super::command::{Changes, Command, CreateMode, EncodingClause, Partner, TableBody};
-use super::copying::needs_copy;
-use super::name::same_name;
-use super::sql::{self, Reading};
+use super::command::{Changes, Command, CreateMode, EncodingClause, Object, Partner, TableBody};
+use super::name::follow_rename;
+use super::sql::{self, Parsed};
 use super::{Catalog, Effect, Encoding, Statement, Table, TableName, Target};
 
 /// What a command did, before the statement's text is attached.
@@ -31,21 +31,29 @@ fn presence(conditional: bool) -> Presence {
     if conditional { Presence::Either } else { Presence::Existed }
 }
 
+/// What a CREATE shows of its name, given whether it surely `created` anything.
+fn presence_before(mode: CreateMode, created: bool) -> Presence {
+    if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either }
+}
+
 impl Catalog {
     /// Follows a statement that the server ran and logged.
     pub fn apply(&mut self, statement: &Statement<'_>) -> Effect {
-        let Reading { command, subjects, dialect } = Reading::of(statement);
+        self.apply_parsed(Parsed::of(statement), statement)
+    }
+
+    pub(super) fn apply_parsed(&mut self, parsed: Parsed, statement: &Statement<'_>) -> Effect {
+        let Parsed { command, subjects, object, dialect } = parsed;
+        if let Object::NewTrigger(table) = &object {
+            self.triggers.add(table);
+        }
         let text = || sql::without_passwords(statement.sql, dialect);
         match command.and_then(|command| self.run(command, statement)) {
             Ok(Outcome::Plain(effect)) => effect,
-            Ok(Outcome::Ddl { mut targets, unlogged_rows }) => {
+            Ok(Outcome::Ddl { targets, unlogged_rows }) => {
                 let mut seen = std::collections::HashSet::new();
-                for target in &mut targets {
-                    target.database = self.spell(&target.database);
-                    target.table = target.table.as_deref().map(|table| self.spell(table));
-                }
-                targets.retain(|target| seen.insert(target.clone()));
-                self.triggers.follow(statement, dialect, &targets);
+                let targets = targets.iter().map(|target| self.spell_target(&target.database, target.table.as_deref()));
+                let targets = targets.filter(|target| seen.insert(target.clone())).collect();
                 Effect::Ddl { sql: text(), targets, unlogged_rows }
             }
             Err(_) if subjects.is_empty() && !sql::may_concern_tables(statement, dialect, self) => Effect::Nothing,
@@ -55,6 +63,7 @@ impl Catalog {
             }
             Err(_) if self.is_temporary(&subjects[0], statement) => Effect::Nothing,
             Err(reason) => {
+                self.triggers.share(&subjects);
                 subjects.iter().for_each(|name| self.forget(name));
                 let tables = subjects.iter().map(|name| self.spell_table(name)).collect();
                 Effect::Unreadable { sql: text(), tables, reason }
@@ -69,6 +78,7 @@ impl Catalog {
 
     /// Carries out a command. An error is the reason why it does not fit.
     pub(super) fn run(&mut self, command: Command, statement: &Statement<'_>) -> Result<Outcome, String> {
+        self.triggers.follow(&command, statement, self.folds_names);
         Ok(match command {
             Command::Nothing => NOTHING,
             Command::Write(tables) => self.write(tables, statement),
@@ -143,9 +153,7 @@ impl Catalog {
                 names.iter().for_each(|name| self.drop_table(name, if_exists));
                 Outcome::tables(names, true)
             }
-            Command::CreateView(TableName { database, .. }) | Command::Other { database } => {
-                Outcome::database(database, false)
-            }
+            Command::Other { database } => Outcome::database(database, false),
         })
     }
 
@@ -159,12 +167,9 @@ impl Catalog {
     }
 
     fn write(&self, tables: Option<Vec<TableName>>, statement: &Statement<'_>) -> Outcome {
-        let lasting = |tables: Vec<TableName>| -> Vec<_> {
-            tables
-                .iter()
-                .filter(|name| !self.is_temporary(name, statement))
-                .map(|name| self.spell_table(name))
-                .collect()
+        let lasting = |mut tables: Vec<TableName>| {
+            tables.retain(|name| !self.is_temporary(name, statement));
+            Vec::from_iter(tables.iter().map(|name| self.spell_table(name)))
         };
         match tables.map(lasting) {
             Some(tables) if tables.is_empty() => NOTHING,
@@ -180,11 +185,7 @@ impl Catalog {
         statement: &Statement<'_>,
     ) {
         let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid;
-        self.notice(
-            name,
-            None,
-            if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either },
-        );
+        self.notice(name, None, presence_before(mode, created));
         if created || self.is_absent(name, None) {
             self.remove_database(name);
             let (database, server) = (self.database_mut(name), server_encoding(statement));
@@ -202,10 +203,7 @@ impl Catalog {
     ) -> Result<Outcome, String> {
         // MySQL logs IF NOT EXISTS even when the table was there; MariaDB does not.
         let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid || statement.server.is_mariadb();
-        self.notice_table(
-            &name,
-            if created && mode != CreateMode::OrReplace { Presence::WasFree } else { Presence::Either },
-        );
+        self.notice_table(&name, presence_before(mode, created));
         let outcome = match body {
             TableBody::Query => Outcome::Plain(Effect::Dml { tables: Some(vec![self.spell_table(&name)]) }),
             _ => Outcome::tables([name.clone()], mode == CreateMode::OrReplace),
@@ -306,11 +304,7 @@ impl Catalog {
             return;
         }
         self.edit_references(parent, |key| {
-            for column in &mut key.parent_columns {
-                if let Some((_, new)) = renames.iter().find(|(old, _)| same_name(old, column)) {
-                    column.clone_from(new);
-                }
-            }
+            key.parent_columns.iter_mut().for_each(|column| follow_rename(column, renames));
         });
     }
 

@@ -53,14 +53,14 @@ impl Catalog {
         // A server that folds names logs them in lower case, so a name with capitals must match exactly.
         let fits = |asked: &str, known: &str| self.folds_names.is_some() || asked == known || asked == fold(known);
         [database, ""].into_iter().find_map(|name| {
-            let found = self.database(name)?.tables.get(&*self.key(table))?;
+            let found = self.exact(name, table)?;
             (fits(name, &found.name.database) && fits(table, &found.name.table)).then_some(found)
         })
     }
 
     /// Every table, by database and name.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.databases.sorted().flat_map(|(_, database)| database.tables.sorted()).map(|(_, table)| table)
+        self.databases.values().flat_map(|database| database.tables.values())
     }
 
     /// A database's default charset and collation, as far as they are known.
@@ -107,14 +107,14 @@ impl Catalog {
         if self.folds_names == Some(folds) {
             return;
         }
-        let old = std::mem::replace(self, Self { folds_names: Some(folds), ..Self::default() });
-        for (_, database) in old.databases.sorted() {
+        let (temporary, triggers) = (self.temporary.clone(), self.triggers.clone());
+        let old = std::mem::replace(self, Self { folds_names: Some(folds), temporary, triggers, ..Self::default() });
+        for database in old.databases.values() {
             let new = self.database_mut(&database.name);
             (new.encoding, new.complete) = (database.encoding.clone(), database.complete);
         }
         old.tables().for_each(|table| self.insert(Table::clone(table)));
         old.dropped.iter().for_each(|target| self.mark_dropped(&target.database, target.table.as_deref()));
-        (self.temporary, self.triggers) = (old.temporary, old.triggers);
     }
 
     /// Learns what a table map's name shows of `lower_case_table_names`. Call it before [`Self::table`].
@@ -171,6 +171,10 @@ impl Catalog {
         if self.folds_names == Some(true) { name.folded() } else { name.clone() }
     }
 
+    pub(super) fn spell_target(&self, database: &str, table: Option<&str>) -> Target {
+        Target { database: self.spell(database), table: table.map(|table| self.spell(table)) }
+    }
+
     /// The table in that very database, not one that matches in any.
     pub(super) fn exact(&self, database: &str, table: &str) -> Option<&Arc<Table>> {
         self.database(database)?.tables.get(&*self.key(table))
@@ -224,7 +228,7 @@ impl Catalog {
     pub(super) fn remove_database(&mut self, name: &str) {
         let key = self.key(name).into_owned();
         let tables = self.databases.get(&key).map(|database| database.tables.clone()).unwrap_or_default();
-        for (table, _) in tables.sorted() {
+        for table in tables.keys() {
             self.take(&TableName::new(&key, table));
         }
         self.databases.remove(&key);
@@ -234,7 +238,7 @@ impl Catalog {
     pub fn references_to(&self, parent: &TableName) -> Vec<(TableName, ForeignKey)> {
         let mut references = Vec::new();
         for parent in [self.table_key(parent), self.table_key(&TableName::new("", &parent.table))] {
-            for (child, ()) in self.children.get(&parent).into_iter().flat_map(SharedMap::sorted) {
+            for child in self.children.get(&parent).into_iter().flat_map(|children| children.keys()) {
                 let Some(table) = self.exact(&child.database, &child.table) else { continue };
                 let keys = table.foreign_keys.iter().filter(|key| self.table_key(&key.parent) == parent);
                 references.extend(keys.map(|key| (table.name.clone(), key.clone())));
@@ -247,7 +251,7 @@ impl Catalog {
     pub(super) fn edit_references(&mut self, parent: &TableName, edit: impl Fn(&mut ForeignKey)) {
         let parent = self.table_key(parent);
         let Some(children) = self.children.get(&parent).cloned() else { return };
-        for (child, ()) in children.sorted() {
+        for child in children.keys() {
             let Some(mut table) = self.take(child).map(Arc::unwrap_or_clone) else { continue };
             table.foreign_keys.iter_mut().filter(|key| self.table_key(&key.parent) == parent).for_each(&edit);
             self.insert(table);
@@ -259,7 +263,7 @@ impl Catalog {
             return;
         }
         self.mark_existing(database, table);
-        let target = Target { database: self.spell(database), table: table.map(|table| self.spell(table)) };
+        let target = self.spell_target(database, table);
         let dropped = Arc::make_mut(&mut self.dropped);
         dropped.push_back(Arc::new(target));
         if dropped.len() > REMEMBERED_DROPS {
@@ -281,7 +285,7 @@ impl Catalog {
 
     /// Whether a database or table is known not to exist.
     pub(super) fn is_absent(&self, database: &str, table: Option<&str>) -> bool {
-        let target = Target { database: self.spell(database), table: table.map(|table| self.spell(table)) };
+        let target = self.spell_target(database, table);
         let unlisted =
             |table| self.database(database).is_some_and(|d| d.complete) && self.exact(database, table).is_none();
         table.is_some_and(unlisted) || self.dropped.iter().any(|dropped| **dropped == target)

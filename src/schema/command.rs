@@ -42,11 +42,22 @@ pub(super) enum Command {
         if_exists: bool,
         temporary: bool,
     },
-    CreateView(TableName),
     /// DDL on something that holds no rows, in this database.
     Other {
         database: String,
     },
+}
+
+/// What a statement is on, where that bears on running it again.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Object {
+    /// It is created or dropped.
+    Database,
+    /// On this table.
+    NewTrigger(TableName),
+    /// With this name.
+    DroppedTrigger(TableName),
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,15 +15,16 @@
 //! ```
 
 mod alter;
+mod alter_algorithm;
 mod apply;
 mod catalog;
 mod column;
 mod command;
-mod copying;
 mod keys;
 mod layout;
 mod limits;
 mod load;
+mod logged;
 mod logical;
 mod name;
 mod outline;
@@ -40,15 +41,25 @@ mod triggers;
 
 pub use catalog::Catalog;
 pub use column::{BlobSize, Column, DataType, DefaultValue, Encoding, Generated};
+pub(crate) use command::Object;
 pub use layout::{Layout, Mismatch};
-pub use load::*;
-pub use logical::*;
+pub use load::{Dump, DumpPoint, LoadError};
+pub(crate) use logged::Logged;
+pub use logical::LogicalType;
+pub(crate) use logical::logged_type;
 pub use name::TableName;
 pub(crate) use name::{fold, same_name};
-pub(crate) use outline::*;
+pub(crate) use outline::Outline;
 pub use quote::{quote_identifier, quote_text};
 pub(crate) use references::Reference;
-pub(crate) use script::differences;
-pub(crate) use sql::control;
+pub(crate) use shared_map::differences;
+#[allow(unused_imports)]
+pub(crate) use sql::{column_mentions, control};
 pub use statement::{Effect, Statement, Target};
 pub use table::{ForeignKey, Key, KeyKind, KeyPart, Period, ReferenceAction, Table};
+
+/// The SQL lexer, with which the command reads Flink scripts. It is no part of the library's stable interface.
+#[doc(hidden)]
+pub mod lexer {
+    pub use super::sql::{Dialect, Kind, Token, tokens};
+}

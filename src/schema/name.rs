@@ -29,9 +29,9 @@ impl fmt::Display for TableName {
     }
 }
 
-/// Compares the names of columns or keys as the server does.
+/// Whether two names [`fold`] to the same.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || (!a.is_ascii() && folded(a).eq(folded(b)))
+    a.eq_ignore_ascii_case(b) || (!(a.is_ascii() && b.is_ascii()) && folded(a).eq(folded(b)))
 }
 
 /// Lowers each character by itself, as the server does: a final sigma is not special.
@@ -44,4 +44,17 @@ pub(crate) fn fold(name: &str) -> String {
 
 fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter_map(|c| c.to_lowercase().next())
+}
+
+/// Gives `name` its new spelling, if `renames`, which are pairs of an old and a new name, have one.
+pub(super) fn follow_rename(name: &mut String, renames: &[(String, String)]) {
+    if let Some((_, new)) = renames.iter().find(|(old, _)| same_name(old, name)) {
+        name.clone_from(new);
+    }
+}
+
+#[test]
+fn names_are_the_same_if_they_fold_to_the_same() {
+    let names = ["id", "ID", "İd", "ıd", "ΟΣ", "οσ", "ος"];
+    names.iter().for_each(|a| names.iter().for_each(|b| assert_eq!(same_name(a, b), fold(a) == fold(b), "{a} {b}")));
 }

@@ -23,14 +23,6 @@ fn join<T>(items: &[T], sql: impl Fn(&T) -> String) -> String {
     items.iter().map(sql).collect::<Vec<_>>().join(",")
 }
 
-impl TableName {
-    /// The name for use in SQL, with its database if it has one.
-    pub fn quoted(&self) -> String {
-        let table = quote_identifier(&self.table);
-        if self.database.is_empty() { table } else { format!("{}.{table}", quote_identifier(&self.database)) }
-    }
-}
-
 impl Table {
     /// A CREATE TABLE for this definition under `name`, with no semicolon. It makes no partitions.
     pub fn create_sql(&self, name: &TableName) -> String {

@@ -5,6 +5,7 @@
 //! what a backslash means, and the command-line clients rewrite line ends. Both go in hexadecimal, which also keeps each
 //! statement on one line.
 
+use super::TableName;
 use crate::value::scan::{Block, Lanes, find};
 
 /// Beyond this many runs of hexadecimal, a string is no easier to read in pieces.
@@ -15,16 +16,25 @@ pub fn quote_identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+impl TableName {
+    /// The name for use in SQL, with its database if it has one.
+    pub fn quoted(&self) -> String {
+        let table = quote_identifier(&self.table);
+        if self.database.is_empty() { table } else { format!("{}.{table}", quote_identifier(&self.database)) }
+    }
+}
+
 /// Quotes a string for use in SQL, on one line. The session must not have `NO_BACKSLASH_ESCAPES`.
 pub fn quote_text(text: &str) -> String {
     format!("'{}'", escape(text).replace('\'', "''").replace('\x1A', "\\Z"))
 }
 
+/// Writes backslashes, line ends and NULs as escapes.
 pub(super) fn escape(text: &str) -> String {
     text.replace('\\', "\\\\").replace('\0', "\\0").replace('\n', "\\n").replace('\r', "\\r")
 }
 
-/// What [`push_utf8`] appends.
+/// An expression for `text` that reads the same in every session: what [`push_utf8`] appends.
 pub fn text_literal(text: &str) -> String {
     let mut literal = Vec::new();
     push_utf8(&mut literal, text.as_bytes());

@@ -1,7 +1,7 @@
 //! A logged statement, and what it means for a reader of row changes.
 
 use super::TableName;
-use super::sql::Reading;
+use super::sql::Parsed;
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
 
@@ -59,7 +59,7 @@ impl<'a> Statement<'a> {
     /// The `sql_mode` in which the text is written. It is not the logged one if the server printed the text itself, or
     /// if MariaDB's `SET STATEMENT` set another.
     pub(crate) fn text_mode(&self) -> u64 {
-        Reading::of(self).dialect.sql_mode
+        Parsed::of(self).dialect.sql_mode
     }
 }
 

@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
-use super::setting::Setting;
+use super::setting::{Malformed, Pair, Setting};
 use super::sql;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -20,12 +20,6 @@ const MAX_OPTIONS: usize = 50_000;
 const MAX_TREE_KEY_LEN: usize = 256;
 const TOO_MANY: &str = "there are more than 50000 options; give a file with the source's options alone";
 const NOT_A_TREE: &str = "this is not valid JSON or YAML; check the quotes, commas and indentation";
-
-/// A key, its value and its line.
-pub type Pair = (String, String, usize);
-
-/// A line and what is wrong there.
-pub type Malformed = (usize, &'static str);
 
 /// The options of each MySQL source in a file. Only a Flink script can have several.
 pub fn read(path: &Path) -> Result<Vec<Vec<Setting>>, String> {

@@ -2,6 +2,12 @@
 
 use std::fmt::Display;
 
+/// A key, its value and its line.
+pub type Pair = (String, String, usize);
+
+/// A line and what is wrong there.
+pub type Malformed = (usize, &'static str);
+
 /// A key and its value. No message quotes a value, since a slip of the pen can put the password in any.
 #[derive(Clone)]
 pub struct Setting {

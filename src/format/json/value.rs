@@ -6,6 +6,7 @@ use base64_simd::{Base64, Out, STANDARD, URL_SAFE};
 
 use super::row::{Key, Spelling};
 use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
+use crate::setting::BIGINT_UNSIGNED;
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::{self, Append, Charset, Decimal, JsonEdit, Text, Value, Window, push_if_plain, push_string};
 
@@ -18,7 +19,7 @@ pub enum Problem {
     Malformed(#[from] value::Error),
     #[error("JSON has no number for NaN or infinity")]
     NotFinite,
-    #[error("the value is above 2^63-1; use `--bigint-unsigned exact`, `string` or `precise`")]
+    #[error("the value is above 2^63-1; use `{BIGINT_UNSIGNED} exact`, `string` or `precise`")]
     AboveLong,
 }
 
@@ -128,16 +129,7 @@ impl Spelling for ValueWriter {
                 push_base64(out, shape.wkb);
                 out.push(b'}');
             }
-            Value::Vector(vector) => {
-                out.push(b'[');
-                for (index, element) in vector.iter().enumerate() {
-                    if index > 0 {
-                        out.push(b',');
-                    }
-                    push_float(out, element).then_some(()).ok_or(Problem::NotFinite)?;
-                }
-                out.push(b']');
-            }
+            Value::Vector(vector) => push_floats(out, vector.iter()).then_some(()).ok_or(Problem::NotFinite)?,
             Value::Uuid(uuid) => _ = quoted(out, |out| uuid.write_to(out)),
             Value::Inet4(address) => _ = quoted(out, |out| _ = write!(out, "{address}")),
             Value::Inet6(address) => _ = quoted(out, |out| address.write_to(out)),
@@ -271,6 +263,19 @@ pub fn push_float<F: zmij::Float + Into<f64>>(out: &mut impl Append, number: F) 
         |room| write_float(room, number),
     );
     number.into().is_finite()
+}
+
+/// Appends a list of numbers, and returns whether all are finite.
+pub fn push_floats(out: &mut Vec<u8>, numbers: impl Iterator<Item = f32>) -> bool {
+    let mut are_finite = true;
+    out.push(b'[');
+    for number in numbers {
+        are_finite &= push_float(out, number);
+        out.push(b',');
+    }
+    out.pop_if(|last| *last == b',');
+    out.push(b']');
+    are_finite
 }
 
 #[inline(never)]

@@ -231,9 +231,16 @@ fn instants(text: &str, wall_clock: Option<DateTime>) -> Vec<i64> {
     if wall_clock.or_else(|| self::wall_clock(text.strip_suffix('Z')?)) == Some(DateTime::default()) {
         return vec![0];
     }
-    let Some(local) = wall_clock.and_then(|time| time.to_string().parse::<civil::DateTime>().ok()) else {
+    let Some(local) =
+        wall_clock.and_then(|time| DateTime { fraction_digits: 6, ..time }.to_string().parse::<civil::DateTime>().ok())
+    else {
         return Vec::new();
     };
     let local = TimeZone::system().to_ambiguous_timestamp(local);
     [local.earlier(), local.later()].into_iter().flatten().map(|instant| instant.as_microsecond()).collect()
+}
+
+#[test]
+fn a_local_time_keeps_its_fraction() {
+    assert_eq!(Literal::new("2025-01-31 14:00:00.25").instants[0] % 1_000_000, 250_000);
 }

@@ -1,23 +1,21 @@
 //! Reads a catalog from a dump, or from pasted SHOW CREATE TABLE output.
 
-mod point;
+mod coordinates;
 mod split;
 
 use std::io::{self, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::command::{Command, CreateMode};
+use super::command::{Command, CreateMode, Object};
 use super::limits::MAX_STATEMENT_LEN;
 use super::sql::{self, Dialect, Reader, SyntaxError, mode};
 use super::{Catalog, Statement, Table, TableName};
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
-pub use point::DumpPoint;
+pub use coordinates::DumpPoint;
+pub(super) use split::DIRECTIVE;
 use split::{Item, Splitter};
-
-/// Opens a comment line that holds a statement for this reader alone.
-pub(super) const DIRECTIVE: &str = "-- rowtide: ";
 
 /// Why a dump cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +63,7 @@ struct Loader {
     point: Option<DumpPoint>,
     has_rows: bool,
     /// The server that has the tables, if that is known. It decides which version comments count.
-    reader: Option<ServerVersion>,
+    runs_on: Option<ServerVersion>,
     /// The bits of `sql_mode` that the text has set.
     sql_mode: u64,
     /// Empty until a statement or the header names one. Tables without one match in any database.
@@ -97,7 +95,7 @@ impl Dump {
             catalog: Catalog::default(),
             point: Some(DumpPoint::default()),
             has_rows: false,
-            reader: server,
+            runs_on: server,
             sql_mode: 0,
             database: String::new(),
             server: ServerVersion::parse("9.9.99"),
@@ -142,7 +140,7 @@ impl Loader {
     fn statements(&mut self, text: &[u8], mut line: u64) -> Result<(), LoadError> {
         self.point.take_if(|point| !point.read(text));
         let is_versioned = [&b"/*!"[..], b"/*M!"].iter().any(|start| memchr::memmem::find(text, start).is_some());
-        let server = self.reader.filter(|_| is_versioned && !self.is_own);
+        let server = self.runs_on.filter(|_| is_versioned && !self.is_own);
         let run = server.map(|server| sql::as_run(text, Dialect { server, ..self.dialect() }));
         let (text, mut start) = (run.as_deref().unwrap_or(text), 0);
         let ends = if text.contains(&b';') { sql::statement_ends(text, self.dialect()) } else { vec![text.len()] };
@@ -186,8 +184,9 @@ impl Loader {
             self.server = ServerVersion::parse(version.trim());
             // The server may have been upgraded between the first log and the dump.
             let dumped = self.server;
-            self.reader =
-                self.reader.map(|it| if it.flavor == dumped.flavor && it.number < dumped.number { dumped } else { it });
+            self.runs_on = self
+                .runs_on
+                .map(|it| if it.flavor == dumped.flavor && it.number < dumped.number { dumped } else { it });
         }
         Ok(())
     }
@@ -199,7 +198,7 @@ impl Loader {
             sql_mode: self.sql_mode,
             ..Statement::new(sql, &database, self.server)
         };
-        let dialect = Dialect { dump: true, ..Dialect::logged(&statement) };
+        let dialect = self.dialect();
         let mut reader = Reader::new(&statement, dialect);
         let located = |SyntaxError { reason, offset }| LoadError::Statement {
             line: line + memchr::memchr_iter(b'\n', &sql[..offset]).count() as u64,
@@ -232,7 +231,6 @@ impl Loader {
             let reason = "it includes another file, which is not read".into();
             return Err(LoadError::Statement { line, reason });
         }
-        self.catalog.triggers.follow_creation(&statement, dialect);
         let is_definition = reader.at_any(&["CREATE TABLE", "CREATE DATABASE", "CREATE SCHEMA"]);
         let mut command = match reader.command() {
             Ok(Command::Write(_) | Command::Truncate(_) | Command::Nothing) => return Ok(()),
@@ -240,6 +238,13 @@ impl Loader {
             Err(error) if is_definition || !reader.subjects.is_empty() => return Err(located(error)),
             Err(_) => return Ok(()),
         };
+        match &reader.object {
+            Object::NewTrigger(table) if self.is_own && !sql.ends_with(b"EXACT NAME */") => {
+                self.catalog.triggers.add_folded(table)
+            }
+            Object::NewTrigger(table) => self.catalog.triggers.add(table),
+            _ => {}
+        }
         // IF NOT EXISTS is there for the server that will load the dump. The definition is the one that was dumped.
         let (mut partial, mut created) = (None, None);
         match &mut command {

@@ -3,7 +3,10 @@
 use std::io::{self, BufRead};
 
 use crate::schema::limits::{MAX_DELIMITER_LEN, MAX_STATEMENT_LEN};
-use crate::schema::sql::{Dialect, mode::NO_BACKSLASH_ESCAPES};
+use crate::schema::sql::{Dialect, Enclosure, is_version_comment, mode::ANSI_QUOTES, unescaped};
+
+/// Opens a comment line that holds a statement for this reader alone.
+pub const DIRECTIVE: &str = "-- rowtide: ";
 
 /// Longer lines are read in pieces.
 const PIECE_LEN: usize = 1 << 20;
@@ -19,19 +22,9 @@ pub enum Item {
     Unclosed,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Inside {
-    Code,
-    Quote(u8),
-    /// The byte after a backslash in a string.
-    Escape(u8),
-    Comment,
-    LineComment,
-}
-
 pub struct Splitter<R> {
     reader: R,
-    /// Says which bytes open a two-byte character.
+    /// Says how strings end.
     pub dialect: Dialect,
     delimiter: Vec<u8>,
     piece: Vec<u8>,
@@ -39,7 +32,7 @@ pub struct Splitter<R> {
     at: usize,
     line: u64,
     starts_line: bool,
-    inside: Inside,
+    inside: Option<Enclosure>,
     statement: Vec<u8>,
     /// The line on which the statement in hand began, if there is one.
     began: Option<u64>,
@@ -102,35 +95,28 @@ fn pasted_definition(line: &[u8]) -> Option<usize> {
 fn unescape(text: &[u8]) -> Vec<u8> {
     let (mut bytes, mut out) = (text.iter(), Vec::new());
     while let Some(&byte) = bytes.next() {
-        out.push(match if byte == b'\\' { bytes.next() } else { None } {
-            Some(b'n') => b'\n',
-            Some(b'r') => b'\r',
-            Some(b't') => b'\t',
-            Some(b'0') => 0,
-            other => other.copied().unwrap_or(byte),
-        });
+        out.push(if byte == b'\\' { bytes.next().map_or(byte, |letter| unescaped(*letter)) } else { byte });
     }
     out
 }
 
 /// The text of a directive, which [`Catalog::to_sql`](crate::schema::Catalog::to_sql) escapes in the same way.
 pub fn directive(comment: &[u8]) -> Option<Vec<u8>> {
-    comment.strip_prefix(super::DIRECTIVE.as_bytes()).map(|text| unescape(text.trim_ascii_end()))
+    comment.strip_prefix(DIRECTIVE.as_bytes()).map(|text| unescape(text.trim_ascii_end()))
 }
 
 impl<R: BufRead> Splitter<R> {
     pub fn new(reader: R) -> Self {
-        let (delimiter, piece, statement) = (b";".to_vec(), Vec::new(), Vec::new());
         Self {
             reader,
             dialect: Dialect::plain(),
-            delimiter,
-            piece,
+            delimiter: b";".into(),
+            piece: Vec::new(),
             at: 0,
             line: 0,
             starts_line: true,
-            inside: Inside::Code,
-            statement,
+            inside: None,
+            statement: Vec::new(),
             began: None,
             is_data: false,
             depth: 0,
@@ -144,7 +130,7 @@ impl<R: BufRead> Splitter<R> {
                 self.starts_line = self.piece.last().is_none_or(|byte| matches!(byte, b'\n' | b'\r'));
                 self.read_piece()?;
                 if self.piece.is_empty() {
-                    let is_open = !matches!(self.inside, Inside::Code | Inside::LineComment);
+                    let is_open = self.inside.is_some_and(|inside| inside != Enclosure::LineComment);
                     let unclosed = is_open.then(|| (self.began.unwrap_or(self.line), Item::Unclosed));
                     return Ok(unclosed.or_else(|| self.end_statement()));
                 }
@@ -163,10 +149,10 @@ impl<R: BufRead> Splitter<R> {
     fn read_piece(&mut self) -> io::Result<()> {
         self.piece.clear();
         self.at = 0;
-        // A piece never ends inside a character, or between the two bytes that open or close a comment.
+        // A piece never ends inside a character, or among the bytes that open or close a comment.
         let goes_on = |piece: &[u8]| match piece.last() {
             Some(b'\n' | b'\r') => false,
-            Some(0x80.. | b'/' | b'*') => piece.len() < MAX_STATEMENT_LEN,
+            Some(0x80.. | b'/' | b'*' | b'-') => piece.len() < MAX_STATEMENT_LEN,
             _ => piece.len() < PIECE_LEN,
         };
         while goes_on(&self.piece) {
@@ -187,7 +173,7 @@ impl<R: BufRead> Splitter<R> {
 
     /// Deals with what only the start of a line can be. Pasted definitions end without a semicolon.
     fn start_line(&mut self) -> Option<(u64, Item)> {
-        if !self.starts_line || self.inside != Inside::Code || self.depth > 0 {
+        if !self.starts_line || self.inside.is_some() || self.depth > 0 {
             return None;
         }
         let line = self.piece.trim_ascii_start();
@@ -241,47 +227,37 @@ impl<R: BufRead> Splitter<R> {
     /// Scans to the end of the piece or of a statement.
     fn scan(&mut self) -> Option<(u64, Item)> {
         self.starts_line = false;
-        let (mut kept_from, has_lead_bytes) = (self.at, self.dialect.is_lead_byte(0xE0));
-        let has_escapes = !self.dialect.has(NO_BACKSLASH_ESCAPES);
+        let mut kept_from = self.at;
+        // To a client, double quotes hold a string in any mode.
+        let dialect = Dialect { sql_mode: self.dialect.sql_mode & !ANSI_QUOTES, ..self.dialect };
         while let rest @ [byte, ..] = &self.piece[self.at..] {
-            let step = match (self.inside, rest) {
-                (Inside::Escape(quote), _) => (Inside::Quote(quote), 1),
-                (Inside::Quote(quote), _) if has_lead_bytes && ![quote, b'\\'].contains(byte) => {
-                    (self.inside, self.dialect.step(rest))
-                }
-                (Inside::Quote(quote), _) => match memchr::memchr2(quote, b'\\', rest) {
-                    Some(at) if rest[at] == quote => (Inside::Code, at + 1),
-                    Some(at) if quote != b'`' && has_escapes => (Inside::Escape(quote), at + 1),
-                    found => (self.inside, found.map_or(rest.len(), |at| at + 1)),
-                },
-                (Inside::LineComment, [b'\n' | b'\r', ..]) => (Inside::Code, 1),
-                (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
-                (Inside::LineComment | Inside::Comment, _) => (self.inside, 1),
-                (Inside::Code, _) if let Some(len) = self.end_len(rest) => {
-                    self.keep(kept_from);
-                    self.at += len;
-                    return self.end_statement();
-                }
-                (Inside::Code, [b'#', ..] | [b'-', b'-', b' ' | b'\t'..=b'\r', ..]) => (Inside::LineComment, 1),
-                (Inside::Code, [b'/', b'*', next @ ..]) if !next.starts_with(b"!") && !next.starts_with(b"M!") => {
-                    (Inside::Comment, 2)
-                }
-                (Inside::Code, _) => {
-                    if self.began.is_none() && !byte.is_ascii_whitespace() {
-                        (self.began, kept_from) = (Some(self.line), self.at);
-                        self.is_data = starts_with(rest, "INSERT") || starts_with(rest, "REPLACE");
-                    }
-                    self.depth = (self.depth + usize::from(*byte == b'(')).saturating_sub(usize::from(*byte == b')'));
-                    (if matches!(byte, b'\'' | b'"' | b'`') { Inside::Quote(*byte) } else { Inside::Code }, 1)
-                }
-            };
-            (self.inside, self.at) = (step.0, self.at + step.1);
+            if let Some(inside) = &mut self.inside {
+                let length = inside.close(rest, dialect);
+                self.inside.take_if(|_| length.is_some());
+                self.at += length.unwrap_or(rest.len());
+                continue;
+            }
+            if let Some(length) = self.end_len(rest) {
+                self.keep(kept_from);
+                self.at += length;
+                return self.end_statement();
+            }
+            // A client takes a version comment for code.
+            let opened = Enclosure::open(rest, dialect).filter(|_| *byte != b'/' || !is_version_comment(rest));
+            self.inside = opened.map(|(inside, _)| inside);
+            let is_comment = matches!(self.inside, Some(Enclosure::Comment | Enclosure::LineComment));
+            if self.began.is_none() && !is_comment && !byte.is_ascii_whitespace() {
+                self.began = Some(self.line);
+                self.is_data = starts_with(rest, "INSERT") || starts_with(rest, "REPLACE");
+                kept_from = self.at;
+            }
+            self.depth = (self.depth + usize::from(*byte == b'(')).saturating_sub(usize::from(*byte == b')'));
+            self.at += opened.map_or(1, |(_, length)| length);
         }
-        // The reader of statements, like a server, ends a comment only at LF.
-        if self.inside == Inside::Code
-            && let Some(end @ b'\r') = self.piece.last_mut()
-        {
+        // A line here may end in CR alone. But the lexer, like a server, ends a comment only at LF.
+        if let (None | Some(Enclosure::LineComment), Some(end @ b'\r')) = (self.inside, self.piece.last_mut()) {
             *end = b'\n';
+            self.inside = None;
         }
         self.keep(kept_from);
         None
@@ -290,7 +266,9 @@ impl<R: BufRead> Splitter<R> {
     /// The length of what ends a statement at the start of `text`. No INSERT has a semicolon of its own.
     fn end_len(&self, text: &[u8]) -> Option<usize> {
         match text {
-            _ if text.starts_with(&self.delimiter) => Some(self.delimiter.len()),
+            _ if text.first() == self.delimiter.first() && text.starts_with(&self.delimiter) => {
+                Some(self.delimiter.len())
+            }
             [b'\\', b'g' | b'G', ..] => Some(2),
             [b';', ..] if self.is_data && self.began.is_some() => Some(1),
             _ => None,

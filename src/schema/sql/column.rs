@@ -46,12 +46,12 @@ impl Reader<'_> {
         }
         clause.column.data_type = self.data_type(&mut clause)?;
         clause.column.name = name;
-        while !self.at_item_end() && !self.at_any(&["PARTITION BY", "REMOVE PARTITIONING"]) {
+        while !self.at_clause_end() {
             let known = self.value_attribute(&mut clause.column, &mut extras)?
                 || self.storage_attribute(&mut clause)?
                 || self.constraint_attribute(&clause.column.name, &mut extras, changes)?;
-            if !known {
-                self.ignored_attribute()?;
+            if !known && !self.eat_any(&IGNORED) {
+                self.skip_option(&IGNORED_WITH_VALUE, "a column attribute")?;
             }
         }
 
@@ -166,21 +166,6 @@ impl Reader<'_> {
             return Ok(name.is_some());
         }
         Ok(true)
-    }
-
-    fn ignored_attribute(&mut self) -> Result<()> {
-        if self.eat_any(&IGNORED) {
-            return Ok(());
-        }
-        // MariaDB's engines define attributes of their own, all as `name=value`.
-        if !self.eat_any(&IGNORED_WITH_VALUE) {
-            if !self.second().is("=") {
-                return self.expected("a column attribute");
-            }
-            self.advance();
-        }
-        self.eat("=");
-        self.skip()
     }
 
     /// Reads CHARACTER SET or COLLATE, if one comes next.

@@ -2,7 +2,10 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::dialect::{Dialect, mode};
+use super::lexer::{Kind, Lexer};
 use crate::binlog::ServerVersion;
+use crate::schema::name::fold;
 
 /// What a logged statement does to its transaction.
 #[derive(Debug, PartialEq, Eq)]
@@ -60,9 +63,10 @@ pub(crate) fn savepoint_key(name: &[u8], server: ServerVersion) -> String {
         '\u{C0}'..='\u{3FF}' | '\u{1E00}'..='\u{1FFF}' => std::iter::once(letter).nfd().next().unwrap_or(letter),
         _ => letter,
     };
-    let name: String = String::from_utf8_lossy(name).chars().flat_map(char::to_lowercase).map(base).collect();
-    let unquote = |quote: &str| Some(name.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
-    unquote("`").or_else(|| unquote("\"")).unwrap_or(name)
+    let dialect = Dialect { sql_mode: mode::ANSI_QUOTES, ..Dialect::plain() };
+    let token = Lexer::new(name, dialect).token();
+    let name = if token.kind == Kind::QuotedName { token.text(dialect) } else { dialect.decode(name) };
+    fold(&name).chars().map(base).collect()
 }
 
 /// An XA id as [`XaId`](crate::binlog::XaId) displays it. MySQL's statements have 64 bits of the format id and its

@@ -1,6 +1,7 @@
 //! Reads a column's type, under any of its names.
 
-use super::lexer::{Kind, mode};
+use super::dialect::mode;
+use super::lexer::Kind;
 use super::reader::{Reader, Result};
 use crate::schema::command::{ColumnClause, Label};
 use crate::schema::resolve::in_utf8mb3;

@@ -84,7 +84,7 @@ impl Reader<'_> {
     pub(super) fn key_body(&mut self, key: &mut Key) -> Result<()> {
         self.key_algorithm(key)?;
         key.parts = self.parenthesized_list(Self::key_part)?;
-        while !self.at_item_end() && !self.at_any(&["PARTITION BY", "REMOVE PARTITIONING"]) {
+        while !self.at_clause_end() {
             if self.eat("FOR FOREIGN KEY") {
                 key.implicit = true;
             } else if !self.key_algorithm(key)? {

@@ -1,107 +1,92 @@
-//! Splits SQL into tokens, in the client's own charset.
+//! Splits SQL into tokens, in the client's own charset. Only this file knows how quotes and comments open and close.
 
 use nom::branch::alt;
-use nom::bytes::complete::{tag, take_till, take_until, take_while_m_n};
+use nom::bytes::complete::{tag, take_while_m_n};
 use nom::character::complete::{char, digit0, digit1, one_of};
-use nom::combinator::{opt, recognize, verify};
+use nom::combinator::{opt, recognize};
 use nom::{IResult, Parser};
 
-use crate::binlog::ServerVersion;
-use crate::schema::Statement;
-use crate::value::Charset;
-
-/// The `sql_mode` bits that change how DDL reads.
-pub(in crate::schema) mod mode {
-    pub const REAL_AS_FLOAT: u64 = 1;
-    pub const ANSI_QUOTES: u64 = 1 << 2;
-    pub const ORACLE: u64 = 1 << 9;
-    pub const MSSQL: u64 = 1 << 10;
-    pub const MAXDB: u64 = 1 << 12;
-    /// POSTGRESQL to MAXDB, NO_TABLE_OPTIONS and ANSI, under which the server prints a table without its options.
-    pub const HIDES_TABLE_OPTIONS: u64 = 0b11111 << 8 | 1 << 14 | 1 << 18;
-    pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
-}
+use super::dialect::{Dialect, mode};
 
 /// Opens a comment whose words only this reader takes in. A printed catalog says with it what SQL cannot.
 pub(in crate::schema) const MARK: &str = "/*rowtide ";
 
 type Scan<'a, T = &'a [u8]> = IResult<&'a [u8], T, ()>;
 
-/// The settings under which text is read.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::schema) struct Dialect {
-    pub server: ServerVersion,
-    pub sql_mode: u64,
-    pub charset: Charset,
-    /// Whether the text is a dump, whose server may be unknown, rather than a logged statement.
-    pub dump: bool,
-    /// Whether it is a logged CREATE TABLE that the server printed in place of the client's.
-    pub rewritten: bool,
+/// A quote or a comment that is open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::schema) enum Enclosure {
+    /// A name that this byte closes.
+    Name(u8),
+    /// A string that this byte closes.
+    Text(u8),
+    /// The same, just after a backslash.
+    Escape(u8),
+    Comment,
+    LineComment,
 }
 
-impl Dialect {
-    /// The settings that were logged with a statement.
-    pub fn logged(statement: &Statement<'_>) -> Self {
-        let Statement { server, sql_mode, client_charset: charset, .. } = *statement;
-        Self { server, sql_mode, charset, dump: false, rewritten: false }
+impl Enclosure {
+    /// What opens at the start of `text`, and the length of its opening.
+    #[inline]
+    pub fn open(text: &[u8], dialect: Dialect) -> Option<(Self, usize)> {
+        Some(match *text {
+            [b'`', ..] => (Self::Name(b'`'), 1),
+            [b'"', ..] if dialect.has(mode::ANSI_QUOTES) => (Self::Name(b'"'), 1),
+            [b'[', ..] if dialect.has(mode::MSSQL) => (Self::Name(b']'), 1),
+            [quote @ (b'\'' | b'"'), ..] => (Self::Text(quote), 1),
+            [b'/', b'*', ..] => (Self::Comment, 2),
+            [b'-', b'-', ..] | [b'/', b'/', ..] if dialect.flink => (Self::LineComment, 2),
+            [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..] if !dialect.flink => (Self::LineComment, 1),
+            _ => return None,
+        })
     }
 
-    /// The default mode and UTF-8, in which expressions are kept.
-    pub fn plain() -> Self {
-        Self { server: ServerVersion::default(), sql_mode: 0, charset: Charset::UTF8MB4, dump: true, rewritten: false }
-    }
-
-    pub fn has(self, mode: u64) -> bool {
-        self.sql_mode & mode != 0
-    }
-
-    /// Whether `byte` opens a character whose next byte could pass for a quote or a backslash.
-    pub fn is_lead_byte(self, byte: u8) -> bool {
-        byte > 0x80
-            && match self.charset.name() {
-                "gbk" | "gb18030" => byte < 0xFF,
-                "big5" => matches!(byte, 0xA1..=0xF9),
-                "sjis" | "cp932" => matches!(byte, 0x81..=0x9F | 0xE0..=0xFC),
-                _ => false,
+    /// How much of `text` it takes to close it. If all of that is not enough, it can go on with the text that follows.
+    pub fn close(&mut self, text: &[u8], dialect: Dialect) -> Option<usize> {
+        let mut from = 0;
+        loop {
+            let (quote, escape) = match *self {
+                Self::Comment => return memchr::memmem::find(text, b"*/").map(|at| at + 2),
+                Self::LineComment => return memchr::memchr(b'\n', text).map(|at| at + 1),
+                Self::Escape(quote) => {
+                    text.get(from)?;
+                    *self = Self::Text(quote);
+                    from += 1;
+                    continue;
+                }
+                Self::Text(quote) if !dialect.has(mode::NO_BACKSLASH_ESCAPES) => (quote, b'\\'),
+                Self::Text(quote) | Self::Name(quote) => (quote, quote),
+            };
+            let found = from + memchr::memchr2(quote, escape, &text[from..])?;
+            let is_trail_byte = dialect.ends_in_trail_byte(&text[from..=found]);
+            from = found + 1;
+            match text[found..] {
+                _ if is_trail_byte => {}
+                [b'\\', ..] => *self = Self::Escape(quote),
+                [_, next, ..] if next == quote => from += 1,
+                _ => return Some(from),
             }
-    }
-
-    /// The bytes to step over at the start of `text`, which is not empty.
-    pub fn step(self, text: &[u8]) -> usize {
-        if self.is_lead_byte(text[0]) && matches!(text.get(1), Some(0x40..=0x7E | 0x80..=0xFE)) { 2 } else { 1 }
-    }
-
-    /// A no-break space is a blank to a latin1 client's server, and in text that was pasted from a web page.
-    fn past_no_break_space(self, text: &[u8]) -> Option<&[u8]> {
-        match text {
-            [0xA0, rest @ ..] if self.charset == Charset::LATIN1 => Some(rest),
-            [0xC2, 0xA0, rest @ ..] if self.dump && self.charset.is_utf8() => Some(rest),
-            _ => None,
         }
-    }
-
-    pub fn decode(self, bytes: &[u8]) -> String {
-        // A server turns a bad byte into `?`. In a dump it must stay recognizable, to be reported.
-        if self.dump && self.charset.is_utf8() {
-            return String::from_utf8_lossy(bytes).into_owned();
-        }
-        // A binary client's names are taken as UTF-8.
-        let charset = if self.charset == Charset::BINARY { Charset::UTF8MB4 } else { self.charset };
-        charset.decode(bytes).into_owned()
-    }
-
-    /// Whether the server runs a comment that asks for `version`.
-    fn runs(self, version: u32, mariadb_only: bool) -> bool {
-        if self.dump {
-            return version != 99_999 && version != 999_999;
-        }
-        let for_mysql_only = !mariadb_only && (50_700..=99_999).contains(&version);
-        version <= self.server.number && if self.server.is_mariadb() { !for_mysql_only } else { !mariadb_only }
     }
 }
 
+/// The byte for which a backslash and `letter` stand.
+pub(in crate::schema) fn unescaped(letter: u8) -> u8 {
+    match letter {
+        b'0' => 0,
+        b'b' => 0x08,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'Z' => 0x1A,
+        other => other,
+    }
+}
+
+/// What a token is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::schema) enum Kind {
+pub enum Kind {
     /// A keyword or a bare name.
     Word,
     QuotedName,
@@ -110,13 +95,15 @@ pub(in crate::schema) enum Kind {
     /// `x'1F'`, `0x1F`, `b'01'` or `0b01`.
     Bytes,
     Symbol,
-    /// A quote that never closes.
+    /// A comment in Flink SQL, where it may be a hint. Other comments are no tokens.
+    Comment,
+    /// A quote, or such a comment, that never closes.
     Unclosed,
     End,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::schema) struct Token<'a> {
+pub struct Token<'a> {
     pub kind: Kind,
     /// As written, quotes included.
     pub raw: &'a [u8],
@@ -131,8 +118,25 @@ impl Token<'_> {
         self.raw.eq_ignore_ascii_case(word.as_bytes())
     }
 
+    pub fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.is(word))
+    }
+
+    /// How many parentheses are open after it, if `depth` are before it.
+    pub fn depth_after(&self, depth: usize) -> usize {
+        (depth + usize::from(self.is("("))).saturating_sub(usize::from(self.is(")")))
+    }
+
     pub fn end(&self) -> usize {
         self.offset + self.raw.len()
+    }
+
+    /// What it stands for, in UTF-8 and without any quotes.
+    pub fn text(&self, dialect: Dialect) -> String {
+        match self.kind {
+            Kind::Text | Kind::QuotedName => dialect.decode(&self.unquoted(dialect)),
+            _ => dialect.decode(self.raw),
+        }
     }
 
     /// The bytes that a quoted token stands for.
@@ -143,13 +147,7 @@ impl Token<'_> {
         while !rest.is_empty() {
             let (bytes, used): (&[u8], _) = match rest {
                 [b'\\', b'%' | b'_', ..] if escapes => (&rest[..2], 2),
-                [b'\\', b'0', ..] if escapes => (b"\0", 2),
-                [b'\\', b'b', ..] if escapes => (b"\x08", 2),
-                [b'\\', b'n', ..] if escapes => (b"\n", 2),
-                [b'\\', b'r', ..] if escapes => (b"\r", 2),
-                [b'\\', b't', ..] if escapes => (b"\t", 2),
-                [b'\\', b'Z', ..] if escapes => (b"\x1A", 2),
-                [b'\\', _, ..] if escapes => (&rest[1..2], 2),
+                [b'\\', letter, ..] if escapes => (&[unescaped(*letter)], 2),
                 [first, _, ..] if first == quote => (&rest[..1], 2),
                 _ => (&rest[..dialect.step(rest)], dialect.step(rest)),
             };
@@ -158,6 +156,12 @@ impl Token<'_> {
         }
         out
     }
+}
+
+/// Every token of `sql`.
+pub fn tokens(sql: &[u8], dialect: Dialect) -> impl Iterator<Item = Token<'_>> {
+    let mut lexer = Lexer::new(sql, dialect);
+    std::iter::repeat_with(move || lexer.token()).take_while(|token| token.kind != Kind::End)
 }
 
 /// Yields tokens on demand, so a huge statement costs no more than the part that is read.
@@ -192,39 +196,45 @@ impl<'a> Lexer<'a> {
         loop {
             self.rest = match self.rest {
                 [b' ' | b'\t'..=b'\r' | 0, rest @ ..] => rest,
-                rest if let Some(rest) = self.dialect.past_no_break_space(rest) => rest,
+                rest if let Some(rest) = self.dialect.past_wide_blank(rest) => rest,
+                _ if self.dialect.flink => return,
                 [b'*', b'/', rest @ ..] if self.in_running_comment => {
                     self.in_running_comment = false;
                     rest
                 }
-                [b'/', b'*', ..] => self.enter_comment(),
-                _ => match line_comment(self.rest) {
-                    Ok((rest, _)) => rest,
-                    Err(_) => return,
+                [b'/', b'*', ..] if let Some(inside) = self.inside_running_comment() => {
+                    self.in_running_comment = true;
+                    inside
+                }
+                rest => match Enclosure::open(rest, self.dialect) {
+                    Some((comment @ (Enclosure::Comment | Enclosure::LineComment), start)) => {
+                        &rest[self.enclosed(Kind::Comment, comment, start).1..]
+                    }
+                    _ => return,
                 },
             };
         }
     }
 
-    /// Steps into a comment that the server runs, or over any other.
-    fn enter_comment(&mut self) -> &'a [u8] {
-        let inside = match version_comment(self.rest) {
+    /// What follows the opening of the comment that comes next, if its words count.
+    fn inside_running_comment(&self) -> Option<&'a [u8]> {
+        match version_comment(self.rest) {
             Ok((rest, (version, mariadb_only))) => self.dialect.runs(version, mariadb_only).then_some(rest),
             Err(_) => self.rest.strip_prefix(MARK.as_bytes()).filter(|_| self.dialect.dump),
-        };
-        self.in_running_comment |= inside.is_some();
-        inside.unwrap_or_else(|| block_comment(self.rest).map_or(&[], |(rest, _)| rest))
+        }
     }
 
+    /// The next token's kind and length.
     fn measure(&self, in_path: bool) -> (Kind, usize) {
-        let dialect = self.dialect;
         match self.rest {
             [] => (Kind::End, 0),
-            [b'`', ..] => self.quoted(Kind::QuotedName, 1, b'`'),
-            [b'"', ..] if dialect.has(mode::ANSI_QUOTES) => self.quoted(Kind::QuotedName, 1, b'"'),
-            [b'[', ..] if dialect.has(mode::MSSQL) => self.quoted(Kind::QuotedName, 1, b']'),
-            [quote @ (b'\'' | b'"'), ..] => self.quoted(Kind::Text, 1, *quote),
-            [b'x' | b'X' | b'b' | b'B', b'\'', ..] => self.quoted(Kind::Bytes, 2, b'\''),
+            rest if let Some((enclosure, start)) = Enclosure::open(rest, self.dialect) => match enclosure {
+                Enclosure::Name(_) => self.enclosed(Kind::QuotedName, enclosure, start),
+                Enclosure::Text(_) | Enclosure::Escape(_) => self.enclosed(Kind::Text, enclosure, start),
+                Enclosure::Comment | Enclosure::LineComment => self.enclosed(Kind::Comment, enclosure, start),
+            },
+            // These digits are quoted as a name is, with no escapes.
+            [b'x' | b'X' | b'b' | b'B', b'\'', ..] => self.enclosed(Kind::Bytes, Enclosure::Name(b'\''), 2),
             rest => {
                 let word = &rest[..self.word_length()];
                 match (word, number(rest)) {
@@ -240,7 +250,7 @@ impl<'a> Lexer<'a> {
     fn word_length(&self) -> usize {
         let mut length = 0;
         while let Some(&byte) = self.rest.get(length) {
-            let blank = self.dialect.past_no_break_space(&self.rest[length..]).is_some();
+            let blank = self.dialect.past_wide_blank(&self.rest[length..]).is_some();
             if blank || !(byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)) {
                 break;
             }
@@ -249,27 +259,18 @@ impl<'a> Lexer<'a> {
         length
     }
 
-    fn quoted(&self, kind: Kind, mut length: usize, quote: u8) -> (Kind, usize) {
-        let escapes = kind == Kind::Text && !self.dialect.has(mode::NO_BACKSLASH_ESCAPES);
-        loop {
-            length += match &self.rest[length..] {
-                [] => return (Kind::Unclosed, length),
-                [b'\\', _, ..] if escapes => 2,
-                [first, second, ..] if *first == quote && *second == quote => 2,
-                [first, ..] if *first == quote => return (kind, length + 1),
-                rest => self.dialect.step(rest),
-            };
+    /// The kind and length of a quote or comment whose opening takes `start` bytes.
+    fn enclosed(&self, kind: Kind, mut enclosure: Enclosure, start: usize) -> (Kind, usize) {
+        match enclosure.close(&self.rest[start..], self.dialect) {
+            Some(length) => (kind, start + length),
+            None => (if enclosure == Enclosure::LineComment { kind } else { Kind::Unclosed }, self.rest.len()),
         }
     }
 }
 
-fn line_comment(input: &[u8]) -> Scan<'_> {
-    let dashes = verify(tag("--"), |_: &[u8]| input.get(2).is_none_or(|byte| *byte <= b' '));
-    recognize((alt((tag("#"), dashes)), take_till(|byte| byte == b'\n'))).parse(input)
-}
-
-fn block_comment(input: &[u8]) -> Scan<'_> {
-    recognize((tag("/*"), take_until("*/"), tag("*/"))).parse(input)
+/// Whether `text` starts with a comment that some servers run.
+pub(in crate::schema) fn is_version_comment(text: &[u8]) -> bool {
+    version_comment(text).is_ok()
 }
 
 /// The opening of `/*!50100` or `/*M!100301`: the version, and whether it has the `M`.

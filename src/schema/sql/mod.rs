@@ -3,22 +3,31 @@
 mod column;
 pub(crate) mod control;
 mod data_type;
+#[allow(missing_docs, reason = "it is public only for the command")]
+mod dialect;
 mod dml;
 mod key;
+#[allow(missing_docs, reason = "it is public only for the command")]
 mod lexer;
+mod parsed;
+mod passwords;
 mod reader;
-mod reading;
 mod table;
 mod text;
 mod unknown;
 
-pub(super) use lexer::{Dialect, MARK};
+pub use dialect::Dialect;
+pub(super) use dialect::mode;
+pub(super) use lexer::{Enclosure, MARK, is_version_comment, unescaped};
+pub use lexer::{Kind, Token, tokens};
+pub(super) use parsed::Parsed;
+pub(super) use passwords::{first_words, has_password, without_passwords};
 pub(super) use reader::{Reader, SyntaxError};
-pub(super) use reading::Reading;
-pub(super) use text::*;
+pub(crate) use text::column_mentions;
+pub(super) use text::{as_run, statement_ends, with_event_disabled, with_renamed_columns};
 pub(super) use unknown::may_concern_tables;
 
-use super::command::{Changes, Command, CreateMode, EncodingClause, TableBody};
+use super::command::{Changes, Command, CreateMode, EncodingClause, Object, TableBody};
 use super::{Statement, TableName};
 use reader::Result;
 
@@ -120,6 +129,7 @@ impl Reader<'_> {
         let temporary = self.eat("TEMPORARY");
         let external = self.at("EXTERNAL TABLE") && self.eat("EXTERNAL");
         if self.eat_any(&["DATABASE", "SCHEMA"]) {
+            self.object = Object::Database;
             let mode = self.create_mode(or_replace);
             Ok(Command::CreateDatabase { mode, name: self.name()?, encoding: self.database_options()? })
         } else if let Some(sequence) = self.choose(&[("TABLE", false), ("SEQUENCE", true)]) {
@@ -139,7 +149,7 @@ impl Reader<'_> {
         {
             self.create_index(kind, or_replace)
         } else {
-            self.other_object(true)
+            self.other_object("CREATE")
         }
     }
 
@@ -184,7 +194,7 @@ impl Reader<'_> {
             let name = if unnamed { self.statement.database.to_owned() } else { self.name()? };
             Ok(Command::AlterDatabase { name, encoding: self.database_options()? })
         } else {
-            self.other_object(false)
+            self.other_object("ALTER")
         }
     }
 
@@ -194,11 +204,12 @@ impl Reader<'_> {
             let if_exists = self.eat("IF EXISTS");
             Ok(Command::DropTables { names: self.list(Self::subject)?, if_exists, temporary })
         } else if self.eat_any(&["DATABASE", "SCHEMA"]) {
+            self.object = Object::Database;
             Ok(Command::DropDatabase { if_exists: self.eat("IF EXISTS"), name: self.name()? })
         } else if self.eat("INDEX") {
             self.drop_index()
         } else {
-            self.other_object(false)
+            self.other_object("DROP")
         }
     }
 
@@ -215,7 +226,7 @@ impl Reader<'_> {
     }
 
     /// Reads what follows CREATE, ALTER or DROP when the object is no table, index or database.
-    fn other_object(&mut self, creating: bool) -> Result<Command> {
+    fn other_object(&mut self, verb: &str) -> Result<Command> {
         if self.at_any(&ACCOUNT_OBJECTS) {
             return Ok(Command::Nothing);
         }
@@ -223,13 +234,18 @@ impl Reader<'_> {
             return Ok(Command::Other { database: String::new() });
         }
         while self.view_or_routine_prefix()? {}
-        let is_view = self.at("VIEW");
+        let is_trigger = self.at("TRIGGER");
         if !self.eat_any(&DATABASE_OBJECTS) {
             return self.expected("a known kind of object");
         }
         self.eat_any(&["IF NOT EXISTS", "IF EXISTS"]);
         let name = self.table_name()?;
-        Ok(if is_view && creating { Command::CreateView(name) } else { Command::Other { database: name.database } })
+        if is_trigger && verb == "DROP" {
+            self.object = Object::DroppedTrigger(name.clone());
+        } else if is_trigger && self.skip_to(&["ON"]).is_ok() && self.eat("ON") {
+            self.object = self.table_name_in(&name.database).map_or(Object::Other, Object::NewTrigger);
+        }
+        Ok(Command::Other { database: name.database })
     }
 
     fn view_or_routine_prefix(&mut self) -> Result<bool> {

@@ -4,7 +4,9 @@
 
 use std::str::FromStr;
 
-use super::lexer::{Dialect, Kind, Lexer, Token};
+use super::dialect::Dialect;
+use super::lexer::{Kind, Lexer, Token};
+use crate::schema::command::Object;
 use crate::schema::limits::{MAX_ITEMS, MAX_NAME_CHARS};
 use crate::schema::{Statement, TableName, quote_identifier, quote_text};
 
@@ -23,13 +25,21 @@ pub(in crate::schema) struct Reader<'a> {
     pub(in crate::schema) next: Token<'a>,
     /// The tables that the statement is known to change so far, for when the rest cannot be read.
     pub(in crate::schema) subjects: Vec<TableName>,
+    pub(in crate::schema) object: Object,
     items: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(statement: &Statement<'a>, dialect: Dialect) -> Self {
         let mut lexer = Lexer::new(statement.sql, dialect);
-        Self { statement: *statement, next: lexer.token(), lexer, subjects: Vec::new(), items: 0 }
+        Self {
+            statement: *statement,
+            next: lexer.token(),
+            lexer,
+            subjects: Vec::new(),
+            object: Object::Other,
+            items: 0,
+        }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -58,6 +68,11 @@ impl<'a> Reader<'a> {
     /// Whether a list's item ends here.
     pub fn at_item_end(&self) -> bool {
         self.at_end() || self.next.is(",") || self.next.is(")")
+    }
+
+    /// Whether a clause of ALTER TABLE ends here. Those on partitioning follow without a comma.
+    pub fn at_clause_end(&self) -> bool {
+        self.at_item_end() || self.at_any(&["PARTITION BY", "REMOVE PARTITIONING"])
     }
 
     /// The state after `phrase`, which is keywords and symbols with spaces between, if it comes next.
@@ -126,11 +141,9 @@ impl<'a> Reader<'a> {
         if !self.at_name() {
             return self.expected("a name");
         }
-        let (token, dialect) = (self.next, self.dialect());
-        let name = match token.kind {
-            Kind::Word => dialect.decode(token.raw),
-            _ => dialect.decode(&Token { kind: Kind::QuotedName, ..token }.unquoted(dialect)),
-        };
+        // A string in double quotes that stands for a name has no escapes.
+        let kind = if self.next.kind == Kind::Text { Kind::QuotedName } else { self.next.kind };
+        let name = Token { kind, ..self.next }.text(self.dialect());
         if name.chars().nth(MAX_NAME_CHARS).is_some() {
             return self.fail(format!("it has a name of more than {MAX_NAME_CHARS} characters"));
         }
@@ -255,7 +268,7 @@ impl<'a> Reader<'a> {
                 return self.expected(if depth > 0 { "`)`" } else { "more" });
             }
             let token = self.advance();
-            depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
+            depth = token.depth_after(depth);
             visit(token);
             if depth == 0 {
                 return Ok(());
@@ -275,6 +288,18 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Steps over an option and its value. Engines define their own, so any `name=value` passes besides the `known`.
+    pub fn skip_option(&mut self, known: &[&str], what: &str) -> Result<()> {
+        if !self.eat_any(known) {
+            if !self.second().is("=") {
+                return self.expected(what);
+            }
+            self.advance();
+        }
+        self.eat("=");
+        self.skip()
+    }
+
     /// Steps on to one of `phrases` outside parentheses, or to the end.
     pub fn skip_to(&mut self, phrases: &[&str]) -> Result<()> {
         while !self.at_end() && !self.at_any(phrases) {
@@ -291,8 +316,8 @@ impl<'a> Reader<'a> {
                 sql.push(' ');
             }
             sql.push_str(&match token.kind {
-                Kind::Text => quote_text(&dialect.decode(&token.unquoted(dialect))),
-                Kind::QuotedName => quote_identifier(&dialect.decode(&token.unquoted(dialect))),
+                Kind::Text => quote_text(&token.text(dialect)),
+                Kind::QuotedName => quote_identifier(&token.text(dialect)),
                 _ => dialect.decode(token.raw),
             });
         })

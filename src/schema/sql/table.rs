@@ -1,15 +1,16 @@
 //! Reads CREATE TABLE, ALTER TABLE and CREATE INDEX.
 
-use super::lexer::{Kind, mode};
+use super::dialect::mode;
+use super::lexer::Kind;
+use super::parsed::may_copy_system_table;
 use super::reader::{Reader, Result};
-use super::reading::may_copy_system_table;
 use crate::schema::command::{Changes, ColumnEdit, Command, Conditional, EncodingClause, Partner, TableBody};
 use crate::schema::limits::MAX_CLAUSES;
 use crate::schema::{Key, KeyKind, Statement};
 
 const QUERY: [&str; 8] = ["SELECT", "AS", "IGNORE", "REPLACE", "TABLE", "VALUES", "WITH", "("];
 
-/// Options that may go without `=`. Any `name=value` is taken too, since engines define their own.
+/// Options that may go without `=`.
 const OPTIONS: [&str; 39] = [
     "AUTO_INCREMENT",
     "COMMENT",
@@ -149,14 +150,9 @@ impl Reader<'_> {
         if self.eat("SEQUENCE") {
             self.eat("=");
             changes.is_sequence = Some(!self.at_any(&["0", "DEFAULT"]));
-        } else if !self.eat_any(&OPTIONS) {
-            if !self.second().is("=") {
-                return self.expected("a table option or clause");
-            }
-            self.advance();
+            return self.skip();
         }
-        self.eat("=");
-        self.skip()
+        self.skip_option(&OPTIONS, "a table option or clause")
     }
 
     /// Reads CHARACTER SET or COLLATE into a clause that exists only once one of them is seen.
@@ -213,7 +209,7 @@ impl Reader<'_> {
 
     fn alter_clause(&mut self, changes: &mut Changes) -> Result<()> {
         if self.eat_any(&IGNORED) {
-            while !self.at_item_end() && !self.at_any(&["PARTITION BY", "REMOVE PARTITIONING"]) {
+            while !self.at_clause_end() {
                 self.skip()?;
             }
         } else if self.partition_clause(changes)? {

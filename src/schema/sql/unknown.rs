@@ -1,6 +1,7 @@
 //! Judges a statement of a kind that is not known. Each release and fork adds some, and few have to do with tables.
 
-use super::lexer::{Dialect, Kind};
+use super::dialect::Dialect;
+use super::lexer::Kind;
 use super::reader::Reader;
 use crate::schema::{Catalog, Statement};
 

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::command::Object;
+use super::sql::{self, Dialect, Parsed};
+use super::{Catalog, Statement};
 use crate::binlog::Session;
-use crate::schema::sql::{self, Dialect, Reading};
-use crate::schema::{Catalog, Statement, TableName};
 use crate::value::Charset;
 
 /// A statement with its session. Most readers need none of this, so nothing is worked out until it is asked for.
@@ -19,18 +20,6 @@ pub(crate) struct Logged {
     pub charset_collations: Vec<u16>,
     /// The tables before it ran.
     catalog: Catalog,
-}
-
-/// What a statement is on, where that bears on running it again.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Object {
-    /// It is created or dropped.
-    Database,
-    /// On this table.
-    NewTrigger(TableName),
-    /// With this name.
-    DroppedTrigger(TableName),
-    Other,
 }
 
 impl Logged {
@@ -48,7 +37,8 @@ impl Logged {
 
     pub fn original(&self) -> Original<'_> {
         let statement = Statement { sql: &self.sql, database: &self.database, ..self.statement };
-        Original { dialect: Reading::of(&statement).dialect, statement }
+        let Parsed { dialect, object, .. } = Parsed::of(&statement);
+        Original { statement, dialect, object }
     }
 
     /// Whether every table that `database` had is known.
@@ -67,6 +57,7 @@ impl fmt::Debug for Logged {
 pub(crate) struct Original<'a> {
     statement: Statement<'a>,
     dialect: Dialect,
+    object: Object,
 }
 
 impl Original<'_> {
@@ -79,7 +70,7 @@ impl Original<'_> {
     }
 
     pub fn object(&self) -> Object {
-        sql::object(&self.statement, self.dialect)
+        self.object.clone()
     }
 
     /// If it creates or enables an event, the text in UTF-8 that leaves the event disabled.

@@ -1,28 +1,30 @@
 //! Reads a logged statement in the dialect of its text, which is not always that of the settings logged with it.
 
-use super::lexer::{Dialect, mode};
+use super::dialect::{Dialect, mode};
 use super::reader::Reader;
-use crate::schema::command::Command;
+use crate::schema::command::{Command, Object};
 use crate::schema::{Statement, TableName};
 use crate::value::Charset;
 
 const AMBIGUOUS: &str = "a name, label or default in it depends on an sql_mode or charset that the log does not give";
 
 /// What a logged statement says.
-pub(in crate::schema) struct Reading {
+pub(in crate::schema) struct Parsed {
     /// An error is the reason why it cannot be read.
     pub command: Result<Command, String>,
     /// The tables that it is known to change, even so.
     pub subjects: Vec<TableName>,
+    pub object: Object,
     pub dialect: Dialect,
 }
 
-impl Reading {
+impl Parsed {
     /// Reads the text in each dialect that it may be in. Those in which it makes sense must agree.
     pub fn of(statement: &Statement<'_>) -> Self {
         let readings = dialects(statement).into_iter().map(|dialect| {
             let mut reader = Reader::new(statement, dialect);
-            Self { command: reader.command().map_err(|error| error.reason), subjects: reader.subjects, dialect }
+            let command = reader.command().map_err(|error| error.reason);
+            Self { command, subjects: reader.subjects, object: reader.object, dialect }
         });
         readings.reduce(Self::reconcile).expect("there is a dialect")
     }
