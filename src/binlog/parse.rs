@@ -17,12 +17,12 @@ pub trait Part<'a, T>: Parser<&'a [u8], Output = T, Error = Failure> {}
 
 impl<'a, T, P: Parser<&'a [u8], Output = T, Error = Failure>> Part<'a, T> for P {}
 
-/// An [`Error`] with nom's traits, which so stay out of the public API. `?` converts both ways.
+/// Carries nom's traits for an [`Error`], to keep them out of the public API. `?` turns it back into one.
 pub struct Failure(pub Error);
 
 const SHORT: nom::Err<Failure> = nom::Err::Error(Failure(Error::Short));
 
-/// The nom parsers in use fail only for want of bytes.
+/// nom's own errors stand for a want of bytes. A parser that finds another fault names it with `map_res`.
 impl<I> ParseError<I> for Failure {
     fn from_error_kind(_: I, _: ErrorKind) -> Self {
         Self(Error::Short)
