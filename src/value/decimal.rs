@@ -113,10 +113,10 @@ pub(crate) struct NarrowShape {
 
 /// An exact decimal number with its column's scale.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Decimal<'a>(Digits<'a>);
+pub struct Decimal<'a>(pub(super) Digits<'a>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Digits<'a> {
+pub(super) enum Digits<'a> {
     Narrow { negative: bool, scale: u8, integer: u64, fraction: u64 },
     Wide { shape: DecimalShape, packed: &'a [u8] },
 }

@@ -2,6 +2,17 @@
 //!
 //! A value is never formatted while it is decoded. Each type that has a text form offers `write_to`, which appends
 //! it to a buffer without allocating, and `Display`, which gives the same text.
+//!
+//! `TryFrom` converts a [`Value`] to numbers, strings, dates and the like, exactly or not at all:
+//!
+//! ```
+//! use rowtide::value::Value;
+//!
+//! assert_eq!(u8::try_from(Value::Int(200)), Ok(200));
+//! assert!(i8::try_from(Value::Int(200)).is_err());
+//! assert_eq!(Option::<u8>::try_from(Value::Null), Ok(None));
+//! assert!(Option::<u8>::try_from(Value::Absent).is_err());
+//! ```
 
 /// Implements `Display` through the type's `write_to`.
 macro_rules! display_by_write_to {
@@ -19,6 +30,7 @@ macro_rules! display_by_write_to {
 mod address;
 mod append;
 mod charset;
+mod convert;
 mod decimal;
 pub(crate) mod digits;
 pub(crate) mod json;
@@ -35,9 +47,12 @@ pub(crate) use append::Tape;
 #[cfg(feature = "files")]
 pub(crate) use append::{Room, Window};
 pub use charset::Charset;
+pub use convert::ConvertError;
+#[cfg(feature = "serde")]
+pub use convert::{FromJson, Logged};
 pub use decimal::Decimal;
 pub(crate) use decimal::{DecimalShape, NarrowShape};
-pub use json::{Json, JsonAction, JsonEdit};
+pub use json::{Json, JsonAction, JsonEdit, JsonNode};
 #[cfg(feature = "files")]
 pub(crate) use json::{push_if_plain, push_string};
 pub use printable::printable;

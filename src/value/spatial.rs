@@ -24,7 +24,7 @@ impl<'a> Geometry<'a> {
 
 /// A list of 32-bit floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Vector<'a>(&'a [[u8; 4]]);
+pub struct Vector<'a>(pub(super) &'a [[u8; 4]]);
 
 impl<'a> Vector<'a> {
     pub(crate) fn new(stored: &'a [u8]) -> Result<Self, Error> {

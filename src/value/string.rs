@@ -36,8 +36,8 @@ impl fmt::Debug for Text<'_> {
 /// A binary string. The log drops the trailing zeros of BINARY(n), and this type puts them back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binary<'a> {
-    logged: &'a [u8],
-    padding: u16,
+    pub(super) logged: &'a [u8],
+    pub(super) padding: u16,
 }
 
 impl<'a> Binary<'a> {
@@ -99,8 +99,8 @@ impl<'a> Enum<'a> {
 /// Any number of the members of a SET.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Set<'a> {
-    bits: u64,
-    members: Option<&'a [String]>,
+    pub(super) bits: u64,
+    pub(super) members: Option<&'a [String]>,
 }
 
 impl<'a> Set<'a> {

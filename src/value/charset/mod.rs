@@ -3,6 +3,7 @@
 //! The servers' mappings differ from the standard ones in hundreds of codes, so the tables are recorded from them.
 
 mod definitions;
+mod exact;
 mod transcode;
 
 use std::borrow::Cow;

@@ -4,6 +4,8 @@ pub(crate) mod binary;
 mod diff;
 mod edit;
 mod escape;
+mod node;
+mod parse;
 pub(crate) mod print;
 
 use super::Error;
@@ -11,6 +13,7 @@ use binary::Node;
 pub use edit::{JsonAction, JsonEdit};
 #[cfg(feature = "files")]
 pub(crate) use escape::{push_if_plain, push_string};
+pub use node::JsonNode;
 use print::Printer;
 
 /// Servers refuse documents deeper than 100.
@@ -19,18 +22,18 @@ pub(super) const MAX_DEPTH: usize = 128;
 /// What edits start with in expanded rows. It is neither a stored type nor the start of any text.
 const EDITS: u8 = 0x1F;
 
-/// A JSON document. It is read, and checked, only when it is printed.
+/// A JSON document. It is read, and checked, only when it is printed or [walked](Self::read).
 ///
 /// After a partial update whose before image lacks the document, only its [edits](Self::edits) are known, and printing
 /// fails with [`Error::JsonEdits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Json<'a> {
-    bytes: &'a [u8],
-    form: Form,
+    pub(super) bytes: &'a [u8],
+    pub(super) form: Form,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
+pub(super) enum Form {
     /// `marks_doubles` is whether the server prints a whole double as `2.0`; MySQL 5.7 prints `2`.
     Binary {
         marks_doubles: bool,

@@ -5,7 +5,7 @@ use super::binary::{Container, Content, Node};
 use super::escape::{push_if_plain, push_string};
 use crate::value::digits::{push_sign, push_signed, push_unsigned};
 use crate::value::scan::find;
-use crate::value::{Append, Charset, DateTime, Decimal, DecimalShape, Error, Tape, Time};
+use crate::value::{Append, Charset, DateTime, Decimal, DecimalShape, Error, Tape, Time, Value};
 
 pub const TIMESTAMP: u8 = 7;
 pub const DATE: u8 = 10;
@@ -177,28 +177,39 @@ fn push_extreme(out: &mut Vec<u8>, shortest: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Appends a value of an SQL type.
-#[inline(never)]
-pub fn push_opaque(out: &mut Vec<u8>, code: u8, data: &[u8]) -> Result<(), Error> {
-    if code == DECIMAL {
-        let ([precision, scale], packed) = data.split_first_chunk().ok_or(Error::Json)?;
-        let shape = DecimalShape::new(*precision, *scale)?;
-        Decimal::unpack(packed.get(..shape.len()).ok_or(Error::Json)?, shape)?.write_to(out);
-        return Ok(());
-    }
+/// The DECIMAL, date or time in a value of an SQL type, or `None` for any other type.
+#[inline]
+pub fn read_opaque(code: u8, data: &[u8]) -> Result<Option<Value<'_>>, Error> {
     // A temporal is one signed number, whose low 24 bits are microseconds.
     let packed = data.try_into().map(i64::from_le_bytes).map_err(|_| Error::Json);
     let parts = packed.map(|bits| (bits < 0, bits.unsigned_abs() >> 24, bits.unsigned_abs() & 0xFF_FFFF));
     let date_time = || parts.and_then(|(_, bits, micros)| DateTime::from_packed(bits, micros, 6));
-    let time = || parts.and_then(|(negative, clock, micros)| Time::from_parts(negative, clock, micros, 6));
-    out.push(b'"');
-    match code {
-        DATE => date_time()?.date.write_to(out),
-        TIME => time()?.write_to(out),
-        DATETIME | TIMESTAMP => date_time()?.write_to(out),
+    Ok(Some(match code {
+        DECIMAL => {
+            let ([precision, scale], packed) = data.split_first_chunk().ok_or(Error::Json)?;
+            let shape = DecimalShape::new(*precision, *scale)?;
+            Value::Decimal(Decimal::unpack(packed.get(..shape.len()).ok_or(Error::Json)?, shape)?)
+        }
+        DATE => Value::Date(date_time()?.date),
+        TIME => Value::Time(parts.and_then(|(negative, clock, micros)| Time::from_parts(negative, clock, micros, 6))?),
+        DATETIME | TIMESTAMP => Value::DateTime(date_time()?),
+        _ => return Ok(None),
+    }))
+}
+
+/// Appends a value of an SQL type.
+#[inline(never)]
+pub fn push_opaque(out: &mut Vec<u8>, code: u8, data: &[u8]) -> Result<(), Error> {
+    let quotes = usize::from(code != DECIMAL);
+    out.push_prefix(b"\"", quotes);
+    match read_opaque(code, data)? {
+        Some(Value::Decimal(number)) => number.write_to(out),
+        Some(Value::Date(date)) => date.write_to(out),
+        Some(Value::Time(time)) => time.write_to(out),
+        Some(Value::DateTime(time)) => time.write_to(out),
         _ => push_base64(out, code, data),
     }
-    out.push(b'"');
+    out.push_prefix(b"\"", quotes);
     Ok(())
 }
 

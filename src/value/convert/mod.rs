@@ -1,0 +1,15 @@
+//! Values as other types. A conversion is exact or an error.
+
+#[cfg(feature = "serde")]
+mod deserialize;
+mod display;
+mod error;
+#[cfg(feature = "files")]
+mod relocate;
+#[cfg(feature = "serde")]
+mod serialize;
+mod try_from;
+
+#[cfg(feature = "serde")]
+pub use deserialize::{FromJson, Logged};
+pub use error::ConvertError;
