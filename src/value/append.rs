@@ -107,7 +107,6 @@ impl<'a> Tape<'a> {
     }
 
     /// Lends all the room, for a loop that keeps its place in registers. At least one member fits.
-    #[cfg(feature = "files")]
     #[inline(always)]
     pub fn with_room<T>(&mut self, write: impl FnOnce(&mut Room<'_>) -> T) -> T {
         if self.out.len() < self.end + Room::MEMBER {
@@ -120,7 +119,6 @@ impl<'a> Tape<'a> {
     }
 
     /// Appends a copy of earlier text.
-    #[cfg(feature = "files")]
     #[inline(always)]
     pub fn repeat(&mut self, text: std::ops::Range<usize>) {
         if self.end + text.len() <= self.out.len() {
@@ -132,7 +130,6 @@ impl<'a> Tape<'a> {
     }
 
     /// Overwrites an earlier byte.
-    #[cfg(feature = "files")]
     #[inline(always)]
     pub fn set(&mut self, at: usize, byte: u8) {
         self.out[at] = byte;
@@ -165,14 +162,12 @@ impl Drop for Tape<'_> {
 }
 
 /// The room at the end of a [`Tape`], for members: each a name, and a value in a [`Window`].
-#[cfg(feature = "files")]
 pub struct Room<'a> {
     rest: &'a mut [u8],
     /// The tape's length if all were used.
     limit: usize,
 }
 
-#[cfg(feature = "files")]
 impl Room<'_> {
     pub const NAME: usize = 64;
     const MEMBER: usize = Self::NAME + 128 + Window::BLOCK;

@@ -62,7 +62,6 @@ impl DecimalShape {
     }
 
     /// Appends the stored form of a number as SELECT prints it, or returns `None` if it has another shape.
-    #[cfg(feature = "files")]
     #[inline]
     pub fn pack(self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let (flip, text) = text.strip_prefix(b"-").map_or((0, text), |digits| (u32::MAX, digits));

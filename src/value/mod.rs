@@ -14,6 +14,9 @@
 //! assert!(Option::<u8>::try_from(Value::Absent).is_err());
 //! ```
 
+// The formats and snapshots use helpers of this module that the parser alone does not.
+#![cfg_attr(not(feature = "driver"), allow(dead_code, unused_imports))]
+
 /// Implements `Display` through the type's `write_to`.
 macro_rules! display_by_write_to {
     ($($name:ty),+) => {$(
@@ -43,9 +46,7 @@ pub(crate) mod word;
 
 pub use address::{Inet6, Uuid};
 pub use append::Append;
-pub(crate) use append::Tape;
-#[cfg(feature = "files")]
-pub(crate) use append::{Room, Window};
+pub(crate) use append::{Room, Tape, Window};
 pub use charset::Charset;
 pub use convert::ConvertError;
 #[cfg(feature = "serde")]
@@ -53,10 +54,8 @@ pub use convert::{FromJson, Logged};
 pub use decimal::Decimal;
 pub(crate) use decimal::{DecimalShape, NarrowShape};
 pub use json::{Json, JsonAction, JsonEdit, JsonNode};
-#[cfg(feature = "files")]
 pub(crate) use json::{push_if_plain, push_string};
 pub use printable::printable;
-#[cfg(feature = "files")]
 pub(crate) use printable::push_printable;
 pub use spatial::{Geometry, Vector};
 pub use string::{Binary, Enum, Set, Text};

@@ -57,7 +57,6 @@ pub fn find(bytes: &[u8], test: impl Fn(Block) -> Lanes) -> Option<usize> {
 }
 
 /// How many of their first bytes are equal. It need not count beyond `enough`.
-#[cfg(feature = "files")]
 #[inline(always)]
 pub fn common_prefix(a: &[u8], b: &[u8], enough: usize) -> usize {
     let mut len = 0;

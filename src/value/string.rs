@@ -53,7 +53,6 @@ impl<'a> Binary<'a> {
     }
 
     /// All the bytes, if they need no padding.
-    #[cfg(feature = "files")]
     #[inline(always)]
     pub(crate) fn unpadded(self) -> Option<&'a [u8]> {
         (self.padding == 0).then_some(self.logged)

@@ -8,7 +8,7 @@ const SECONDS_PER_DAY: u32 = 86_400;
 /// From 0000-03-01, where the calendar's 400-year cycle starts, to 1970-01-01.
 const DAYS_TO_EPOCH: u32 = 719_468;
 
-fn checked<T>(value: T, in_range: bool) -> Result<T, Error> {
+fn if_in_range<T>(value: T, in_range: bool) -> Result<T, Error> {
     if in_range { Ok(value) } else { Err(Error::Temporal) }
 }
 
@@ -28,7 +28,7 @@ impl Date {
     #[inline(always)]
     pub(crate) fn from_bits(bits: u64) -> Result<Self, Error> {
         let date = Self { year: (bits >> 9) as u16, month: (bits >> 5 & 15) as u8, day: (bits & 31) as u8 };
-        checked(date, (date.year <= 9999) & (date.month <= 12))
+        if_in_range(date, (date.year <= 9999) & (date.month <= 12))
     }
 
     #[inline(always)]
@@ -97,7 +97,7 @@ impl Time {
     fn new(negative: bool, [hours, minutes, seconds, micros]: [u64; 4], fraction_digits: u8) -> Result<Self, Error> {
         let in_range = (hours <= 838) & (minutes < 60) & (seconds < 60) & (micros < MICROS.into());
         let (hours, minutes, seconds, micros) = (hours as u16, minutes as u8, seconds as u8, micros as u32);
-        checked(Self { negative, hours, minutes, seconds, micros, fraction_digits }, in_range)
+        if_in_range(Self { negative, hours, minutes, seconds, micros, fraction_digits }, in_range)
     }
 
     /// From the server's packed clock: hours, then six bits each of minutes and seconds.
@@ -194,7 +194,7 @@ impl DateTime {
         let in_range = (year <= 9999) & (hour < 24) & (minute < 60) & (second < 60) & (micros < MICROS.into());
         let date = Date { year: year as u16, month: month as u8, day: day as u8 };
         let (hour, minute, second, micros) = (hour as u8, minute as u8, second as u8, micros as u32);
-        checked(Self { date, hour, minute, second, micros, fraction_digits: digits }, in_range)
+        if_in_range(Self { date, hour, minute, second, micros, fraction_digits: digits }, in_range)
     }
 
     /// From the server's packed form: year × 13 + month, then five bits each of day and hour and six each of minute
@@ -209,7 +209,7 @@ impl DateTime {
     /// From the number YYYYMMDDHHMMSS, as before MySQL 5.6.
     pub(crate) fn from_decimal_digits(digits: u64) -> Result<Self, Error> {
         let pair = |from_right: usize| digits / POWERS_OF_TEN[2 * from_right] % 100;
-        checked((), pair(4) <= 12 && pair(3) <= 31)?;
+        if_in_range((), pair(4) <= 12 && pair(3) <= 31)?;
         Self::new([digits / POWERS_OF_TEN[10], pair(4), pair(3)], [pair(2), pair(1), pair(0), 0], 0)
     }
 
@@ -264,7 +264,7 @@ pub struct Timestamp {
 impl Timestamp {
     #[inline(always)]
     pub(crate) fn new(seconds: u64, micros: u64, fraction_digits: u8) -> Result<Self, Error> {
-        checked(Self { seconds: seconds as u32, micros: micros as u32, fraction_digits }, micros < MICROS.into())
+        if_in_range(Self { seconds: seconds as u32, micros: micros as u32, fraction_digits }, micros < MICROS.into())
     }
 
     /// From MariaDB 5.3's seconds and fraction units.

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use definitions::DEFINITIONS;
-use transcode::{Encoding, Shortcuts};
+use transcode::{Encoding, Utf8Table};
 
 struct Definition {
     name: &'static str,
@@ -126,7 +126,7 @@ impl Charset {
     /// As on the server, a code with no Unicode equivalent becomes `?`, and so does each ill-formed byte.
     /// Half of a surrogate pair, which the server would send as invalid UTF-8, becomes U+FFFD.
     pub fn decode_into(self, bytes: &[u8], out: &mut String) {
-        match self.unchanged(bytes) {
+        match self.without_conversion(bytes) {
             Some(text) => out.push_str(text),
             None => self.transcode(bytes, out),
         }
@@ -134,7 +134,7 @@ impl Charset {
 
     /// The same text as [`Self::decode_into`], borrowed where no conversion is needed.
     pub fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
-        self.unchanged(bytes).map(Cow::Borrowed).unwrap_or_else(|| {
+        self.without_conversion(bytes).map(Cow::Borrowed).unwrap_or_else(|| {
             let mut text = String::with_capacity(bytes.len());
             self.transcode(bytes, &mut text);
             Cow::Owned(text)
@@ -142,12 +142,12 @@ impl Charset {
     }
 
     fn transcode(self, bytes: &[u8], out: &mut String) {
-        static SHORTCUTS: [Shortcuts; DEFINITIONS.len()] = [const { Shortcuts::new() }; _];
-        self.definition().encoding.transcode(bytes, &SHORTCUTS[usize::from(self.0)], out);
+        static UTF8_TABLES: [Utf8Table; DEFINITIONS.len()] = [const { Utf8Table::new() }; _];
+        self.definition().encoding.transcode(bytes, &UTF8_TABLES[usize::from(self.0)], out);
     }
 
     #[inline]
-    fn unchanged(self, bytes: &[u8]) -> Option<&str> {
+    fn without_conversion(self, bytes: &[u8]) -> Option<&str> {
         let possible = self.is_utf8() || self == Self::BINARY || (self.is_ascii_superset() && bytes.is_ascii());
         possible.then(|| simdutf8::basic::from_utf8(bytes).ok())?
     }

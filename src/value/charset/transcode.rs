@@ -12,10 +12,10 @@ type Pairs = &'static [u8; 2 * (256 + 128 * TRAILS)];
 const TRAILS: usize = 0x100 - 0x40;
 
 /// A code point, which may be a surrogate, and how many bytes it took.
-type Step = (u32, usize);
+type Decoded = (u32, usize);
 
 const UNMAPPED: u32 = '?' as u32;
-const ILL_FORMED: Step = (UNMAPPED, 1);
+const ILL_FORMED: Decoded = (UNMAPPED, 1);
 
 pub(super) enum Encoding {
     Utf8,
@@ -38,10 +38,10 @@ impl Encoding {
         !matches!(self, Self::Utf16Be | Self::Utf16Le | Self::Utf32 | Self::NationalVariant(_))
     }
 
-    /// Appends `bytes` as UTF-8. `shortcuts` must be this encoding's own.
-    pub(super) fn transcode(&self, bytes: &[u8], shortcuts: &Shortcuts, out: &mut String) {
+    /// Appends `bytes` as UTF-8. `utf8_table` must be this encoding's own.
+    pub(super) fn transcode(&self, bytes: &[u8], utf8_table: &Utf8Table, out: &mut String) {
         let ascii = self.is_ascii_superset();
-        let by_pairs = |pairs| shortcuts.0.get_or_init(|| pair_shortcuts(pairs));
+        let by_pairs = |pairs| utf8_table.0.get_or_init(|| pairs_as_utf8(pairs));
         match *self {
             Self::Utf8 => convert(bytes, ascii, &[], out, utf8),
             Self::Utf16Be => convert(bytes, ascii, &[], out, |rest| utf16(rest, u16::from_be_bytes)),
@@ -49,7 +49,7 @@ impl Encoding {
             Self::Utf32 => convert(bytes, ascii, &[], out, utf32),
             Self::SingleByte(table) | Self::NationalVariant(table) => {
                 let singles =
-                    shortcuts.0.get_or_init(|| (0..256).map(|byte| Spelled::new(entry(table, byte))).collect());
+                    utf8_table.0.get_or_init(|| (0..256).map(|byte| Utf8Char::new(entry(table, byte))).collect());
                 convert_singles(bytes, ascii, singles, out);
             }
             Self::DoubleByte(pairs) => convert(bytes, ascii, by_pairs(pairs), out, |rest| double_byte(rest, pairs)),
@@ -64,9 +64,9 @@ impl Encoding {
 }
 
 /// An encoding's table turned into UTF-8, when it is first needed.
-pub(super) struct Shortcuts(OnceLock<Box<[Spelled]>>);
+pub(super) struct Utf8Table(OnceLock<Box<[Utf8Char]>>);
 
-impl Shortcuts {
+impl Utf8Table {
     pub(super) const fn new() -> Self {
         Self(OnceLock::new())
     }
@@ -74,9 +74,9 @@ impl Shortcuts {
 
 /// A character below U+10000 in UTF-8, with its length in the last byte.
 #[derive(Clone, Copy, Default)]
-struct Spelled([u8; 4]);
+struct Utf8Char([u8; 4]);
 
-impl Spelled {
+impl Utf8Char {
     fn new(point: u32) -> Self {
         let mut bytes = [0; 4];
         bytes[3] = encode(point, &mut bytes) as u8;
@@ -86,18 +86,18 @@ impl Spelled {
     /// Writes it `at` a place, and returns its length.
     #[inline(always)]
     fn put(self, buffer: &mut Buffer, at: usize) -> usize {
-        buffer[at % FULL..][..4].copy_from_slice(&self.0);
+        buffer[at % FLUSH_AT..][..4].copy_from_slice(&self.0);
         self.0[3].into()
     }
 }
 
 /// Every two bytes from 0x8000 on, as one character. A length of zero marks those that are not.
-fn pair_shortcuts(pairs: Pairs) -> Box<[Spelled]> {
-    let spell = |pair: u16| match double_byte(&pair.to_be_bytes(), pairs) {
-        (point, 2) => Spelled::new(point),
-        _ => Spelled::default(),
+fn pairs_as_utf8(pairs: Pairs) -> Box<[Utf8Char]> {
+    let to_utf8 = |pair: u16| match double_byte(&pair.to_be_bytes(), pairs) {
+        (point, 2) => Utf8Char::new(point),
+        _ => Utf8Char::default(),
     };
-    (0x8000..=u16::MAX).map(spell).collect()
+    (0x8000..=u16::MAX).map(to_utf8).collect()
 }
 
 #[inline(always)]
@@ -106,8 +106,8 @@ fn encode(point: u32, room: &mut [u8]) -> usize {
 }
 
 /// Text is gathered on the stack, where ASCII can be copied a word at a time and nothing checks a capacity.
-type Buffer = [u8; FULL + WORD];
-const FULL: usize = 512;
+type Buffer = [u8; FLUSH_AT + WORD];
+const FLUSH_AT: usize = 512;
 const WORD: usize = 8;
 
 #[inline(always)]
@@ -128,16 +128,16 @@ fn ascii_run(word: &[u8; WORD]) -> usize {
 }
 
 #[inline]
-fn convert_singles(bytes: &[u8], ascii_superset: bool, singles: &[Spelled], out: &mut String) {
-    let (mut buffer, singles): (Buffer, &[Spelled; 256]) = ([0; _], singles.try_into().expect("each byte has one"));
+fn convert_singles(bytes: &[u8], ascii_superset: bool, singles: &[Utf8Char], out: &mut String) {
+    let (mut buffer, singles): (Buffer, &[Utf8Char; 256]) = ([0; _], singles.try_into().expect("each byte has one"));
     let put = |bytes: &[u8], buffer: &mut Buffer, filled: usize| {
         bytes.iter().fold(filled, |filled, &byte| filled + singles[usize::from(byte)].put(buffer, filled))
     };
-    for piece in bytes.chunks(FULL / 3 / WORD * WORD) {
+    for piece in bytes.chunks(FLUSH_AT / 3 / WORD * WORD) {
         let ((words, rest), mut filled) = (piece.as_chunks(), 0);
         for word in words {
             if ascii_superset && ascii_run(word) == WORD {
-                buffer[filled % FULL..][..WORD].copy_from_slice(word);
+                buffer[filled % FLUSH_AT..][..WORD].copy_from_slice(word);
                 filled += WORD;
             } else {
                 filled = put(word, &mut buffer, filled);
@@ -148,20 +148,26 @@ fn convert_singles(bytes: &[u8], ascii_superset: bool, singles: &[Spelled], out:
     }
 }
 
-/// Appends each character that `step` reads from the front of the bytes, which it never gets empty. It is spared
+/// Appends each character that `decode` reads from the front of the bytes, which it never gets empty. It is spared
 /// ASCII, and the characters in `pairs`.
 #[inline]
-fn convert(mut bytes: &[u8], ascii_superset: bool, pairs: &[Spelled], out: &mut String, step: impl Fn(&[u8]) -> Step) {
+fn convert(
+    mut bytes: &[u8],
+    ascii_superset: bool,
+    pairs: &[Utf8Char],
+    out: &mut String,
+    decode: impl Fn(&[u8]) -> Decoded,
+) {
     let mut buffer: Buffer = [0; _];
     while !bytes.is_empty() {
         let mut filled = 0;
-        while filled < FULL && !bytes.is_empty() {
+        while filled < FLUSH_AT && !bytes.is_empty() {
             while let Some((pair, rest)) = bytes.split_first_chunk()
-                && let Some(spelled) = pairs.get(usize::from(u16::from_be_bytes(*pair) ^ 0x8000))
-                && spelled.0[3] != 0
-                && filled < FULL
+                && let Some(character) = pairs.get(usize::from(u16::from_be_bytes(*pair) ^ 0x8000))
+                && character.0[3] != 0
+                && filled < FLUSH_AT
             {
-                (bytes, filled) = (rest, filled + spelled.put(&mut buffer, filled));
+                (bytes, filled) = (rest, filled + character.put(&mut buffer, filled));
             }
             let (Some(first), Some(room)) = (bytes.first(), buffer.get_mut(filled..filled + WORD)) else { break };
             let (read, written) = match bytes.first_chunk() {
@@ -170,7 +176,7 @@ fn convert(mut bytes: &[u8], ascii_superset: bool, pairs: &[Spelled], out: &mut 
                     (ascii_run(word), ascii_run(word))
                 }
                 _ => {
-                    let (point, read) = step(bytes);
+                    let (point, read) = decode(bytes);
                     (read, encode(point, room))
                 }
             };
@@ -186,7 +192,7 @@ fn entry(table: &[u8], index: usize) -> u32 {
 }
 
 #[inline]
-fn double_byte(bytes: &[u8], pairs: Pairs) -> Step {
+fn double_byte(bytes: &[u8], pairs: Pairs) -> Decoded {
     if let [lead @ 0x80..=0xFF, trail @ 0x40..=0xFF, ..] = *bytes {
         let point = entry(pairs, 256 + usize::from(lead - 0x80) * TRAILS + usize::from(trail - 0x40));
         if point != 0 {
@@ -197,7 +203,7 @@ fn double_byte(bytes: &[u8], pairs: Pairs) -> Step {
 }
 
 #[inline]
-fn euc_jp(bytes: &[u8], pairs: Pairs, triples: &[u8]) -> Step {
+fn euc_jp(bytes: &[u8], pairs: Pairs, triples: &[u8]) -> Decoded {
     match *bytes {
         [0x8F, row @ 0xA1..=0xFE, cell @ 0xA1..=0xFE, ..] => {
             (entry(triples, usize::from(row - 0xA1) * 94 + usize::from(cell - 0xA1)), 3)
@@ -207,7 +213,7 @@ fn euc_jp(bytes: &[u8], pairs: Pairs, triples: &[u8]) -> Step {
 }
 
 #[inline]
-fn gb18030(bytes: &[u8], pairs: Pairs, runs: &[u8]) -> Step {
+fn gb18030(bytes: &[u8], pairs: Pairs, runs: &[u8]) -> Decoded {
     let [a @ 0x81..=0xFE, b @ b'0'..=b'9', c @ 0x81..=0xFE, d @ b'0'..=b'9', ..] = *bytes else {
         return double_byte(bytes, pairs);
     };
@@ -219,7 +225,7 @@ fn gb18030(bytes: &[u8], pairs: Pairs, runs: &[u8]) -> Step {
     (if point == 0 { UNMAPPED } else { point + (rank - first) }, 4)
 }
 
-fn utf8(bytes: &[u8]) -> Step {
+fn utf8(bytes: &[u8]) -> Decoded {
     if let [0xED, 0xA0..=0xBF, 0x80..=0xBF, ..] = bytes {
         return (char::REPLACEMENT_CHARACTER.into(), 3);
     }
@@ -229,7 +235,7 @@ fn utf8(bytes: &[u8]) -> Step {
 
 /// Also reads ucs2, where applications keep surrogate pairs though the server sees two characters.
 #[inline]
-fn utf16(bytes: &[u8], unit: impl Fn([u8; 2]) -> u16) -> Step {
+fn utf16(bytes: &[u8], unit: impl Fn([u8; 2]) -> u16) -> Decoded {
     match char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).next() {
         Some(Ok(first)) => (first.into(), 2 * first.len_utf16()),
         Some(Err(lone)) => (lone.unpaired_surrogate().into(), 2),
@@ -238,7 +244,7 @@ fn utf16(bytes: &[u8], unit: impl Fn([u8; 2]) -> u16) -> Step {
 }
 
 #[inline]
-fn utf32(bytes: &[u8]) -> Step {
+fn utf32(bytes: &[u8]) -> Decoded {
     match bytes.first_chunk().copied().map(u32::from_be_bytes) {
         Some(point @ ..=0x10_FFFF) => (point, 4),
         _ => ILL_FORMED,

@@ -45,13 +45,11 @@ impl ConvertError {
         Self::new(format_args!("{wanted} cannot hold this value exactly ({})", kind_of(value)))
     }
 
-    #[cfg(feature = "files")]
     pub(crate) fn in_table(mut self, database: &str, table: &str) -> Self {
         self.0.table = Some(format!("{database}.{table}"));
         self
     }
 
-    #[cfg(feature = "files")]
     pub(crate) fn in_column(mut self, column: &str) -> Self {
         self.0.column = Some(column.into());
         self

@@ -4,7 +4,6 @@
 mod deserialize;
 mod display;
 mod error;
-#[cfg(feature = "files")]
 mod relocate;
 #[cfg(feature = "serde")]
 mod serialize;

@@ -234,10 +234,8 @@ fn epoch_micros(instant: Timestamp) -> Option<i64> {
 }
 
 /// In microseconds.
-#[cfg(any(feature = "jiff", feature = "chrono"))]
 const DAY: i64 = 86_400_000_000;
 
-#[cfg(any(feature = "jiff", feature = "chrono"))]
 fn time_of_day(time: crate::value::Time) -> Option<i64> {
     Some(time.total_micros()).filter(|micros| (0..DAY).contains(micros))
 }

@@ -66,8 +66,8 @@ impl<'a> Node<'a> {
             INT64 => Content::Int(i64::from_le_bytes(self.fixed()?)),
             UINT64 => Content::UInt(u64::from_le_bytes(self.fixed()?)),
             DOUBLE => Content::Double(f64::from_le_bytes(self.fixed()?)),
-            STRING => Content::String(counted(body)?),
-            OPAQUE => Content::Opaque(self.fixed::<1>()?[0], counted(&body[1..])?),
+            STRING => Content::String(length_prefixed(body)?),
+            OPAQUE => Content::Opaque(self.fixed::<1>()?[0], length_prefixed(&body[1..])?),
             _ => return Err(Error::Json),
         })
     }
@@ -127,7 +127,7 @@ pub fn is_inline(kind: u8, width: usize) -> bool {
 
 /// Bytes after their length, which has seven bits to a byte, lowest first.
 #[inline(always)]
-fn counted(input: &[u8]) -> Result<&[u8], Error> {
+fn length_prefixed(input: &[u8]) -> Result<&[u8], Error> {
     if let [len @ ..0x80, rest @ ..] = input {
         return rest.get(..usize::from(*len)).ok_or(Error::Json);
     }

@@ -20,25 +20,25 @@ pub const INSERT: u8 = 1;
 const REMOVE: u8 = 2;
 
 /// A document opened only along the paths that were edited.
-pub enum Tree<'a> {
+pub enum EditedTree<'a> {
     Stored(Node<'a>),
-    Array(Vec<Tree<'a>>),
+    Array(Vec<EditedTree<'a>>),
     /// In the server's order: by length, then by bytes.
-    Object(Vec<(Cow<'a, [u8]>, Tree<'a>)>),
+    Object(Vec<(Cow<'a, [u8]>, EditedTree<'a>)>),
 }
 
-enum Leg<'a> {
+enum PathStep<'a> {
     Member(Cow<'a, [u8]>),
     Index(usize),
     FromEnd(usize),
 }
 
-pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<Tree<'a>, Error> {
+pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<EditedTree<'a>, Error> {
     // An entry takes three bytes or more. Only overlapping offsets can open more entries than this.
-    let (mut tree, mut budget) = (Tree::Stored(old), (old.stored()?.1.len() + edits.len()) / 3);
+    let (mut tree, mut budget) = (EditedTree::Stored(old), (old.stored()?.1.len() + edits.len()) / 3);
     while !edits.is_empty() {
         let (operation, path, value) = take_edit(&mut edits).ok_or(Error::JsonDiff)?;
-        let value = value.map(|value| Tree::Stored(Node::root(value)));
+        let value = value.map(|value| EditedTree::Stored(Node::root(value)));
         tree.edit(operation, path, value, &mut budget).ok_or(Error::JsonDiff)?;
     }
     Ok(tree)
@@ -50,28 +50,28 @@ type Edit<'a> = (u8, &'a [u8], Option<&'a [u8]>);
 #[inline(always)]
 pub fn take_edit<'a>(edits: &mut &'a [u8]) -> Option<Edit<'a>> {
     let operation = *edits.split_off_first()?;
-    let mut counted = || {
+    let mut length_prefixed = || {
         let len = length_encoded(edits)?;
         edits.split_off(..usize::try_from(len).ok()?)
     };
     match operation {
-        REPLACE | INSERT => Some((operation, counted()?, Some(counted()?))),
-        REMOVE => Some((operation, counted()?, None)),
+        REPLACE | INSERT => Some((operation, length_prefixed()?, Some(length_prefixed()?))),
+        REMOVE => Some((operation, length_prefixed()?, None)),
         _ => None,
     }
 }
 
 pub fn is_path(path: &[u8]) -> bool {
-    matches!(preceded(tag("$"), many0_count(leg)).parse(path), Ok(([], _)))
+    matches!(preceded(tag("$"), many0_count(path_step)).parse(path), Ok(([], _)))
 }
 
 /// Stores a count, a size or an offset.
-fn put(out: &mut [u8], at: usize, number: usize) -> Result<(), Error> {
+fn store_u32(out: &mut [u8], at: usize, number: usize) -> Result<(), Error> {
     out[at..at + 4].copy_from_slice(&u32::try_from(number).map_err(|_| Error::Json)?.to_le_bytes());
     Ok(())
 }
 
-impl<'a> Tree<'a> {
+impl<'a> EditedTree<'a> {
     /// Appends the stored form's body, and returns its type. Only overlapping offsets can take `out` past `limit`.
     pub fn store(&self, out: &mut Vec<u8>, limit: usize) -> Result<u8, Error> {
         let (members, items) = match self {
@@ -91,7 +91,7 @@ impl<'a> Tree<'a> {
             if out.len() > limit {
                 return Err(Error::Json);
             }
-            put(out, entry, offset)?;
+            store_u32(out, entry, offset)?;
             out[entry + 4..entry + 6].copy_from_slice(&len.to_le_bytes());
             out.extend_from_slice(key);
         }
@@ -103,12 +103,12 @@ impl<'a> Tree<'a> {
                 out.copy_within(at.., entry + 1);
                 out.truncate(at);
             } else {
-                put(out, entry + 1, at - start)?;
+                store_u32(out, entry + 1, at - start)?;
             }
         }
         let size = out.len() - start;
-        put(out, start, count)?;
-        put(out, start + 4, size)?;
+        store_u32(out, start, count)?;
+        store_u32(out, start + 4, size)?;
         Ok(if let Self::Object(_) = self { LARGE_OBJECT } else { LARGE_ARRAY })
     }
 
@@ -119,48 +119,48 @@ impl<'a> Tree<'a> {
                 *target = value.filter(|_| operation == REPLACE)?;
                 return Some(());
             }
-            let (rest, leg) = leg(path).ok()?;
+            let (rest, step) = path_step(path).ok()?;
             target.open(budget)?;
             if rest.is_empty() && operation != REPLACE {
-                return target.insert_or_remove(leg, value);
+                return target.insert_or_remove(step, value);
             }
-            (target, path) = (target.child(&leg)?, rest);
+            (target, path) = (target.child(&step)?, rest);
         }
         None
     }
 
-    fn insert_or_remove(&mut self, leg: Leg<'a>, value: Option<Self>) -> Option<()> {
-        let place = self.find(&leg)?;
-        match (self, leg, place, value) {
+    fn insert_or_remove(&mut self, step: PathStep<'a>, value: Option<Self>) -> Option<()> {
+        let place = self.find(&step)?;
+        match (self, step, place, value) {
             (Self::Array(items), _, Ok(at) | Err(at), Some(value)) => items.insert(at, value),
             (Self::Array(items), _, Ok(at), None) => drop(items.remove(at)),
             (Self::Object(members), _, Ok(at), Some(value)) => members[at].1 = value,
-            (Self::Object(members), Leg::Member(key), Err(at), Some(value)) => members.insert(at, (key, value)),
+            (Self::Object(members), PathStep::Member(key), Err(at), Some(value)) => members.insert(at, (key, value)),
             (Self::Object(members), _, Ok(at), None) => drop(members.remove(at)),
             _ => return None,
         }
         Some(())
     }
 
-    fn child(&mut self, leg: &Leg<'_>) -> Option<&mut Self> {
-        let place = self.find(leg);
+    fn child(&mut self, step: &PathStep<'_>) -> Option<&mut Self> {
+        let place = self.find(step);
         match self {
             Self::Array(items) => Some(&mut items[place?.ok()?]),
             // The server reads `[0]` of anything but an array as the thing itself.
-            _ if matches!(leg, Leg::Index(0) | Leg::FromEnd(0)) => Some(self),
+            _ if matches!(step, PathStep::Index(0) | PathStep::FromEnd(0)) => Some(self),
             Self::Object(members) => Some(&mut members[place?.ok()?].1),
             Self::Stored(_) => None,
         }
     }
 
-    /// Where `leg` is in this container, or where it would go.
-    fn find(&self, leg: &Leg<'_>) -> Option<Result<usize, usize>> {
-        Some(match (self, leg) {
-            (Self::Object(members), Leg::Member(key)) => {
+    /// Where `step` is in this container, or where it would go.
+    fn find(&self, step: &PathStep<'_>) -> Option<Result<usize, usize>> {
+        Some(match (self, step) {
+            (Self::Object(members), PathStep::Member(key)) => {
                 members.binary_search_by(|(other, _)| (other.len(), other).cmp(&(key.len(), key)))
             }
-            (Self::Array(items), &Leg::Index(index)) => (index < items.len()).then_some(index).ok_or(items.len()),
-            (Self::Array(items), &Leg::FromEnd(back)) => items.len().checked_sub(back.saturating_add(1)).ok_or(0),
+            (Self::Array(items), &PathStep::Index(index)) => (index < items.len()).then_some(index).ok_or(items.len()),
+            (Self::Array(items), &PathStep::FromEnd(back)) => items.len().checked_sub(back.saturating_add(1)).ok_or(0),
             _ => return None,
         })
     }
@@ -174,8 +174,8 @@ impl<'a> Tree<'a> {
             let value = |index| container.value(index).map(Self::Stored);
             let member = |index| Ok((container.key(index)?.into(), value(index)?));
             *self = match container.is_object {
-                true => Self::Object(listed(container.len, member)?),
-                false => Self::Array(listed(container.len, value)?),
+                true => Self::Object(collect_entries(container.len, member)?),
+                false => Self::Array(collect_entries(container.len, value)?),
             };
         }
         Some(())
@@ -183,7 +183,7 @@ impl<'a> Tree<'a> {
 }
 
 /// Unlike `collect`, it allocates once, with room for an insertion.
-fn listed<T>(len: usize, entry: impl Fn(usize) -> Result<T, Error>) -> Option<Vec<T>> {
+fn collect_entries<T>(len: usize, entry: impl Fn(usize) -> Result<T, Error>) -> Option<Vec<T>> {
     let mut entries = Vec::with_capacity(len + 1);
     for index in 0..len {
         entries.push(entry(index).ok()?);
@@ -192,11 +192,12 @@ fn listed<T>(len: usize, entry: impl Fn(usize) -> Result<T, Error>) -> Option<Ve
 }
 
 /// One step of a path as the server prints it: `$.name."odd key"[2][last-1]`.
-fn leg(input: &[u8]) -> IResult<&[u8], Leg<'_>, ()> {
+fn path_step(input: &[u8]) -> IResult<&[u8], PathStep<'_>, ()> {
     let bare_key = take_till1(|byte| byte == b'.' || byte == b'[').map(Cow::Borrowed);
-    let member = preceded(tag("."), alt((quoted_key, bare_key))).map(Leg::Member);
-    let from_end = preceded(tag("last"), opt(preceded(tag("-"), number))).map(|back| Leg::FromEnd(back.unwrap_or(0)));
-    let index = delimited(tag("["), alt((number.map(Leg::Index), from_end)), tag("]"));
+    let member = preceded(tag("."), alt((quoted_key, bare_key))).map(PathStep::Member);
+    let from_end =
+        preceded(tag("last"), opt(preceded(tag("-"), number))).map(|back| PathStep::FromEnd(back.unwrap_or(0)));
+    let index = delimited(tag("["), alt((number.map(PathStep::Index), from_end)), tag("]"));
     alt((member, index)).parse(input)
 }
 

@@ -11,7 +11,6 @@ pub(crate) mod print;
 use super::Error;
 use binary::Node;
 pub use edit::{JsonAction, JsonEdit};
-#[cfg(feature = "files")]
 pub(crate) use escape::{push_if_plain, push_string};
 pub use node::JsonNode;
 use print::Printer;
@@ -85,7 +84,6 @@ impl<'a> Json<'a> {
     }
 
     /// Appends text for the server to parse. Returns the stored form too if parsing would give other types or values.
-    #[cfg(feature = "files")]
     pub(crate) fn write_for_parsing(&self, out: &mut Vec<u8>) -> Result<Option<Node<'a>>, Error> {
         if !matches!(self.form, Form::Binary { .. }) {
             return self.write_to(out).map(|()| None);

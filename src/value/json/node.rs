@@ -105,7 +105,6 @@ impl<'a> JsonNode<'a> {
     }
 
     /// The string that SELECT prints for a [`Self::Opaque`].
-    #[cfg(feature = "serde")]
     pub(crate) fn opaque_text(code: u8, bytes: &[u8]) -> Result<String, Error> {
         let mut quoted = Vec::new();
         super::print::push_opaque(&mut quoted, code, bytes)?;
@@ -148,5 +147,27 @@ impl<'a> JsonNode<'a> {
                 Self::Array(items)
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Arrays that each have `width` entries, which all point at the next array.
+    fn nested(depth: usize, width: u16) -> Vec<u8> {
+        let wrap = |inner: Vec<u8>, _| {
+            let [size, offset] = [inner.len() as u16, 0].map(|len| (4 + 3 * width + len).to_le_bytes());
+            [&width.to_le_bytes()[..], &size, &[2, offset[0], offset[1]].repeat(width.into()), &inner].concat()
+        };
+        [vec![2], (0..depth).fold(vec![0, 0, 4, 0], wrap)].concat()
+    }
+
+    #[test]
+    fn a_document_can_neither_repeat_its_parts_nor_nest_without_end() {
+        let read = |depth, width| Json::from_binary(&nested(depth, width), true).read().map(drop);
+        assert_eq!(read(100, 1), Ok(()));
+        assert_eq!(read(1000, 1), Err(Error::JsonDepth));
+        assert_eq!(read(60, 2), Err(Error::Json));
     }
 }

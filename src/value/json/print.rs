@@ -71,7 +71,7 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
             Content::Opaque(code, data) => {
                 self.spend(data.len())?;
                 self.parses_back = false;
-                self.out.with_vec(|out| Self::escaping(out, |out| push_opaque(out, code, data)))?;
+                self.out.with_vec(|out| Self::with_quotes_escaped(out, |out| push_opaque(out, code, data)))?;
             }
         }
         self.out.push_all(COMMA);
@@ -113,13 +113,13 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
     #[inline(never)]
     fn escaped_string(&mut self, text: &[u8], after: &[u8]) {
         self.out.with_vec(|out| {
-            Self::escaping(out, |out| push_string(out, &Charset::UTF8MB4.decode(text)));
+            Self::with_quotes_escaped(out, |out| push_string(out, &Charset::UTF8MB4.decode(text)));
             out.extend_from_slice(after);
         });
     }
 
     /// With `QUOTED`, escapes what `write` appends. That has no control characters.
-    fn escaping<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    fn with_quotes_escaped<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let (start, outcome) = (out.len(), write(out));
         if QUOTED {
             let (end, mut from) = (out.len(), start);
