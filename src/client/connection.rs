@@ -65,9 +65,7 @@ impl Connection {
 
     /// Like [`Self::execute`], but gives the last statement's rows.
     pub fn query(&mut self, sql: impl AsRef<[u8]>) -> Result<Rows, Error> {
-        let mut last = Rows::default();
-        self.query_each(sql, |rows| last = rows)?;
-        Ok(last)
+        Ok(self.query_all(sql)?.pop().unwrap_or_default())
     }
 
     /// The first value of a query's first row.
@@ -122,7 +120,7 @@ impl Connection {
             let packet = self.transport.receive()?;
             if let Some(statement) = reader.read(packet).map_err(|error| settle(&mut self.busy, error))? {
                 self.busy = false;
-                return Ok(statement.id);
+                return Ok(statement);
             }
         }
     }

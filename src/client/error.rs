@@ -58,12 +58,8 @@ pub enum Error {
     #[error("cannot get the password: {0}")]
     Password(#[source] io::Error),
     /// The server could not be reached.
-    #[error("cannot connect to {address}: {cause}; check the address, and that the server is running")]
-    Connect {
-        address: String,
-        #[source]
-        cause: io::Error,
-    },
+    #[error("cannot connect to {address}: {source}; check the address, and that the server is running")]
+    Connect { address: String, source: io::Error },
     /// The connection broke.
     #[error("lost the connection to the server: {0}")]
     Disconnected(#[source] io::Error),
@@ -201,7 +197,7 @@ impl Error {
     /// Whether trying again later, on a new connection, can help. If not, someone must change something first.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Connect { cause, .. } => cause.kind() != io::ErrorKind::PermissionDenied,
+            Self::Connect { source, .. } => source.kind() != io::ErrorKind::PermissionDenied,
             Self::Disconnected(_) | Self::TimedOut(_) | Self::Password(_) => true,
             Self::Protocol(error) => matches!(error, ProtocolError::OutOfOrder { .. }),
             _ => self.is_any_of(code::TRANSIENT),

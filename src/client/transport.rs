@@ -85,7 +85,7 @@ impl Transport {
         if options.connect_timeout.is_zero() {
             return Err(Error::Usage("the connect timeout must be longer than zero".into()));
         }
-        let socket = open_socket(options).map_err(|cause| Error::Connect { address: options.address(), cause })?;
+        let socket = open_socket(options).map_err(|source| Error::Connect { address: options.address(), source })?;
         let handle = ShutdownHandle(Arc::new(SharedSocket { socket, stopped: AtomicBool::new(false) }));
         let mut transport = Self { framer: Framer::new(MAX_LOGIN_PACKET), handle, tls: None, timeout: None };
         transport.set_timeout(Some(options.connect_timeout))?;

@@ -6,24 +6,11 @@ const MOST_PERIODS: u32 = 24;
 const HOUR: u32 = 3600;
 const DAY: u32 = 24 * HOUR;
 /// Each divides the next, so that periods merge exactly. The last covers any span.
+#[rustfmt::skip]
 const WIDTHS: [u32; 17] = [
-    1,
-    5,
-    10,
-    30,
-    60,
-    300,
-    600,
-    1800,
-    HOUR,
-    3 * HOUR,
-    6 * HOUR,
-    DAY,
-    7 * DAY,
-    28 * DAY,
-    84 * DAY,
-    336 * DAY,
-    3360 * DAY,
+    1, 5, 10, 30, 60, 300, 600, 1800,
+    HOUR, 3 * HOUR, 6 * HOUR,
+    DAY, 7 * DAY, 28 * DAY, 84 * DAY, 336 * DAY, 3360 * DAY,
 ];
 
 /// At most 24 periods of equal length, with none left out between the first and the last.

@@ -46,8 +46,6 @@ const MAX_LOGIN_PACKETS: usize = 32;
 pub struct Greeting {
     /// The server's version, such as `8.4.2`.
     pub version: String,
-    /// The low 32 bits of the session's id.
-    pub connection_id: u32,
     capabilities: u32,
     nonce: Vec<u8>,
     plugin: Vec<u8>,
@@ -64,19 +62,14 @@ impl Greeting {
     }
 
     fn fields(input: &[u8]) -> Parsed<'_, Self> {
-        let (input, (_protocol, version, connection_id, nonce_start, _)) =
+        let (input, (_protocol, version, _connection_id, nonce_start, _)) =
             (tag(&[10][..]), c_string, le_u32, take(8usize), le_u8).parse(input)?;
         let (input, (low, _collation, _status, high, nonce_length, _)) =
             (le_u16, le_u8, le_u16, le_u16, le_u8, take(10usize)).parse(input)?;
         let (input, (nonce_end, plugin)) = (take(nonce_length.max(21) - 8), c_string).parse(input)?;
-        let greeting = Self {
-            version: printable(version),
-            connection_id,
-            capabilities: u32::from(high) << 16 | u32::from(low),
-            nonce: [nonce_start, nonce_end].concat(),
-            plugin: plugin.to_vec(),
-        };
-        Ok((input, greeting))
+        let capabilities = u32::from(high) << 16 | u32::from(low);
+        let nonce = [nonce_start, nonce_end].concat();
+        Ok((input, Self { version: printable(version), capabilities, nonce, plugin: plugin.to_vec() }))
     }
 
     /// Whether the server can switch to TLS.

@@ -17,7 +17,7 @@ pub use command::Command;
 pub use framer::Framer;
 pub use handshake::{Greeting, Handshake, Step};
 pub use response::{Completion, DumpPacket, ServerError};
-pub use result::{ColumnDefinition, PrepareReader, ResultPart, ResultReader, Statement};
+pub use result::{ColumnDefinition, PrepareReader, ResultPart, ResultReader};
 pub use row::{BinaryRow, BinaryValues, text_values};
 pub(crate) use wire::printable;
 

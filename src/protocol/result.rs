@@ -15,23 +15,15 @@ pub struct ColumnDefinition {
     pub name: String,
     /// The server's type code (`MYSQL_TYPE_*`).
     pub type_code: u8,
-    /// The server's flags (`*_FLAG`).
-    pub flags: u16,
-    /// The collation id of the values as they are sent; 63 is binary.
-    pub collation: u16,
-    /// The scale of a number, or a time's fraction digits.
-    pub decimals: u8,
-    /// The longest value, in bytes of text; for BIT, in bits.
-    pub length: u32,
 }
 
 impl ColumnDefinition {
     fn parse(packet: &[u8]) -> Result<Self, ProtocolError> {
         // The catalog, the database, and the table and the column each by alias and by name.
         let names = (string, string, string, string, string, string);
-        let fields = (names, integer, le_u16, le_u32, le_u8, le_u16, le_u8);
-        let (names, _, collation, length, type_code, flags, decimals) = parse("column definition", packet, fields)?;
-        Ok(Self { name: String::from_utf8_lossy(names.4).into_owned(), type_code, flags, collation, decimals, length })
+        let (names, _fields_len, _collation, _longest, type_code, _flags, _decimals) =
+            parse("column definition", packet, (names, integer, le_u16, le_u32, le_u8, le_u16, le_u8))?;
+        Ok(Self { name: String::from_utf8_lossy(names.4).into_owned(), type_code })
     }
 }
 
@@ -126,13 +118,6 @@ impl ResultReader {
     }
 }
 
-/// A statement that one connection has prepared.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Statement {
-    /// The connection's number for it.
-    pub id: u32,
-}
-
 /// Follows the packets that answer [`Command::Prepare`](super::Command::Prepare).
 #[derive(Debug, Default)]
 pub struct PrepareReader {
@@ -142,8 +127,8 @@ pub struct PrepareReader {
 }
 
 impl PrepareReader {
-    /// Takes the next packet, and gives the statement if that was the last.
-    pub fn read(&mut self, packet: &[u8]) -> Result<Option<Statement>, Error> {
+    /// Takes the next packet, and gives the connection's number for the statement if that was the last.
+    pub fn read(&mut self, packet: &[u8]) -> Result<Option<u32>, Error> {
         reject_error(packet)?;
         if let Some(list) = self.lists.last_mut() {
             if list.read(packet)? {
@@ -154,6 +139,6 @@ impl PrepareReader {
             self.id = id;
             self.lists.extend([columns, parameters].into_iter().filter(|&count| count > 0).map(ColumnList::new));
         }
-        Ok(self.lists.is_empty().then_some(Statement { id: self.id }))
+        Ok(self.lists.is_empty().then_some(self.id))
     }
 }

@@ -23,7 +23,12 @@ impl Files {
         let skipped = copies.as_ref().filter(|_| may_skip).map_or(0, |all| first_needed(all, &options.range));
         let mut decoder = Decoder::new(options, schema.unwrap_or_default());
         match (copies.filter(|_| skipped > 0), server) {
-            (Some(all), server) => decoder.set_history(SkippedFiles::new(all, skipped, server)),
+            (Some(all), server) => decoder.set_history(SkippedFiles {
+                skipped: all[..skipped].iter().filter_map(Input::try_clone).collect(),
+                replay: Self::new(all, ddl_decoder(Range::default())),
+                has_gone_back: false,
+                server,
+            }),
             (None, Some(server)) => decoder.set_history(server),
             (None, None) => {}
         }
@@ -114,14 +119,6 @@ struct SkippedFiles {
     replay: Files,
     has_gone_back: bool,
     server: Option<FileHistory>,
-}
-
-impl SkippedFiles {
-    fn new(all: Vec<Input>, skipped: usize, server: Option<FileHistory>) -> Self {
-        let skipped = all[..skipped].iter().filter_map(Input::try_clone).collect();
-        let replay = Files::new(all, ddl_decoder(Range::default()));
-        Self { skipped, replay, has_gone_back: false, server }
-    }
 }
 
 impl History for SkippedFiles {

@@ -1,5 +1,7 @@
 //! Facts about a server and its log, asked for in the way that each flavour and version needs.
 
+use std::collections::HashMap;
+
 use crate::binlog::GtidSet;
 use crate::change::Position;
 use crate::client::{Connection, Error, Row, code, unless};
@@ -43,15 +45,6 @@ pub(crate) struct ServerIdentity {
     /// and so changes whenever a container is made anew. Servers that replicate to each other do differ in their ids,
     /// so that stands in.
     pub name: String,
-}
-
-/// A reader that has registered with the server.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Replica {
-    /// Its server id.
-    pub server_id: u32,
-    /// The host name that it gave, which may be empty.
-    pub host: String,
 }
 
 impl Connection {
@@ -136,12 +129,12 @@ impl Connection {
         Ok(self.query_value::<u8>("SELECT @@lower_case_table_names")? != 0)
     }
 
-    /// The registered readers, or `None` if the account may not list them. Since 10.5, MariaDB shows them only to
-    /// accounts with `REPLICATION MASTER ADMIN`.
-    pub(crate) fn replicas(&mut self) -> Result<Option<Vec<Replica>>, Error> {
+    /// The registered readers' host names by their ids, or `None` if the account may not list them. Since 10.5, MariaDB
+    /// shows them only to accounts with `REPLICATION MASTER ADMIN`.
+    pub(crate) fn replicas(&mut self) -> Result<Option<HashMap<u32, String>>, Error> {
         let sql = if self.version().is_mysql_since(80022) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
         // Some servers print an id above 2^31 as a negative number.
-        let replica = |row: &Row| Ok(Replica { server_id: row.get::<i64>(0)? as u32, host: row.get(1)? });
+        let replica = |row: &Row| Ok((row.get::<i64>(0)? as u32, row.get(1)?));
         unless(&[code::PRIVILEGE_NEEDED], self.query(sql))?.map(|rows| rows.iter().map(replica).collect()).transpose()
     }
 }

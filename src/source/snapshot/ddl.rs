@@ -116,14 +116,9 @@ impl Kept {
             replaced.is_empty() && before.columns == after.columns && before.system_versioned == after.system_versioned;
         let keeps_key = |key: &Index| key.parts.iter().all(|part| !replaced.contains(&part.at));
         match (Index::of(before), Index::of(after)) {
-            (None, None) if keeps_columns => Self::Rows,
-            (Some(old), Some(new)) if old.orders_like(&new) && keeps_key(&old) => {
-                if keeps_columns {
-                    Self::Rows
-                } else {
-                    Self::Key
-                }
-            }
+            (Some(old), Some(new)) if !old.orders_like(&new) || !keeps_key(&old) => Self::Nothing,
+            (Some(_), Some(_)) | (None, None) if keeps_columns => Self::Rows,
+            (Some(_), Some(_)) => Self::Key,
             _ => Self::Nothing,
         }
     }

@@ -64,18 +64,17 @@ impl Deferred {
         }
     }
 
-    /// Comes before each try at reading a table. If an earlier try failed, it pauses, or else takes a lock
-    /// and returns the connection that holds it.
-    pub fn prepare_try(
+    /// Comes before each try at reading a table. If an earlier try failed, this pauses or, with `lock_on`, gives a
+    /// connection to that server which holds the table's lock.
+    pub fn before_try(
         &mut self,
         name: &TableName,
-        server: &PinnedServer,
-        may_lock: bool,
+        lock_on: Option<&PinnedServer>,
     ) -> Result<Option<Connection>, Error> {
         let Some(Tries { reason, since: Some(since), is_reported }) = self.tables.get_mut(name) else {
             return Ok(None);
         };
-        if may_lock {
+        if let Some(server) = lock_on {
             let mut connection = server.connect()?;
             // Writers queue behind a waiting lock, so it must not wait long.
             connection.execute(format!("SET lock_wait_timeout = 5; LOCK TABLES {} READ", name.quoted()))?;

@@ -46,7 +46,6 @@ use state::{Phase, State};
 #[derive(Default)]
 pub(super) struct Snapshot {
     state: State,
-    outbox: Outbox,
     /// The log's entries, of which `routed` have been dealt with.
     logged: Batch,
     routed: usize,
@@ -56,8 +55,8 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub fn new(options: &SnapshotOptions, skip_ops: OpSet, tables: Tables) -> Self {
-        let state = State { options: options.clone(), tables, ..State::default() };
-        Self { state, outbox: Outbox { skip_ops, ..Outbox::default() }, ..Self::default() }
+        let outbox = Outbox { skip_ops, ..Outbox::default() };
+        Self { state: State { options: options.clone(), tables, outbox, ..State::default() }, ..Self::default() }
     }
 
     pub fn tables(&mut self) -> &mut Tables {
@@ -79,15 +78,15 @@ impl Snapshot {
     /// Whether the output has all that the decoder's position and the tables' progress say it has.
     pub fn is_settled(&self) -> bool {
         let logged = self.logged.entries();
-        self.outbox.ready.is_empty()
+        self.state.outbox.ready.is_empty()
             && self.routed == logged.len()
             && logged.last().is_none_or(|entry| entry.closes)
-            && self.outbox.held.is_none()
+            && self.state.outbox.held.is_none()
     }
 
     /// How many rows have been read since the last call.
     pub fn take_rows_read(&mut self) -> u64 {
-        std::mem::take(&mut self.outbox.unreported_rows)
+        std::mem::take(&mut self.state.outbox.unreported_rows)
     }
 
     pub fn disconnect(&mut self) {
@@ -96,8 +95,8 @@ impl Snapshot {
 
     /// Like the decoder's `fill`, with the snapshot's rows added and the changes that they cover taken out.
     pub fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Result<Progress, Error> {
-        if !self.outbox.ready.is_empty() {
-            while let Some(entry) = self.outbox.ready.pop_front_if(|_| !batch.is_full()) {
+        if !self.state.outbox.ready.is_empty() {
+            while let Some(entry) = self.state.outbox.ready.pop_front_if(|_| !batch.is_full()) {
                 batch.push(entry);
             }
             return Ok(Progress::BatchFull);
@@ -110,10 +109,10 @@ impl Snapshot {
             // Changes that are not wanted in the output still decide what a chunk holds.
             context.decoder.set_skip_ops(OpSet::default());
             progress = context.decoder.fill(&mut self.logged);
-            context.decoder.set_skip_ops(self.outbox.skip_ops);
+            context.decoder.set_skip_ops(self.state.outbox.skip_ops);
             context.decoder.forget_committed_xa();
         }
-        let mut router = Router { state: &mut self.state, outbox: &mut self.outbox, batch };
+        let mut router = Router { state: &mut self.state, batch };
         // DDL can change where keys belong, so each stretch of rows is placed by itself.
         for entries in self.logged.entries()[self.routed..].chunk_by(|a, b| a.table().is_some() && b.table().is_some())
         {
@@ -127,7 +126,7 @@ impl Snapshot {
     ///
     /// The decoder must be between transactions, and the output settled.
     pub fn advance(&mut self, context: &mut Context<'_>) -> Result<Option<Position>, Error> {
-        let Self { state, outbox, .. } = self;
+        let state = &mut self.state;
         if let Phase::CatchingUp(log_end) | Phase::AwaitingDdl { log_end, .. } = &state.attempt.phase
             && context.decoder.position() < *log_end
         {
@@ -139,29 +138,29 @@ impl Snapshot {
                     self.expected_rows = plan::start_workers(state, context)?;
                 }
                 if let Some(name) = plan::next_table(state) {
-                    let may_lock = state.options.lock_keyless_tables;
-                    state.attempt.lock = state.learned.deferred.prepare_try(&name, context.server, may_lock)?;
+                    let lock_on = state.options.lock_keyless_tables.then_some(context.server);
+                    state.attempt.lock = state.learned.deferred.before_try(&name, lock_on)?;
                 }
                 state.attempt.phase = Phase::CatchingUp(context.connection.log_end()?);
             }
             Phase::CatchingUp(_) | Phase::Reading => {
                 state.attempt.phase = Phase::Reading;
                 plan::start_chunks(state, context)?;
-                return release::await_oldest_chunk(state, outbox, context);
+                return release::await_oldest_chunk(state, context);
             }
             Phase::ReadingUnbuffered => {
                 state.attempt.phase = Phase::ReadingUnbuffered;
                 let chunk = &mut state.attempt.chunks[0];
                 chunk.receive();
                 chunk.failure.take().map_or(Ok(()), Err)?;
-                release::release_oldest_chunk(state, outbox, context)?;
+                release::release_oldest_chunk(state, context)?;
             }
             // No DDL has come, so the table is passed over only if it is not one any more.
             Phase::AwaitingDdl { table, error, .. } => {
                 match error {
                     Error::Server(error) if error.is_any_of(&code::NO_SUCH_TABLE) => {
-                        if let Some(progress @ TableProgress::Vanished) = state.tables.get(&table) {
-                            outbox.truncate_if_stale(&table, progress, context);
+                        if state.tables.get(&table) == Some(&TableProgress::Vanished) {
+                            state.truncate_if_stale(&table, context);
                         }
                     }
                     _ if is_view_or_sequence(context.connection, &table)? => {}

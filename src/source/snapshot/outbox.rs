@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use super::state::Context;
-use crate::change::{Batch, Entry, Op, OpSet, Origin, Position, TableProgress};
+use crate::change::{Batch, Entry, Op, OpSet, Origin, Position};
 use crate::schema::TableName;
 
 #[derive(Default)]
@@ -37,15 +36,14 @@ impl Outbox {
         }
     }
 
-    /// The origin of rows that hold at the decoder's position.
-    pub fn origin(&mut self, context: &Context<'_>) -> Origin {
-        let position = context.decoder.position();
+    /// The origin of rows that hold at `position` in a server's log.
+    pub fn origin(&mut self, position: Position, server_id: u32) -> Origin {
         if self.position != position {
             self.position = position.clone();
             self.rows_at_position = 0;
         }
         let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
-        Origin { position, timestamp, server_id: context.server.server_id, ..Origin::default() }
+        Origin { position, timestamp, server_id, ..Origin::default() }
     }
 
     /// Queues `entries` as one transaction.
@@ -59,16 +57,13 @@ impl Outbox {
         }));
     }
 
-    /// Queues a truncation if the output may have stale rows of the table.
-    pub fn truncate_if_stale(&mut self, name: &TableName, progress: &TableProgress, context: &Context<'_>) {
-        if let TableProgress::Restarting | TableProgress::Vanished = progress {
-            if self.skip_ops.contains(Op::Truncate) {
-                log::warn!(
-                    "{name} is read again from its start, but `t` lines are skipped, so the output may keep stale rows"
-                );
-            }
-            let origin = self.origin(context);
-            self.make_ready(vec![Entry::truncation(origin, name)]);
+    pub fn truncate(&mut self, name: &TableName, position: Position, server_id: u32) {
+        if self.skip_ops.contains(Op::Truncate) {
+            log::warn!(
+                "{name} is read again from its start, but `t` lines are skipped, so the output may keep stale rows"
+            );
         }
+        let origin = self.origin(position, server_id);
+        self.make_ready(vec![Entry::truncation(origin, name)]);
     }
 }

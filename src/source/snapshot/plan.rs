@@ -54,8 +54,7 @@ fn next_chunk(state: &State) -> Option<(Arc<TableName>, Option<Key>)> {
         return Some((query.name.clone(), Some(end.clone())));
     }
     let name = next_table(state)?;
-    let after = state.tables.edge(&name).map(|edge| edge.key.clone());
-    Some((name, after))
+    Some((name.clone(), state.tables.edge(&name).map(|edge| edge.key.clone())))
 }
 
 /// Starts chunks until every worker has one, and one more is waiting.

@@ -76,12 +76,8 @@ impl TableQuery {
             |reason: &dyn std::fmt::Display| Error::Refused(format!("cannot take a snapshot of {name}: {reason}"));
         let logged = logged_columns(definition, server);
         let layout = definition.layout(&logged, server).map_err(|error| refusal(&error))?;
-        let map = TableMap {
-            database: name.database.clone(),
-            table: name.table.clone(),
-            columns: logged.clone(),
-            ..TableMap::default()
-        };
+        let TableName { database, table } = TableName::clone(&name);
+        let map = TableMap { database, table, columns: logged.clone(), ..TableMap::default() };
         let mut table =
             Table::new(map, Some((definition.clone(), layout)), server, filter).map_err(|error| refusal(&error))?;
         // SELECT gives only current rows.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::chunk::{Chunk, Extent};
 use super::deferred::Reason;
 use super::key::Key;
-use super::outbox::Outbox;
 use super::state::{Attempt, Context, Phase, State};
 use super::workers::MOST_CHUNK_BYTES;
 use crate::change::{Bound, Position, TableProgress};
@@ -14,11 +13,7 @@ use crate::client::Connection;
 use crate::source::Error;
 
 /// Waits for the oldest chunk's rows, and then for the log. Gives the position that the log must reach first.
-pub(super) fn await_oldest_chunk(
-    state: &mut State,
-    outbox: &mut Outbox,
-    context: &mut Context<'_>,
-) -> Result<Option<Position>, Error> {
+pub(super) fn await_oldest_chunk(state: &mut State, context: &mut Context<'_>) -> Result<Option<Position>, Error> {
     let position = context.decoder.position();
     let Some(chunk) = state.attempt.chunks.front_mut() else { return Ok(None) };
     let is_whole_table = matches!(chunk.extent, Extent::Table);
@@ -58,10 +53,10 @@ pub(super) fn await_oldest_chunk(
     } else if chunk.high_mark.as_ref().is_some_and(|high_mark| position < *high_mark) {
         return Ok(chunk.high_mark.clone());
     } else if chunk.is_complete() {
-        release_oldest_chunk(state, outbox, context)?;
+        release_oldest_chunk(state, context)?;
     } else {
         let name = chunk.query.name.clone();
-        outbox.truncate_if_stale(&name, &state.tables[&name], context);
+        state.truncate_if_stale(&name, context);
         state.tables.set(name, TableProgress::Restarting);
         state.tables.must_store = true;
         state.attempt.phase = Phase::ReadingUnbuffered;
@@ -70,24 +65,21 @@ pub(super) fn await_oldest_chunk(
 }
 
 /// Makes ready the rows that the oldest chunk has received, and ends the chunk if that is all of them.
-pub(super) fn release_oldest_chunk(
-    state: &mut State,
-    outbox: &mut Outbox,
-    context: &mut Context<'_>,
-) -> Result<(), Error> {
+pub(super) fn release_oldest_chunk(state: &mut State, context: &mut Context<'_>) -> Result<(), Error> {
     collect_edits(&mut state.attempt, context.connection)?;
-    let chunk = &mut state.attempt.chunks[0];
-    let (name, is_complete) = (chunk.query.name.clone(), chunk.is_complete());
+    let name = state.attempt.chunks[0].query.name.clone();
     if !matches!(state.attempt.phase, Phase::ReadingUnbuffered) {
-        outbox.truncate_if_stale(&name, &state.tables[&name], context);
+        state.truncate_if_stale(&name, context);
     }
+    let (chunk, outbox) = (&mut state.attempt.chunks[0], &mut state.outbox);
+    let is_complete = chunk.is_complete();
     // Some keys may have been deleted since the chunk began, and then come back in full.
     let mut settled = BTreeSet::new();
     if let (Extent::Keys(keys), Some(missing)) = (&mut chunk.extent, state.tables.missing(&name)) {
         settled = &*keys & missing;
         keys.clone_from(&settled);
     }
-    let origin = outbox.origin(context);
+    let origin = outbox.origin(context.decoder.position(), context.server.server_id);
     let first_row = outbox.rows_at_position;
     let entries = chunk.take_entries(&origin, &mut outbox.rows_at_position)?;
     outbox.make_ready(entries);

@@ -14,7 +14,6 @@ use super::ddl::follow_statement;
 use super::deferred::Reason;
 use super::key::{Index, Key, KeyReader};
 use super::merge::Edit;
-use super::outbox::Outbox;
 use super::state::State;
 use crate::binlog::{RowError, Rows, RowsKind};
 use crate::change::{Batch, Cursor, Entry, Op, Table, TableProgress};
@@ -49,7 +48,6 @@ enum Route {
 /// Decides which of the log's entries go into `batch`.
 pub(super) struct Router<'a> {
     pub state: &'a mut State,
-    pub outbox: &'a mut Outbox,
     pub batch: &'a mut Batch,
 }
 
@@ -59,7 +57,7 @@ impl Router<'_> {
         if let Some(statement) = entries[0].statement() {
             follow_statement(self.state, entries[0].op, statement);
             self.deliver(entries[0].clone());
-            self.outbox.end_entry(&entries[0], self.batch);
+            self.state.outbox.end_entry(&entries[0], self.batch);
             return Ok(());
         }
         let mut readers = HashMap::default();
@@ -93,7 +91,7 @@ impl Router<'_> {
                 }
                 Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row)),
             }
-            self.outbox.end_entry(entry, self.batch);
+            self.state.outbox.end_entry(entry, self.batch);
         }
         Ok(())
     }
@@ -181,7 +179,7 @@ impl Router<'_> {
     }
 
     fn deliver(&mut self, entry: Entry) {
-        self.outbox.deliver(entry, self.batch);
+        self.state.outbox.deliver(entry, self.batch);
     }
 }
 

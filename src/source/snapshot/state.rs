@@ -8,6 +8,7 @@ use super::SnapshotOptions;
 use super::chunk::Chunk;
 use super::deferred::Deferred;
 use super::key::Key;
+use super::outbox::Outbox;
 use super::query::TableQuery;
 use super::tables::Tables;
 use super::unmerged::Unmerged;
@@ -30,16 +31,17 @@ pub(crate) struct Context<'a> {
     pub decoder: &'a mut Decoder,
 }
 
-/// The loss of any of the last four parts takes the parts after it along.
 #[derive(Default)]
 pub(super) struct State {
     pub options: SnapshotOptions,
     /// Survives a restart, in the checkpoint.
     pub tables: Tables,
-    /// Survives a lost connection.
+    /// These two survive a lost connection.
     pub learned: Learned,
+    pub outbox: Outbox,
     /// Survives a setback.
     pub connected: Connected,
+    /// Survives none of those.
     pub attempt: Attempt,
 }
 
@@ -161,6 +163,13 @@ impl State {
         }
         if self.tables.is_empty() {
             self.disconnect();
+        }
+    }
+
+    /// Queues a truncation if the output may have stale rows of the table.
+    pub fn truncate_if_stale(&mut self, name: &TableName, context: &Context<'_>) {
+        if let TableProgress::Restarting | TableProgress::Vanished = self.tables[name] {
+            self.outbox.truncate(name, context.decoder.position(), context.server.server_id);
         }
     }
 

@@ -3,7 +3,7 @@
 //! File names, positions and GTIDs all come round again when a log is reset, and another server may use them for
 //! other transactions. So a checkpoint also holds some evidence of the history that it was made in.
 
-use super::current::CurrentSchema;
+use super::current::Contact;
 use super::start::{FOREIGN_POSITION, missing_file, no_event_at};
 use crate::binlog::{Event, Gtid, GtidSet};
 use crate::change::{self, Checkpoint, Position};
@@ -14,28 +14,23 @@ use crate::source::{Error, FIRST_EVENT};
 const NEW_HISTORY: &str = "connect to the server that has the earlier history, or start afresh with a new snapshot";
 
 /// Checks that this server's log goes on from `checkpoint`. If only its GTIDs can find the place, it loses its position.
-pub(super) fn locate(
-    checkpoint: &mut Checkpoint,
-    server: &PinnedServer,
-    connection: &mut Connection,
-    current: &CurrentSchema,
-) -> Result<(), Error> {
-    let gtids_are_local = connection.has_local_gtids()?;
-    if !has_position(checkpoint, server, connection)? {
+pub(super) fn locate(checkpoint: &mut Checkpoint, contact: &mut Contact) -> Result<(), Error> {
+    let gtids_are_local = contact.connection.has_local_gtids()?;
+    if !has_position(checkpoint, contact)? {
         // Galera's nodes often share a server id, so a lost position is all that shows a move.
-        let has_moved = checkpoint.server != server.identity || checkpoint.position.is_some();
+        let has_moved = checkpoint.server != contact.server.identity || checkpoint.position.is_some();
         if has_moved && (gtids_are_local || checkpoint.gtids_are_local) {
             return Err(Error::Refused(format!(
                 "this server does not have the checkpoint's log file, and with wsrep_gtid_mode=OFF each Galera node \
                  numbers transactions for itself; {NEW_HISTORY}"
             )));
         }
-        check_gtids(checkpoint, server, connection, current)?;
-        checkpoint.server.clone_from(&server.identity);
+        check_gtids(checkpoint, contact)?;
+        checkpoint.server.clone_from(&contact.server.identity);
         (checkpoint.position, checkpoint.file_created, checkpoint.sample) = (None, None, None);
     }
     if checkpoint.gtids_as_of.is_none() {
-        checkpoint.gtids_as_of = Some(connection.query_value("SELECT UNIX_TIMESTAMP()")?);
+        checkpoint.gtids_as_of = Some(contact.connection.query_value("SELECT UNIX_TIMESTAMP()")?);
     }
     checkpoint.gtids_are_local = gtids_are_local;
     Ok(())
@@ -43,7 +38,7 @@ pub(super) fn locate(
 
 /// Whether the server has the very file that the checkpoint's position is in. It is an error if it has another of that
 /// name, or if there are no GTIDs to go by in its place.
-fn has_position(checkpoint: &Checkpoint, server: &PinnedServer, connection: &mut Connection) -> Result<bool, Error> {
+fn has_position(checkpoint: &Checkpoint, Contact { server, connection, .. }: &mut Contact) -> Result<bool, Error> {
     let Some(position) = checkpoint.position.as_ref().filter(|_| checkpoint.server == server.identity) else {
         return Ok(false);
     };
@@ -81,23 +76,19 @@ fn is_same_file(checkpoint: &Checkpoint, position: &Position, server: &PinnedSer
 }
 
 /// Checks that the server has had the checkpoint's transactions, and still has all the others.
-fn check_gtids(
-    checkpoint: &Checkpoint,
-    server: &PinnedServer,
-    connection: &mut Connection,
-    current: &CurrentSchema,
-) -> Result<(), Error> {
+fn check_gtids(checkpoint: &Checkpoint, contact: &mut Contact) -> Result<(), Error> {
+    let Contact { server, connection, current } = contact;
     let same_server = checkpoint.server == server.identity;
     let moved =
-        || format!("the checkpoint comes from server {}, and this is server {}", checkpoint.server, server.identity);
+        format!("the checkpoint comes from server {}, and this is server {}", checkpoint.server, server.identity);
     let Some(seen) = checkpoint.gtids.as_ref().filter(|seen| same_server || !seen.is_empty()) else {
         let reason = format!("following a failover needs gtid_mode=ON, since {FOREIGN_POSITION}");
-        return Err(Error::Refused(format!("{}; {reason}", moved())));
+        return Err(Error::Refused(format!("{moved}; {reason}")));
     };
     // Measured against today's set, so that nothing already seen lies past today's position.
     let lacking = seen.difference(&current.gtids.clone().map_or_else(|| connection.executed_gtids(), Ok)?);
     if !lacking.is_empty() {
-        let place = if same_server { "the start is ahead of this server".into() } else { moved() };
+        let place = if same_server { "the start is ahead of this server" } else { &moved };
         let remedy =
             "connect to a server that has them, wait for this one to catch up, or start afresh with a new snapshot";
         return Err(Error::Refused(format!("{place}, which lacks the transactions {lacking}; {remedy}")));
@@ -115,7 +106,7 @@ fn check_gtids(
         (true, _) => false,
         // They came before the file that this server has purged, and yet it has them.
         _ if same_server && checkpoint.position.is_some() => true,
-        (_, Some(as_of)) => last_begun(seen, server, connection, current)?.is_some_and(|begun| begun > as_of),
+        (_, Some(as_of)) => last_begun(seen, contact)?.is_some_and(|begun| begun > as_of),
         (_, None) => false,
     };
     if is_reused {
@@ -123,7 +114,7 @@ fn check_gtids(
         return Err(Error::Refused(format!("{reason}; {NEW_HISTORY}")));
     }
     if !same_server {
-        log::info!("{}; going on by GTID", moved());
+        log::info!("{moved}; going on by GTID");
     }
     Ok(())
 }
@@ -150,12 +141,7 @@ fn first_unlogged(seen: &GtidSet, connection: &mut Connection) -> Result<Option<
 }
 
 /// When the last of the transactions in `seen` began, by this server's log. A replica logs the times of its source.
-fn last_begun(
-    seen: &GtidSet,
-    server: &PinnedServer,
-    connection: &mut Connection,
-    current: &CurrentSchema,
-) -> Result<Option<u32>, Error> {
+fn last_begun(seen: &GtidSet, Contact { server, connection, current }: &mut Contact) -> Result<Option<u32>, Error> {
     // The server starts in the file that has the first transaction not yet seen.
     let mut by_gtid = LogReader::open(server, &DumpStart::After(seen.clone()), fastrand::u32(RANDOM_IDS))?;
     let last_file = Position::new(by_gtid.next(None)?.file, FIRST_EVENT);

@@ -28,6 +28,13 @@ pub(super) struct CurrentSchema {
     pub tables: BTreeSet<TableName>,
 }
 
+/// A server that has just been reached: what a stream needs to find its place there.
+pub(super) struct Contact {
+    pub server: PinnedServer,
+    pub connection: Connection,
+    pub current: CurrentSchema,
+}
+
 /// The definitions of the tables that `filter` captures, and of their databases, as the server has them now.
 pub fn read_catalog(connection: &mut Connection, filter: &Filter) -> Result<Catalog, Error> {
     read_definitions(connection, filter, false).map(|schema| schema.catalog)
@@ -84,9 +91,8 @@ impl CurrentSchema {
                 read_definitions(connection, filter, skip_unreadable)?;
             let end = connection.log_end()?;
 
-            let start = Checkpoint { gtids: Some(GtidSet::default()), ..scan::at(&position) };
-            let (mut decoder, mut ddl) = (ddl_from(&start), LastDdl::default());
-            scan::scan(server, &mut decoder, &end, |entry| ddl.note(entry))?;
+            let mut decoder = ddl_from(&Checkpoint { gtids: Some(GtidSet::default()), ..scan::at(&position) });
+            let ddl = LastDdl::read(server, &mut decoder, &end)?;
             let later = decoder.gtids().filter(|_| end.file == position.file);
             tables.extend(ddl.tables().filter(|name| filter.has_table(&name.database, &name.table)).cloned());
             let changed: Vec<_> = tables.iter().filter(|name| ddl.touches(name, &Position::default())).collect();

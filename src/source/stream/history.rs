@@ -43,11 +43,7 @@ impl ServerHistory {
         }
         let since = match self.since.take().filter(|(start, _)| start <= at) {
             Some(since) => since,
-            None => {
-                let (mut decoder, mut ddl) = (ddl_from(&scan::at(at)), LastDdl::default());
-                scan::scan(&self.server, &mut decoder, &self.current.position, |entry| ddl.note(entry))?;
-                (at.clone(), ddl)
-            }
+            None => (at.clone(), LastDdl::read(&self.server, &mut ddl_from(&scan::at(at)), &self.current.position)?),
         };
         Ok(&self.since.insert(since).1)
     }
@@ -80,13 +76,6 @@ impl ServerHistory {
         Ok(catalog.table(&table.database, &table.table).is_some().then(|| catalog.clone()))
     }
 
-    fn definition(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, Error> {
-        match self.unchanged(table, at)? {
-            None if self.ddl_since(at)?.touches(table, at) => self.replayed(table, at),
-            found => Ok(found),
-        }
-    }
-
     /// Where the server's log carries on from `files`, which have been read to the end of the `last`.
     fn takes_over(&self, files: &Files, last: Option<OpenLog>) -> Result<Position, Error> {
         let end = match files.decoder().ending() {
@@ -104,7 +93,10 @@ impl ServerHistory {
 
 impl History for ServerHistory {
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError> {
-        Ok(self.definition(table, at)?)
+        match self.unchanged(table, at)? {
+            None if self.ddl_since(at)?.touches(table, at) => Ok(self.replayed(table, at)?),
+            found => Ok(found),
+        }
     }
 
     fn has_no_triggers(&mut self, table: &TableName, at: &Position) -> Result<bool, HistoryError> {
@@ -196,23 +188,10 @@ impl FileHistory {
         let mut ddl = LastDdl::default();
         files.for_each_entry(|entry| {
             let Position { file, offset } = &entry.origin.position;
-            ddl.note_at(entry, &Position::new(order[&**file].clone(), *offset));
+            ddl.note(entry, &Position::new(order[&**file].clone(), *offset));
         })?;
         let end = self.live.takes_over(&files, last)?;
         Ok(Archive { ddl, order, end })
-    }
-
-    fn definition(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, Error> {
-        if self.retained.contains(&at.file) {
-            return self.live.definition(table, at);
-        }
-        let archive = match self.archive.take() {
-            Some(archive) => archive,
-            None => self.read_files()?,
-        };
-        let Archive { ddl, order, end } = self.archive.insert(archive);
-        let at = Position::new(order.get(&*at.file).cloned().unwrap_or_default(), at.offset);
-        if ddl.touches(table, &at) { Ok(None) } else { self.live.unchanged(table, end) }
     }
 }
 
@@ -228,7 +207,13 @@ fn or_vouch(start: &str) -> Error {
 
 impl History for FileHistory {
     fn table(&mut self, table: &TableName, at: &Position) -> Result<Option<Catalog>, HistoryError> {
-        Ok(self.definition(table, at)?)
+        if self.retained.contains(&at.file) {
+            return self.live.table(table, at);
+        }
+        let archive = self.archive.take().map_or_else(|| self.read_files(), Ok)?;
+        let Archive { ddl, order, end } = self.archive.insert(archive);
+        let at = Position::new(order.get(&*at.file).cloned().unwrap_or_default(), at.offset);
+        if ddl.touches(table, &at) { Ok(None) } else { Ok(self.live.unchanged(table, end)?) }
     }
 
     fn has_no_triggers(&mut self, table: &TableName, at: &Position) -> Result<bool, HistoryError> {

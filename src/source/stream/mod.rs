@@ -24,8 +24,8 @@ use super::server::{LogReader, PinnedServer, check};
 use super::snapshot::{Snapshot, Tables};
 use super::{Error, Source};
 use crate::change::{Batch, Cause, Checkpoint, Decoder, Position, Progress, Segment};
-use crate::client::{self, Connection, DumpFault};
-use current::CurrentSchema;
+use crate::client::{self, DumpFault};
+use current::{Contact, CurrentSchema};
 use history::ServerHistory;
 use session::{Session, free_server_id};
 
@@ -96,26 +96,26 @@ enum Next {
 impl Stream {
     /// Connects, and finds the start: `saved` if there is one, and otherwise the startup mode's.
     pub fn open(options: StreamOptions, saved: Option<Checkpoint>) -> Result<Self, Error> {
-        let (server, mut connection, current) = connect(&options, true)?;
-        let server_id = free_server_id(&options.server_ids, &server, &mut connection)?;
+        let mut contact = connect(&options, true)?;
+        let server_id = free_server_id(&options.server_ids, &mut contact)?;
         let is_first_run = saved.is_none();
         let mut start = match saved {
             Some(saved) => saved,
             None => {
-                let start = options.startup.resolve(&server, &mut connection, &current)?;
+                let start = options.startup.resolve(&mut contact)?;
                 Checkpoint { catalog: options.schema.clone().unwrap_or(start.catalog), ..start }
             }
         };
-        if let Some(folds) = current.catalog.lower_case_table_names() {
+        if let Some(folds) = contact.current.catalog.lower_case_table_names() {
             start.catalog.set_lower_case_table_names(folds);
         }
-        preflight::survey_filter(&options, &mut start, &server, &mut connection, &current)?;
+        preflight::survey_filter(&options, &mut start, &mut contact)?;
         let mut tables = Tables::resume(&std::mem::take(&mut start.snapshot), &options.changes.filter);
         start.takes_snapshots |= options.startup.takes_snapshots();
         if start.takes_snapshots {
-            tables.add_new(&current.tables, &start.filters);
+            tables.add_new(&contact.current.tables, &start.filters);
         }
-        preflight::check_range(&options, !tables.is_empty(), is_first_run, &current)?;
+        preflight::check_range(&options, !tables.is_empty(), is_first_run, &contact.current.position)?;
         preflight::warn_of_holes(&options, &start);
         preflight::record_output(&options, &mut start)?;
         let mut stream = Self {
@@ -130,7 +130,7 @@ impl Stream {
             is_relocated: false,
             stage: Stage::Opened,
         };
-        stream.attach(server, connection, current)?;
+        stream.attach(contact)?;
         Ok(stream)
     }
 
@@ -145,34 +145,29 @@ impl Stream {
     }
 
     /// Finds the checkpoint's place on this server, and begins a session.
-    fn attach(
-        &mut self,
-        server: PinnedServer,
-        mut connection: Connection,
-        current: CurrentSchema,
-    ) -> Result<(), Error> {
+    fn attach(&mut self, mut contact: Contact) -> Result<(), Error> {
         let mut start = Checkpoint::clone(&self.checkpoint);
         if start.position.is_some() {
             self.place(&mut start, Some(self.decoder.position()));
         }
         start.gtids = self.decoder.gtids().cloned();
-        let located = self.gap.clone().map_or_else(
-            || continuity::locate(&mut start, &server, &mut connection, &current),
-            |gap| Err(Error::Purged(gap)),
-        );
+        let located = match &self.gap {
+            Some(gap) => Err(Error::Purged(gap.clone())),
+            None => continuity::locate(&mut start, &mut contact),
+        };
         match located {
             Err(error @ Error::Purged(_)) if self.options.startup == Startup::WhenNeeded => {
                 let filter = &self.decoder.options().filter;
-                preflight::check_gap(&self.options, filter, self.decoder.catalog(), &current.catalog)?;
+                preflight::check_gap(&self.options, filter, self.decoder.catalog(), &contact.current.catalog)?;
                 log::warn!("{error}; taking a new snapshot");
-                let latest = Startup::Latest.resolve(&server, &mut connection, &current)?;
+                let latest = Startup::Latest.resolve(&mut contact)?;
                 let renames = filter.renames.clone();
                 let Checkpoint { filters, settings, .. } = start;
                 start = Checkpoint { filters, settings, renames, takes_snapshots: true, ..latest };
-                continuity::locate(&mut start, &server, &mut connection, &current)?;
+                continuity::locate(&mut start, &mut contact)?;
                 let known = self.decoder.catalog().tables().map(|table| &table.name);
                 let earlier = known.filter(|name| filter.has_table(&name.database, &name.table));
-                self.snapshot.restart(&current.tables, earlier);
+                self.snapshot.restart(&contact.current.tables, earlier);
                 self.decoder = Decoder::resume(self.options.changes.clone(), &start);
                 self.gap = None;
             }
@@ -182,8 +177,8 @@ impl Stream {
             self.decoder.push(Segment::default());
         }
         let filter = self.options.changes.filter.clone();
-        self.decoder.set_history(ServerHistory::new(server.clone(), filter, current.clone()));
-        self.session = Some(Session::new(server, connection, current, start.position.is_none()));
+        self.decoder.set_history(ServerHistory::new(contact.server.clone(), filter, contact.current.clone()));
+        self.session = Some(Session::new(contact, start.position.is_none()));
         self.checkpoint = start.into();
         self.is_relocated = true;
         self.options.monitor.edit().connected = true;
@@ -195,8 +190,7 @@ impl Stream {
         let left = self.retry.map_or(Duration::ZERO, |retry| retry.due.saturating_duration_since(Instant::now()));
         std::thread::sleep(left.min(FIRST_PAUSE));
         if left <= FIRST_PAUSE {
-            let (server, connection, current) = connect(&self.options, false)?;
-            self.attach(server, connection, current)?;
+            self.attach(connect(&self.options, false)?)?;
             log::info!("connected again");
         }
         Ok(())
@@ -367,7 +361,7 @@ impl Stream {
 }
 
 /// Connects to whichever server has the address now, checks it, and reads its schema.
-fn connect(options: &StreamOptions, is_first: bool) -> Result<(PinnedServer, Connection, CurrentSchema), Error> {
+fn connect(options: &StreamOptions, is_first: bool) -> Result<Contact, Error> {
     let (server, mut connection) = PinnedServer::reach(&options.connect, &options.stop)?;
     if options.checks_server {
         preflight::accept(check::of_server(&mut connection)?, options, is_first)?;
@@ -377,7 +371,7 @@ fn connect(options: &StreamOptions, is_first: bool) -> Result<(PinnedServer, Con
     if options.checks_server {
         preflight::accept(check::of_tables(&mut connection, &current.catalog)?, options, is_first)?;
     }
-    Ok((server, connection, current))
+    Ok(Contact { server, connection, current })
 }
 
 impl Source for Stream {

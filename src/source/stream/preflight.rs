@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::current::CurrentSchema;
+use super::current::Contact;
 use super::scan::{self, ddl_from};
 use super::{Startup, StreamOptions};
-use crate::change::{Checkpoint, Filter, OnError, Op, Range};
-use crate::client::Connection;
+use crate::change::{Checkpoint, Filter, OnError, Op, Position, Range};
 use crate::schema::{Catalog, Column, Table, Target};
 use crate::setting::{ALLOW_OUTPUT_CHANGE, RENAME, SKIP_OPS, STARTUP};
 use crate::source::Error;
-use crate::source::server::PinnedServer;
 use crate::source::server::check::{Finding, ON_SERVER, Severity, Topic};
 use crate::source::survey::Survey;
 
@@ -41,10 +39,9 @@ pub(super) fn accept(findings: Vec<Finding>, options: &StreamOptions, is_first: 
 pub(super) fn survey_filter(
     options: &StreamOptions,
     start: &mut Checkpoint,
-    server: &PinnedServer,
-    connection: &mut Connection,
-    current: &CurrentSchema,
+    contact: &mut Contact,
 ) -> Result<(), Error> {
+    let Contact { server, connection, current } = contact;
     let mut filter = options.changes.filter.clone();
     let is_new =
         |(from, _): &&(Target, Target)| !start.settings.as_ref().is_some_and(|all| all.contains_key(&rename_key(from)));
@@ -182,13 +179,13 @@ pub(super) fn check_range(
     options: &StreamOptions,
     snapshots: bool,
     is_first_run: bool,
-    current: &CurrentSchema,
+    log_end: &Position,
 ) -> Result<(), Error> {
     let range = &options.changes.range;
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
     let is_past = |time: Option<i64>, position: &Option<_>| {
         time.is_some_and(|time| time < now)
-            || position.as_ref().is_some_and(|bound| current.position.is_after(bound) == Some(true))
+            || position.as_ref().is_some_and(|bound| log_end.is_after(bound) == Some(true))
     };
     let starts_today = is_first_run && (options.startup == Startup::Latest || options.startup.takes_snapshots());
     let problem = if snapshots && (chooses_transactions(range) || is_past(range.stop_time, &range.stop_position)) {

@@ -59,11 +59,13 @@ pub(super) struct LastDdl {
 }
 
 impl LastDdl {
-    pub fn note(&mut self, entry: &Entry) {
-        self.note_at(entry, &entry.origin.position);
+    /// Feeds `decoder` up to `end`.
+    pub fn read(server: &PinnedServer, decoder: &mut Decoder, end: &Position) -> Result<Self, Error> {
+        let mut ddl = Self::default();
+        scan(server, decoder, end, |entry| ddl.note(entry, &entry.origin.position)).map(|_| ddl)
     }
 
-    pub fn note_at(&mut self, entry: &Entry, position: &Position) {
+    pub fn note(&mut self, entry: &Entry, position: &Position) {
         let Some(statement) = entry.statement().filter(|_| entry.op == Op::Ddl) else { return };
         for table in &statement.tables {
             self.tables.insert(table.name.folded(), (table.name.clone(), position.clone()));
@@ -81,10 +83,8 @@ impl LastDdl {
     pub fn touches(&self, table: &TableName, position: &Position) -> bool {
         let table = table.folded();
         let own = self.tables.get(&table).map(|(_, position)| position);
-        [own, self.sweeping.get(&Some(table.database)), self.sweeping.get(&None)]
-            .into_iter()
-            .flatten()
-            .any(|last| last > position)
+        let last = own.max(self.sweeping.get(&Some(table.database))).max(self.sweeping.get(&None));
+        last.is_some_and(|last| last > position)
     }
 
     /// Whether DDL may have changed the defaults of `database`.

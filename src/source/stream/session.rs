@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use super::current::CurrentSchema;
+use super::current::{Contact, CurrentSchema};
 use crate::change::{Decoder, Position};
 use crate::client::Connection;
 use crate::setting::SERVER_ID;
@@ -30,7 +30,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(server: PinnedServer, connection: Connection, current: CurrentSchema, by_gtid: bool) -> Self {
+    pub fn new(Contact { server, connection, current }: Contact, by_gtid: bool) -> Self {
         let end = (current.position.clone(), Instant::now());
         Self { server, current: Some(current), by_gtid, reader: None, connection: Some(connection), end }
     }
@@ -77,24 +77,18 @@ impl Drop for Session {
 }
 
 /// A random id among `ids` that neither the server nor a reader that it lists has.
-pub(super) fn free_server_id(
-    ids: &RangeInclusive<u32>,
-    server: &PinnedServer,
-    connection: &mut Connection,
-) -> Result<u32, Error> {
+pub(super) fn free_server_id(ids: &RangeInclusive<u32>, contact: &mut Contact) -> Result<u32, Error> {
     let ids = *ids.start().max(&1)..=*ids.end();
     let refusal = || {
-        let named =
-            if ids.start() == ids.end() { ids.start().to_string() } else { format!("{}-{}", ids.start(), ids.end()) };
-        Error::Refused(format!(
-            "the server or another reader already has the server id {named}; give each its own {SERVER_ID}"
-        ))
+        let last = if ids.start() == ids.end() { String::new() } else { format!("-{}", ids.end()) };
+        let clash = format!("the server or another reader already has the server id {}{last}", ids.start());
+        Error::Refused(format!("{clash}; give each its own {SERVER_ID}"))
     };
     let first = Some(ids.clone()).filter(|ids| !ids.is_empty()).map(fastrand::u32).ok_or_else(refusal)?;
     // A reader that has just died stays listed until a heartbeat fails to reach it.
     for _ in 0..20 {
-        let readers = connection.replicas()?.unwrap_or_default();
-        let is_free = |&id: &u32| id != server.server_id && readers.iter().all(|reader| reader.server_id != id);
+        let readers = contact.connection.replicas()?.unwrap_or_default();
+        let is_free = |&id: &u32| id != contact.server.server_id && !readers.contains_key(&id);
         if let Some(id) = (first..=*ids.end()).chain(*ids.start()..first).find(is_free) {
             return Ok(id);
         }

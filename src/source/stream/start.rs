@@ -1,10 +1,9 @@
 //! Where a stream starts when it has no checkpoint.
 
-use super::current::CurrentSchema;
+use super::current::Contact;
 use super::scan;
 use crate::binlog::GtidSet;
 use crate::change::{Checkpoint, Decoder, Position, Range, log_number};
-use crate::client::Connection;
 use crate::source::scan::ddl_only;
 use crate::source::server::{LogFile, PinnedServer, file_created, fingerprint};
 use crate::source::{Error, FIRST_EVENT};
@@ -40,12 +39,8 @@ impl Startup {
         matches!(self, Self::Initial | Self::Snapshot | Self::WhenNeeded)
     }
 
-    pub(super) fn resolve(
-        &self,
-        server: &PinnedServer,
-        connection: &mut Connection,
-        current: &CurrentSchema,
-    ) -> Result<Checkpoint, Error> {
+    pub(super) fn resolve(&self, contact: &mut Contact) -> Result<Checkpoint, Error> {
+        let Contact { server, connection, current } = contact;
         let files = connection.log_files()?;
         let oldest = &files[0];
         // Reading a file up to the start gives the GTIDs there, and any DDL on the way. Beside that checkpoint, this
@@ -90,14 +85,14 @@ impl Startup {
                 Checkpoint { gtids: Some(seen.union(&purged)), ..Checkpoint::default() }
             }
             &Self::Time(time) => {
+                let before = Range { stop_time: Some(time), ..Range::default() };
                 let first = last_begun_before(time, &files, server)?;
                 // A file is dated by the start of the statement that filled the one before it, so only a commit before
                 // `time` shows that no earlier file is needed.
                 let mut found = Checkpoint::default();
                 for file in files[..=first].iter().rev() {
                     let passed;
-                    (found, _, passed) =
-                        seek(file, &current.position, Range { stop_time: Some(time), ..Range::default() })?;
+                    (found, _, passed) = seek(file, &current.position, before.clone())?;
                     if passed.is_some() {
                         break;
                     }

@@ -72,9 +72,9 @@ fn check_server_id(connection: &mut Connection, id: u32) -> Result<Finding, Erro
     }
     let pass = |state| Finding::pass(Topic::ReaderId, format!("server id {id} is {state}"));
     let Some(replicas) = connection.replicas()? else { return Ok(pass("not the server's; its replicas are hidden")) };
-    Ok(match replicas.iter().find(|replica| replica.server_id == id) {
+    Ok(match replicas.get(&id) {
         // The server lists a reader that was killed until a write to it fails, which must not block a restart.
-        Some(replica) if replica.host == REPLICA_HOST => {
+        Some(host) if host == REPLICA_HOST => {
             clash(Severity::Warning, "held by another rowtide, or by one that has just stopped")
         }
         Some(_) => clash(Severity::Failure, "held by a replica"),
