@@ -17,7 +17,7 @@ pub fn text_values(mut row: &[u8], count: usize) -> Result<Vec<Option<&[u8]>>, P
         let value;
         (row, value) = match row {
             [TEXT_NULL, rest @ ..] => (rest, None),
-            _ => string(row).map(|(rest, value)| (rest, Some(value))).map_err(|_| MALFORMED)?,
+            _ => string::<()>(row).map(|(rest, value)| (rest, Some(value))).map_err(|_| MALFORMED)?,
         };
         values.push(value);
     }
@@ -65,7 +65,7 @@ impl<'a> BinaryValues<'a> {
         } else if let Some(width) = fixed_width(type_code) {
             Some(rest.split_off(..width)?)
         } else {
-            let (after, value) = string(rest).ok()?;
+            let (after, value) = string::<()>(rest).ok()?;
             rest = after;
             Some(value)
         };

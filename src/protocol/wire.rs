@@ -3,11 +3,11 @@
 use bytes::BufMut;
 use nom::Parser;
 use nom::bytes::complete::{take, take_till};
-use nom::combinator::{fail, opt};
-use nom::number::complete::{le_u8, le_u16, le_u24, le_u64};
+use nom::combinator::opt;
 use nom::sequence::terminated;
 
 use super::ProtocolError;
+pub(super) use crate::binlog::parse::{length_encoded as integer, length_encoded_bytes as string};
 
 pub(super) type Parsed<'a, T> = nom::IResult<&'a [u8], T, ()>;
 
@@ -18,27 +18,6 @@ pub(super) fn parse<'a, T>(
     mut parser: impl Parser<&'a [u8], Output = T, Error = ()>,
 ) -> Result<T, ProtocolError> {
     parser.parse(packet).map(|(_, value)| value).map_err(|_| ProtocolError::Malformed(kind))
-}
-
-/// A length-encoded integer.
-#[inline]
-pub(super) fn integer(input: &[u8]) -> Parsed<'_, u64> {
-    let (input, first) = le_u8(input)?;
-    match first {
-        0..=0xfa => Ok((input, first.into())),
-        0xfc => le_u16.map(u64::from).parse(input),
-        0xfd => le_u24.map(u64::from).parse(input),
-        0xfe => le_u64(input),
-        _ => fail().parse(input),
-    }
-}
-
-/// A length-encoded string.
-#[inline]
-pub(super) fn string(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let (input, length) = integer(input)?;
-    let split = usize::try_from(length).ok().and_then(|length| input.split_at_checked(length));
-    split.map(|(string, rest)| (rest, string)).ok_or(nom::Err::Error(()))
 }
 
 /// A string that ends at a zero byte, or with the packet.
