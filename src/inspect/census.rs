@@ -172,7 +172,8 @@ impl Visitor for Census {
             self.open.bytes += len;
         }
         let (count, bytes) = &mut self.events[usize::from(header.kind.0)];
-        (*count, *bytes) = (*count + 1, *bytes + len);
+        *count += 1;
+        *bytes += len;
         // Events that a replica makes up have no time.
         if header.timestamp != 0 {
             self.open.commit = header.timestamp;

@@ -87,7 +87,8 @@ pub(super) fn record_output(options: &StreamOptions, start: &mut Checkpoint) -> 
         && let Some(change) = change()
     {
         return Err(Error::Refused(format!(
-            "{change}; give the earlier flags again, start afresh, or pass {ALLOW_OUTPUT_CHANGE} if consumers can take both"
+            "{change}; give the earlier flags again, start afresh, or pass {ALLOW_OUTPUT_CHANGE} if consumers can \
+             take both"
         )));
     }
     let filter = options.changes.filter.patterns();
