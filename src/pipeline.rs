@@ -1,9 +1,10 @@
 //! Runs a source through a format into a sink, on several threads and in order.
 //!
 //! Every thread does the whole job for one batch: it takes the source, reads a batch, formats it alone, and writes it.
-//! So the bytes stay in one core's cache. A batch that is ready before its turn is left for the thread ahead to write.
+//! So the data stays in one core's cache. A batch that is ready before its turn is left for the thread ahead to write.
 //! Only a few are, so memory is bounded by the number of threads.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,7 +13,7 @@ use std::thread;
 
 use crate::Error;
 use crate::change::{self, Batch, Checkpoint, Cursor, Entry, OnError, Origin, WholeRows};
-use crate::format::{Format, LARGE_OUTPUT};
+use crate::format::{Format, LARGE_OUTPUT, Output, lock};
 use crate::sink::Sink;
 use crate::source::{self, Source};
 
@@ -28,21 +29,34 @@ pub struct Pipeline {
     pub on_bad_event: OnError,
     /// A running count, for a status line.
     pub changes_written: Arc<AtomicU64>,
+    /// The latest checkpoint that the sink has [acknowledged](Sink::acknowledged). A new run would resume from it or later.
+    pub acknowledged: Arc<Mutex<Option<Arc<Checkpoint>>>>,
 }
 
 impl Default for Pipeline {
     fn default() -> Self {
-        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self { threads: cores.min(MOST_THREADS), on_bad_event: OnError::Fail, changes_written: Arc::default() }
+        Self {
+            threads: thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS),
+            on_bad_event: OnError::Fail,
+            changes_written: Arc::default(),
+            acknowledged: Arc::default(),
+        }
     }
 }
 
 impl Pipeline {
     /// Runs until the source ends. After an error, the sink has had every transaction before the one that failed.
-    pub fn run(&self, source: &mut dyn Source, format: &mut dyn Format, sink: &mut dyn Sink) -> Result<(), Error> {
+    ///
+    /// The sink must take what the format fills: the same type, or a slice for a `Vec`.
+    pub fn run<O: Output + Borrow<T>, T: ?Sized>(
+        &self,
+        source: &mut dyn Source,
+        format: &mut dyn Format<O>,
+        sink: &mut dyn Sink<T>,
+    ) -> Result<(), Error> {
         let shared = Shared {
-            input: Mutex::new(Input { source, taken: 0, ended: false, unfinished: None }),
-            output: Mutex::new(Output { sink, turn: 0, ready: BTreeMap::new(), spare: Vec::new(), failure: None }),
+            reading: Mutex::new(Reading { source, taken: 0, ended: false, unfinished: None }),
+            writing: Mutex::new(Writing { sink, turn: 0, ready: BTreeMap::new(), spare: Vec::new(), failure: None }),
             turn_passed: Condvar::new(),
             stopped: AtomicBool::new(false),
             settings: self,
@@ -54,27 +68,29 @@ impl Pipeline {
             }
             Worker::new(&shared, format).run();
         });
-        let output = shared.output.into_inner().unwrap_or_else(PoisonError::into_inner);
-        match output.failure {
-            None => Ok(output.sink.finish(true)?),
+        let Writing { sink, failure, .. } = shared.writing.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let outcome = match failure {
+            None => sink.finish(true).map_err(Error::from),
             Some(error @ Error::Sink(_)) => Err(error),
             Some(error) => {
-                output.sink.finish(false).unwrap_or_else(|error| log::warn!("{error}"));
+                sink.finish(false).unwrap_or_else(|error| log::warn!("{error}"));
                 Err(error)
             }
-        }
+        };
+        *lock(&self.acknowledged) = sink.acknowledged();
+        outcome
     }
 }
 
-struct Shared<'a> {
-    input: Mutex<Input<'a>>,
-    output: Mutex<Output<'a>>,
+struct Shared<'a, O, T: ?Sized> {
+    reading: Mutex<Reading<'a>>,
+    writing: Mutex<Writing<'a, O, T>>,
     turn_passed: Condvar,
     stopped: AtomicBool,
     settings: &'a Pipeline,
 }
 
-struct Input<'a> {
+struct Reading<'a> {
     source: &'a mut dyn Source,
     /// How many batches have been taken.
     taken: u64,
@@ -83,72 +99,75 @@ struct Input<'a> {
     unfinished: Option<Origin>,
 }
 
-struct Output<'a> {
-    sink: &'a mut dyn Sink,
+struct Writing<'a, O, T: ?Sized> {
+    sink: &'a mut dyn Sink<T>,
     /// The batch that may be written now.
     turn: u64,
     /// Later batches, by turn.
-    ready: BTreeMap<u64, Formatted>,
-    /// Buffers that have been written.
-    spare: Vec<Vec<u8>>,
+    ready: BTreeMap<u64, Formatted<O>>,
+    /// Outputs that have been written, and can be filled again.
+    spare: Vec<O>,
     failure: Option<Error>,
 }
 
-/// A batch as bytes, or the first part of one.
-struct Formatted {
-    bytes: Vec<u8>,
+/// The output for a batch, or the first part of that.
+struct Formatted<O> {
+    output: O,
     changes: u64,
-    /// Any checkpoint that the bytes lead up to, or the error that comes after them.
+    /// Any checkpoint that the output leads up to, or the error that comes after it.
     outcome: Result<Option<Arc<Checkpoint>>, Error>,
 }
 
-impl Output<'_> {
+impl<O: Output + Borrow<T>, T: ?Sized> Writing<'_, O, T> {
     /// Writes the batches whose turn has come.
-    fn write_ready(&mut self, count: &AtomicU64) -> Result<(), Error> {
+    fn write_ready(&mut self, settings: &Pipeline) -> Result<(), Error> {
         while let Some(formatted) = self.ready.remove(&self.turn) {
-            self.write(formatted, count)?;
+            self.write(formatted, settings)?;
             self.turn += 1;
         }
         Ok(())
     }
 
-    fn write(&mut self, Formatted { mut bytes, changes, outcome }: Formatted, count: &AtomicU64) -> Result<(), Error> {
-        if !bytes.is_empty() {
-            self.sink.write(&bytes)?;
+    fn write(&mut self, formatted: Formatted<O>, settings: &Pipeline) -> Result<(), Error> {
+        let Formatted { mut output, changes, outcome } = formatted;
+        if !output.is_empty() {
+            self.sink.write(output.borrow())?;
         }
-        count.fetch_add(changes, Ordering::Relaxed);
-        bytes.clear();
-        bytes.shrink_to(2 * LARGE_OUTPUT);
-        self.spare.push(bytes);
-        outcome?.map_or(Ok(()), |checkpoint| Ok(self.sink.commit(&checkpoint)?))
+        settings.changes_written.fetch_add(changes, Ordering::Relaxed);
+        // One very large row must not keep its memory for the rest of the run.
+        if output.weight() <= 2 * LARGE_OUTPUT {
+            output.truncate(0);
+            self.spare.push(output);
+        }
+        if let Some(checkpoint) = outcome? {
+            self.sink.commit(&checkpoint)?;
+            *lock(&settings.acknowledged) = self.sink.acknowledged();
+        }
+        Ok(())
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Shared<'_> {
-    fn stop(&self, _holding: &MutexGuard<'_, Output<'_>>) {
+impl<O, T: ?Sized> Shared<'_, O, T> {
+    fn stop(&self, _holding: &MutexGuard<'_, Writing<'_, O, T>>) {
         self.stopped.store(true, Ordering::Relaxed);
         self.turn_passed.notify_all();
     }
 }
 
-struct Worker<'s, 'a> {
-    shared: &'s Shared<'a>,
-    format: &'s mut dyn Format,
+struct Worker<'s, 'a, O, T: ?Sized> {
+    shared: &'s Shared<'a, O, T>,
+    format: &'s mut dyn Format<O>,
     cursor: Cursor,
-    out: Vec<u8>,
+    out: O,
     /// How much of `out` is whole transactions.
     committed: usize,
     changes: u64,
     turn: u64,
 }
 
-impl<'s, 'a> Worker<'s, 'a> {
-    fn new(shared: &'s Shared<'a>, format: &'s mut dyn Format) -> Self {
-        Self { shared, format, cursor: Cursor::default(), out: Vec::new(), committed: 0, changes: 0, turn: 0 }
+impl<'s, 'a, O: Output + Borrow<T>, T: ?Sized> Worker<'s, 'a, O, T> {
+    fn new(shared: &'s Shared<'a, O, T>, format: &'s mut dyn Format<O>) -> Self {
+        Self { shared, format, cursor: Cursor::default(), out: O::default(), committed: 0, changes: 0, turn: 0 }
     }
 
     fn run(mut self) {
@@ -159,14 +178,14 @@ impl<'s, 'a> Worker<'s, 'a> {
                 self.out.truncate(self.committed);
             }
             let is_last = formatted.is_err();
-            let Some(mut output) = self.await_turn(self.shared.settings.threads as u64) else { return };
-            output.ready.insert(self.turn, self.hand_over(formatted.map(|()| batch.checkpoint.take())));
-            if let Err(error) = output.write_ready(&self.shared.settings.changes_written) {
-                output.failure = Some(error);
-                return self.shared.stop(&output);
+            let Some(mut writing) = self.await_turn(self.shared.settings.threads as u64) else { return };
+            writing.ready.insert(self.turn, self.hand_over(formatted.map(|()| batch.checkpoint.take())));
+            if let Err(error) = writing.write_ready(self.shared.settings) {
+                writing.failure = Some(error);
+                return self.shared.stop(&writing);
             }
-            self.out = output.spare.pop().unwrap_or_default();
-            drop(output);
+            self.out = writing.spare.pop().unwrap_or_default();
+            drop(writing);
             self.shared.turn_passed.notify_all();
             if is_last {
                 return;
@@ -177,16 +196,19 @@ impl<'s, 'a> Worker<'s, 'a> {
     /// Reads the next batch, or returns `None` if the run is over.
     fn take(&mut self, batch: &mut Batch) -> Option<Result<(), Error>> {
         batch.clear();
-        let mut input = lock(&self.shared.input);
-        if input.ended || self.shared.stopped.load(Ordering::Relaxed) {
+        let mut reading = lock(&self.shared.reading);
+        if reading.ended || self.shared.stopped.load(Ordering::Relaxed) {
             return None;
         }
-        input.ended = true;
-        let more = input.source.next_batch(batch);
-        (self.turn, input.taken, input.ended) = (input.taken, input.taken + 1, !matches!(more, Ok(true)));
+        // If the source panics, no other thread may ask it again.
+        reading.ended = true;
+        let more = reading.source.next_batch(batch);
+        reading.ended = !matches!(more, Ok(true));
+        self.turn = reading.taken;
+        reading.taken += 1;
         if let Some(last) = batch.entries().last()
             && let Some(previous) =
-                std::mem::replace(&mut input.unfinished, (!last.closes).then(|| last.origin.clone()))
+                std::mem::replace(&mut reading.unfinished, (!last.closes).then(|| last.origin.clone()))
         {
             self.format.resume(&previous);
         }
@@ -199,11 +221,13 @@ impl<'s, 'a> Worker<'s, 'a> {
         }
         let mut start = self.out.len();
         let mut decoded = self.cursor.start(entry);
+        // Whether the format still takes rows as they are stored. Once it leaves one, it gets the rest decoded.
         let mut is_quick = true;
         while decoded.is_ok() {
             let write_whole = |rows: &mut WholeRows<'_>| self.format.write_whole(rows, &mut self.out);
             let taken = if is_quick { self.cursor.offer(entry, write_whole) } else { 0 };
-            (self.changes, is_quick) = (self.changes + taken, taken > 0);
+            self.changes += taken;
+            is_quick = taken > 0;
             if !is_quick {
                 let end_of_last = self.out.len();
                 match self.cursor.next(entry) {
@@ -218,10 +242,10 @@ impl<'s, 'a> Worker<'s, 'a> {
                     Err(error) => decoded = Err(error),
                 }
             }
-            if self.out.len() > LARGE_OUTPUT {
-                let Some(mut output) = self.await_turn(0) else { return Ok(()) };
-                output.write(self.hand_over(Ok(None)), &self.shared.settings.changes_written)?;
-                self.out = output.spare.pop().unwrap_or_default();
+            if self.out.weight() > LARGE_OUTPUT {
+                let Some(mut writing) = self.await_turn(0) else { return Ok(()) };
+                writing.write(self.hand_over(Ok(None)), self.shared.settings)?;
+                self.out = writing.spare.pop().unwrap_or_default();
                 start = 0;
             }
         }
@@ -238,23 +262,23 @@ impl<'s, 'a> Worker<'s, 'a> {
     }
 
     /// Waits until at most `ahead` batches are left to write before this one, or returns `None` if one failed.
-    fn await_turn(&self, ahead: u64) -> Option<MutexGuard<'s, Output<'a>>> {
+    fn await_turn(&self, ahead: u64) -> Option<MutexGuard<'s, Writing<'a, O, T>>> {
         let stopped = || self.shared.stopped.load(Ordering::Relaxed);
-        let is_early = |output: &mut Output<'_>| output.turn + ahead < self.turn && !stopped();
-        self.shared.turn_passed.wait_while(lock(&self.shared.output), is_early).ok().filter(|_| !stopped())
+        let is_early = |writing: &mut Writing<'_, O, T>| writing.turn + ahead < self.turn && !stopped();
+        self.shared.turn_passed.wait_while(lock(&self.shared.writing), is_early).ok().filter(|_| !stopped())
     }
 
-    fn hand_over(&mut self, outcome: Result<Option<Arc<Checkpoint>>, Error>) -> Formatted {
+    fn hand_over(&mut self, outcome: Result<Option<Arc<Checkpoint>>, Error>) -> Formatted<O> {
         self.committed = 0;
-        Formatted { bytes: std::mem::take(&mut self.out), changes: std::mem::take(&mut self.changes), outcome }
+        Formatted { output: std::mem::take(&mut self.out), changes: std::mem::take(&mut self.changes), outcome }
     }
 }
 
-impl Drop for Worker<'_, '_> {
+impl<O, T: ?Sized> Drop for Worker<'_, '_, O, T> {
     /// A panic in a user's format must not leave the other threads waiting for its turn.
     fn drop(&mut self) {
         if thread::panicking() {
-            self.shared.stop(&lock(&self.shared.output));
+            self.shared.stop(&lock(&self.shared.writing));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `rowtide check`, and the same checks at the start of a stream.
+//! `rowtide check`.
 
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -8,9 +8,8 @@ use rowtide::source::server::{ConnectOptions, Connection};
 
 use super::Failure;
 use super::config::ConfigArgs;
-use super::connect::ConnectArgs;
+use super::connect::{ConnectArgs, parse_server_ids};
 use super::selection::FilterArgs;
-use super::stream::parse_server_ids;
 
 /// Check that a server and an account are ready to stream from, and print each fix
 #[derive(clap::Args)]

@@ -1,5 +1,6 @@
 //! The flags that say how to reach a server and log in.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -116,6 +117,14 @@ impl ConnectArgs {
         let file_timeout = file.text("connect-timeout").filter(|&text| text != "0").map(parse_timeout).transpose()?;
         options.connect_timeout = self.connect_timeout.or(file_timeout).unwrap_or(options.connect_timeout);
         Ok(options)
+    }
+}
+
+pub fn parse_server_ids(text: &str) -> Result<RangeInclusive<u32>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give a number from 1 to 4294967295, or a range such as 5400-5408".into()),
     }
 }
 

@@ -41,7 +41,8 @@ impl DebeziumArgs {
         given.map_or(Ok(()), |(flag, _)| Err(usage(format!("{flag} needs --format debezium"))))
     }
 
-    pub fn records(&self, layout: Layout) -> Records {
+    pub fn records(&self) -> Records {
+        let layout = if self.records { Layout::Lines } else { Layout::Values };
         Records { prefix: self.topic_prefix.clone(), layout, tombstones: !self.no_tombstones }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowtide::Pipeline;
 use rowtide::change::{Op, Options, Position};
-use rowtide::format::{Condition, Format, Matching, Searched, Sql, Undo};
+use rowtide::format::{Condition, Searched, Sql, Undo};
 use rowtide::schema::Dump;
 use rowtide::sink::{Rename, Reversed};
 use rowtide::source::server::{ConnectOptions, Connection};
@@ -13,7 +13,8 @@ use rowtide::source::{FileHistory, Files, Input, Source, StreamOptions, survey_f
 
 use super::config::ConfigArgs;
 use super::connect::ConnectArgs;
-use super::output::{FormatName, Output, OutputArgs};
+use super::job::{Output, RowFilter, pair};
+use super::output::{FormatName, OutputArgs};
 use super::range::RangeArgs;
 use super::selection::Selection;
 use super::window::{self, Outcome, dump};
@@ -126,7 +127,8 @@ impl Decode {
         let replays = dump.as_ref().is_some_and(|dump| self.replays_on(dump, &changes));
         let output = self.open_output(&mut changes, &[], Some(&server), dump.as_ref())?;
         let mut options = StreamOptions::new(server);
-        (options.changes, options.renames) = (changes, self.output.target.rename.iter().map(Rename::sides).collect());
+        options.changes = changes;
+        options.renames = self.output.target.rename.iter().map(Rename::sides).collect();
         let mut stream = window::open_server(options, dump, replays)?;
         let (changes, searched) = self.print(output, &mut stream, None, &AtomicU64::default())?;
         Outcome { decoder: stream.decoder(), changes, searched, skipped_from: None, is_files: false }.explain(&range);
@@ -156,7 +158,7 @@ impl Decode {
                     None => undo.with_logs(inputs),
                 };
                 let sink = Reversed::new(self.output.sink()?, undo.ends());
-                (Box::new(undo), Box::new(sink))
+                pair(Box::new(undo), Box::new(sink))
             }
             FormatName::Sql => {
                 self.output.check()?;
@@ -166,7 +168,7 @@ impl Decode {
                 if let Some(server) = server {
                     sql = sql.with_triggers_of(&mut Connection::open(server)?, &options.filter)?;
                 }
-                (Box::new(sql), self.output.sink()?)
+                pair(Box::new(sql), self.output.sink()?)
             }
             _ => self.output.open_for_decode(&mut options.filter, server.filter(|_| inputs.is_empty()))?,
         };
@@ -176,24 +178,14 @@ impl Decode {
     /// Returns how many changes the source gave, and what `--where` made of them.
     fn print(
         &self,
-        (pipeline, (mut format, mut sink)): (Pipeline, Output),
+        (pipeline, output): (Pipeline, Output),
         source: &mut dyn Source,
         total: Option<u64>,
         read: &AtomicU64,
     ) -> Result<Printed, Failure> {
-        let mut run = |format: &mut dyn Format| {
-            let run = || pipeline.run(source, format, &mut *sink);
-            terminal::with_byte_progress(total, read, self.output.is_stdout(), run)
-        };
-        let searched = if self.conditions.is_empty() {
-            run(&mut *format).map(|()| None)?
-        } else {
-            let mut matching = Matching::new(format, self.conditions.clone());
-            if self.output.applies_changes() {
-                matching = matching.rows_only();
-            }
-            run(&mut matching).map(|()| Some(matching.searched().clone()))?
-        };
+        let filter = RowFilter { conditions: self.conditions.clone(), rows_only: self.output.applies_changes() };
+        let run = || output(&pipeline, source, filter);
+        let searched = terminal::with_byte_progress(total, read, self.output.is_stdout(), run)?;
         Ok((pipeline.changes_written.load(Ordering::Relaxed), searched))
     }
 }

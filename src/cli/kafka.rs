@@ -1,10 +1,17 @@
 //! `--to kafka://BROKERS`.
 
 use rowtide::change::Checkpoint;
-use rowtide::format::TopicPrefix;
+use rowtide::format::{RecordList, TopicPrefix};
 use rowtide::sink::Sink;
 
 use super::{Failure, usage};
+
+type Opened = (Box<dyn Sink<RecordList>>, Option<Checkpoint>);
+
+pub enum Run {
+    Resumable,
+    Once,
+}
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Debezium and Kafka")]
@@ -20,27 +27,15 @@ impl KafkaArgs {
     }
 
     #[cfg(not(feature = "kafka"))]
-    pub fn open(
-        &self,
-        _: &str,
-        _: &TopicPrefix,
-        _: String,
-        _: bool,
-    ) -> Result<(Box<dyn Sink>, Option<Checkpoint>), Failure> {
+    pub fn open(&self, _: &str, _: &TopicPrefix, _: String, _: Run) -> Result<Opened, Failure> {
         Err(usage(
             "this rowtide was built without Kafka; in its source folder, run `cargo install --path . --features kafka`",
         ))
     }
 
-    /// The sink and, if the run `resumes`, the checkpoint that it has stored.
+    /// The sink and, if the run is resumable, the checkpoint that it has stored.
     #[cfg(feature = "kafka")]
-    pub fn open(
-        &self,
-        brokers: &str,
-        prefix: &TopicPrefix,
-        format: String,
-        resumes: bool,
-    ) -> Result<(Box<dyn Sink>, Option<Checkpoint>), Failure> {
+    pub fn open(&self, brokers: &str, prefix: &TopicPrefix, format: String, run: Run) -> Result<Opened, Failure> {
         use rowtide::sink::{Kafka, KafkaOptions};
 
         // The text is not repeated, since it may hold a password.
@@ -51,7 +46,10 @@ impl KafkaArgs {
         }
         let options =
             KafkaOptions { brokers: brokers.into(), prefix: prefix.clone(), properties: self.parse()?, format };
-        let (sink, saved) = if resumes { Kafka::resume(&options)? } else { (Kafka::all_or_nothing(&options)?, None) };
+        let (sink, saved) = match run {
+            Run::Resumable => Kafka::resume(&options)?,
+            Run::Once => (Kafka::all_or_nothing(&options)?, None),
+        };
         Ok((Box::new(sink), saved))
     }
 

@@ -9,6 +9,7 @@ mod debezium;
 mod decode;
 mod destination;
 mod events;
+mod job;
 mod kafka;
 mod monitor;
 mod option_file;

@@ -5,9 +5,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use rowtide::change::{Checkpoint, Filter};
-use rowtide::format::{
-    BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Layout, Modes, Sql, Text, TopicPrefix,
-};
+use rowtide::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Format, Json, Modes, Sql, Text, TopicPrefix};
 use rowtide::sink::{Checkpointed, MySql, Rename, Sink, Writer};
 use rowtide::source::StreamOptions;
 use rowtide::source::server::ConnectOptions;
@@ -16,13 +14,12 @@ use rowtide::source::server::check::Topic;
 use super::choice::Choice;
 use super::debezium::DebeziumArgs;
 use super::destination::Destination;
-use super::kafka::KafkaArgs;
+use super::job::{Output, pair};
+use super::kafka::{KafkaArgs, Run};
 use super::target::TargetArgs;
 use super::{Failure, usage};
 
 pub const STDOUT: &str = "standard output";
-
-pub type Output = (Box<dyn Format>, Box<dyn Sink>);
 
 /// Endings that promise a kind of file which no format writes.
 const OTHER_KINDS_OF_FILE: [&str; 14] =
@@ -75,7 +72,7 @@ pub struct OutputArgs {
 }
 
 /// A flag that shapes the output.
-struct Setting {
+struct OutputFlag {
     flag: &'static str,
     value: String,
     /// Whether this format and destination use it.
@@ -111,33 +108,44 @@ impl OutputArgs {
         source.output_settings =
             self.settings().filter(|setting| setting.applies).map(|it| (it.flag.into(), it.value)).collect();
         source.renames = self.target.rename.iter().map(Rename::sides).collect();
-        let (format, description) = (self.format()?, self.description());
-        let boxed = |(sink, saved): (Checkpointed, _)| (Box::new(sink) as Box<dyn Sink>, saved);
+        // An undo is refused before any state or file is made.
+        let format = self.format()?;
         let (sink, saved) = match (&self.to, state) {
             (Destination::Server(url), _) => {
                 source.handled_checks.push(Topic::Cascades);
                 let target = self.target.options(url, Some(&source.connect), &mut source.changes.filter)?;
                 let (format, sink, saved) = MySql::resume(target)?;
-                return Ok(((Box::new(format), Box::new(sink)), saved));
+                return Ok((pair(Box::new(format), Box::new(sink)), saved));
             }
-            (Destination::Kafka(brokers), _) => {
-                self.kafka.open(brokers, &self.debezium.topic_prefix, description, true)?
-            }
-            (Destination::File(path), Some(state)) => boxed(Checkpointed::to_file(state, path, &description)?),
-            (_, Some(state)) => boxed(Checkpointed::to_stdout(state, &description)?),
-            (_, None) => (self.sink()?, None),
+            (Destination::Kafka(brokers), _) => return self.open_kafka(brokers, Run::Resumable),
+            (_, None) => return Ok((pair(format, self.sink()?), None)),
+            (Destination::File(path), Some(state)) => Checkpointed::to_file(state, path, &self.description())?,
+            (_, Some(state)) => Checkpointed::to_stdout(state, &self.description())?,
         };
-        Ok(((format, sink), saved))
+        Ok((pair(format, Box::new(sink)), saved))
+    }
+
+    fn open_kafka(&self, brokers: &str, run: Run) -> Result<(Output, Option<Checkpoint>), Failure> {
+        let (sink, saved) = self.kafka.open(brokers, &self.debezium.topic_prefix, self.description(), run)?;
+        let records = self.debezium.records();
+        let format: Box<dyn Format<_>> = match self.format {
+            FormatName::Debezium => Box::new(records.debezium_list(self.debezium.settings(self.modes()))),
+            _ => Box::new(records.json_list(self.modes())),
+        };
+        Ok((pair(format, sink), saved))
     }
 
     /// The format and the sink for a run that is not to be resumed. A MySQL target takes its own tables out of `filter`.
     pub fn open_for_decode(&self, filter: &mut Filter, source: Option<&ConnectOptions>) -> Result<Output, Failure> {
         self.check()?;
-        if let Destination::Server(url) = &self.to {
-            let (format, sink) = MySql::without_checkpoints(self.target.options(url, source, filter)?)?;
-            return Ok((Box::new(format), Box::new(sink)));
-        }
-        Ok((self.format()?, self.sink()?))
+        Ok(match &self.to {
+            Destination::Server(url) => {
+                let (format, sink) = MySql::without_checkpoints(self.target.options(url, source, filter)?)?;
+                pair(Box::new(format), Box::new(sink))
+            }
+            Destination::Kafka(brokers) => self.open_kafka(brokers, Run::Once)?.0,
+            _ => pair(self.format()?, self.sink()?),
+        })
     }
 
     /// Refuses or notes the flags that can have no effect, and refuses a URL that would be taken for a file's name.
@@ -151,7 +159,7 @@ impl OutputArgs {
         if !self.to.is_server() {
             self.target.check_unused()?;
         }
-        for Setting { flag, .. } in self.settings().filter(|setting| !setting.applies) {
+        for OutputFlag { flag, .. } in self.settings().filter(|setting| !setting.applies) {
             log::info!("{flag} has no effect on this format and destination");
         }
         if self.allow_partial_undo && self.format != FormatName::Undo {
@@ -173,26 +181,20 @@ impl OutputArgs {
             Destination::Server(_) if self.format != FormatName::Json || self.debezium.records => {
                 "--to mysql:// applies the changes itself; leave out --format and --records"
             }
-            _ if self.layout() != Layout::Values && !has_records => {
-                "--to kafka:// and --records need --format json or debezium"
-            }
+            _ if self.has_topics() && !has_records => "--to kafka:// and --records need --format json or debezium",
             _ => return Ok(()),
         }))
     }
 
-    fn layout(&self) -> Layout {
-        match self.to {
-            Destination::Kafka(_) => Layout::Frames,
-            _ if self.debezium.records => Layout::Lines,
-            _ => Layout::Values,
-        }
+    fn has_topics(&self) -> bool {
+        self.to.is_kafka() || self.debezium.records
     }
 
     /// The flags that shape what a format writes, beyond those in [`Self::description`], if they differ from their defaults.
-    fn settings(&self) -> impl Iterator<Item = Setting> {
+    fn settings(&self) -> impl Iterator<Item = OutputFlag> {
         let is_debezium = self.format == FormatName::Debezium;
         let has_values = is_debezium || (self.format == FormatName::Json && !self.to.is_server());
-        let has_topics = self.layout() != Layout::Values;
+        let has_topics = self.has_topics();
         let DebeziumArgs { time_precision, transaction_records, topic_prefix, no_tombstones, .. } = &self.debezium;
         let switch = |is_on: bool| is_on.then(|| "given".into());
         let prefix = (*topic_prefix != TopicPrefix::default()).then(|| topic_prefix.to_string());
@@ -206,13 +208,13 @@ impl OutputArgs {
             ("--no-tombstones", switch(*no_tombstones), has_topics),
         ]
         .into_iter()
-        .filter_map(|(flag, value, applies)| Some(Setting { flag, value: value?, applies }))
+        .filter_map(|(flag, value, applies)| Some(OutputFlag { flag, value: value?, applies }))
     }
 
     /// The kind of output, which a sink stores with its checkpoint and compares before it touches anything.
     fn description(&self) -> String {
         let schemas = if self.debezium.schemas { " --schemas" } else { "" };
-        let records = if self.layout() == Layout::Lines { " --records" } else { "" };
+        let records = if self.debezium.records && !self.to.is_kafka() { " --records" } else { "" };
         format!("--format {}{schemas}{records}", self.format.to_possible_value().unwrap_or_default().get_name())
     }
 
@@ -226,9 +228,9 @@ impl OutputArgs {
     }
 
     fn format(&self) -> Result<Box<dyn Format>, Failure> {
-        let (modes, records) = (self.modes(), self.debezium.records(self.layout()));
+        let (modes, records) = (self.modes(), self.debezium.records());
         Ok(match self.format {
-            FormatName::Json if records.layout != Layout::Values => Box::new(records.json(modes)),
+            FormatName::Json if self.debezium.records => Box::new(records.json(modes)),
             FormatName::Json => Box::new(Json::new(modes)),
             FormatName::Debezium => Box::new(records.debezium(self.debezium.settings(modes))),
             FormatName::Text => Box::new(Text::new(self.is_stdout() && super::terminal::takes_colour())),
@@ -237,12 +239,9 @@ impl OutputArgs {
         })
     }
 
-    /// A sink that stores no checkpoints.
+    /// A file or standard output, with no checkpoints.
     pub fn sink(&self) -> Result<Box<dyn Sink>, Failure> {
         Ok(match &self.to {
-            Destination::Kafka(brokers) => {
-                self.kafka.open(brokers, &self.debezium.topic_prefix, self.description(), false)?.0
-            }
             Destination::File(path) => Box::new(Writer::create(path)?),
             _ => Box::new(Writer::new(STDOUT, io::stdout())),
         })

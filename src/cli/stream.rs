@@ -14,8 +14,9 @@ use signal_hook::consts::{SIGINT, SIGPIPE, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::config::ConfigArgs;
-use super::connect::ConnectArgs;
-use super::output::{Output, OutputArgs};
+use super::connect::{ConnectArgs, parse_server_ids};
+use super::job::{Output, RowFilter};
+use super::output::OutputArgs;
 use super::range::{RangeArgs, parse_position, parse_time};
 use super::selection::Selection;
 use super::window::dump;
@@ -110,8 +111,8 @@ impl StreamCommand {
     ) -> Result<Ending, Failure> {
         let (mut job, mut reported) = (Ok(job), String::new());
         loop {
-            let outcome = job.and_then(|(mut stream, (mut format, mut sink))| {
-                pipeline.run(&mut stream, &mut *format, &mut *sink)?;
+            let outcome = job.and_then(|(mut stream, output)| {
+                output(pipeline, &mut stream, RowFilter::default())?;
                 Ok(if stream.was_stopped() { Ending::Stopped } else { Ending::Finished })
             });
             match outcome {
@@ -217,12 +218,4 @@ pub fn parse_startup(text: &str) -> Result<Startup, String> {
             }
         },
     })
-}
-
-pub fn parse_server_ids(text: &str) -> Result<RangeInclusive<u32>, String> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.trim().parse(), last.trim().parse()) {
-        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err("give a number from 1 to 4294967295, or a range such as 5400-5408".into()),
-    }
 }

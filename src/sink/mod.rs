@@ -1,39 +1,50 @@
-//! Where formatted changes go.
+//! Where formatted changes go, and where their checkpoints are kept.
 
-mod checkpointed;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "driver")]
+mod local;
+#[cfg(feature = "driver")]
 mod mysql;
-mod own_file;
+#[cfg(feature = "driver")]
 mod pieces;
-mod pipe;
 mod reversed;
-mod state;
+mod schedule;
 mod writer;
 
 use std::io;
 use std::sync::Arc;
 
-pub use checkpointed::Checkpointed;
 #[cfg(feature = "kafka")]
 pub use kafka::{Kafka, KafkaOptions};
-pub use mysql::{Frames, MySql, MySqlOptions, Rename};
 pub use reversed::Reversed;
+pub use schedule::{Pace, Schedule};
 pub use writer::Writer;
+#[cfg(feature = "driver")]
+pub use {
+    local::Checkpointed,
+    mysql::{MySql, MySqlOptions, Rename},
+};
 
 use crate::change::Checkpoint;
 
-/// Takes formatted changes, in order, and stores checkpoints with them. Implement it for a destination of your own.
-pub trait Sink: Send {
+/// Takes a format's [output](crate::format::Output), in order, and stores checkpoints with it. Implement it for a
+/// destination of your own.
+pub trait Sink<T: ?Sized = [u8]>: Send {
     /// Takes what the format wrote for some whole changes.
-    fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
+    fn write(&mut self, output: &T) -> Result<(), Error>;
 
     /// Says that all written so far leads up to `checkpoint`. A sink stores one only once the data before it is safe,
-    /// and may pass over some. But one with [`Checkpoint::must_store`] set must be stored before this returns, since
-    /// the data that follows is right only for a run that resumes from it or later. A live source repeats the call
-    /// several times a second, even when nothing changes.
+    /// which may be long after this returns, and may pass over some: a [`Schedule`] chooses them. But one with
+    /// [`Checkpoint::must_store`] set must be stored before this returns, since the data that follows is right only for a
+    /// run that resumes from it or later. A live source repeats the call several times a second, even when nothing changes.
     fn commit(&mut self, _checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// The latest checkpoint that is stored, with all the data before it. It is asked after each commit, and at the end.
+    fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
+        None
     }
 
     /// Ends the run, storing the last checkpoint. `succeeded` is false if the source or the format failed.
@@ -54,6 +65,9 @@ pub enum Error {
         /// Why not.
         source: io::Error,
     },
+    /// Output that must wait for the end of the run cannot be kept.
+    #[error("cannot hold the output in a temporary file: {0}; set TMPDIR to a folder with room")]
+    Spill(#[source] io::Error),
     /// The destination is away or busy. The sink is of no further use, but a new one can resume from its checkpoint.
     #[error(transparent)]
     Unavailable(Box<dyn std::error::Error + Send + Sync>),

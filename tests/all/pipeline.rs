@@ -2,14 +2,15 @@
 
 #![cfg(feature = "driver")]
 
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
 use rowtide::binlog::{EventType, Events};
-use rowtide::change::{Change, Decoder, Error, OnError, Op, Options, Patterns};
+use rowtide::change::{Batch, Change, Checkpoint, Decoder, Error, OnError, Op, Options, Patterns, Position};
 use rowtide::format::{BigintUnsignedMode, BinaryMode, Debezium, DecimalMode, Format, Json, Modes, Records};
-use rowtide::sink::Writer;
-use rowtide::source::{Files, Input};
+use rowtide::sink::{self, Sink, Writer};
+use rowtide::source::{self, Files, Input, Source};
 use rowtide::{Changes, Pipeline};
 
 fn source(log: &[u8], hidden_column: &str) -> Files {
@@ -94,13 +95,18 @@ impl Format for Uneven {
     }
 }
 
-#[test]
-fn batches_are_written_in_order_and_none_after_a_failure() {
+/// One transaction, over and over.
+fn long_log() -> Vec<u8> {
     let log = fs::read("testdata/shop.binlog").unwrap();
     let events: Vec<_> = Events::new(&log).unwrap().map(Result::unwrap).collect();
     let mut after_commits = events.array_windows().filter(|[(_, event), _]| event.header.kind == EventType::XID);
     let [start, end] = [(); 2].map(|()| after_commits.next().unwrap()[1].0 as usize);
-    let log = [&log[..start], &log[start..end].repeat(30_000)].concat();
+    [&log[..start], &log[start..end].repeat(30_000)].concat()
+}
+
+#[test]
+fn batches_are_written_in_order_and_none_after_a_failure() {
+    let log = long_log();
     for fails_after in [u64::MAX, log.len() as u64 / 2] {
         let expected = plain_loop(source(&log, "@0"), &mut Uneven { fails_after }, OnError::Fail);
         assert!(expected.lines().count() > 14_000);
@@ -109,4 +115,83 @@ fn batches_are_written_in_order_and_none_after_a_failure() {
                 == (expected, fails_after == u64::MAX)
         );
     }
+}
+
+/// Gives each change's offset as a number.
+struct Offsets;
+
+impl Format<Vec<u64>> for Offsets {
+    fn write(&mut self, change: &Change<'_>, out: &mut Vec<u64>) -> Result<(), Error> {
+        out.push(change.origin().position.offset);
+        Ok(())
+    }
+
+    fn fork(&self) -> Option<Box<dyn Format<Vec<u64>>>> {
+        Some(Box::new(Self))
+    }
+}
+
+/// Gives each batch a checkpoint, whose offset counts the batches.
+struct Counted(Files, u64);
+
+impl Source for Counted {
+    fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, source::Error> {
+        let more = self.0.next_batch(batch)?;
+        self.1 += 1;
+        let mut checkpoint = Checkpoint::default();
+        checkpoint.position = Some(Position::new("batches", self.1));
+        batch.checkpoint = Some(checkpoint.into());
+        Ok(more)
+    }
+}
+
+/// Acknowledges each checkpoint three commits late, and notes what the pipeline has published by each commit.
+struct Late {
+    offsets: Vec<u64>,
+    commits: Vec<Arc<Checkpoint>>,
+    lag: usize,
+    pipeline: Pipeline,
+    published: Vec<u64>,
+}
+
+fn batches_acknowledged(pipeline: &Pipeline) -> u64 {
+    pipeline.acknowledged.lock().unwrap().as_ref().map_or(0, |it| it.position.as_ref().unwrap().offset)
+}
+
+impl Sink<[u64]> for Late {
+    fn write(&mut self, offsets: &[u64]) -> Result<(), sink::Error> {
+        self.offsets.extend(offsets);
+        Ok(())
+    }
+
+    fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), sink::Error> {
+        self.published.push(batches_acknowledged(&self.pipeline));
+        self.commits.push(checkpoint.clone());
+        Ok(())
+    }
+
+    fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
+        self.commits.iter().nth_back(self.lag).cloned()
+    }
+
+    fn finish(&mut self, _: bool) -> Result<(), sink::Error> {
+        self.lag = 0;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_sink_takes_its_own_type_in_order_and_acknowledges_late() {
+    let (log, pipeline) = (long_log(), Pipeline { threads: 4, ..Pipeline::default() });
+    let mut sink = Late { offsets: vec![], commits: vec![], lag: 3, pipeline: pipeline.clone(), published: vec![] };
+    pipeline.run(&mut Counted(source(&log, "@0"), 0), &mut Offsets, &mut sink).unwrap();
+    let (mut changes, mut expected) = (Changes::new(source(&log, "@0")), Vec::new());
+    while let Some(change) = changes.next().unwrap() {
+        expected.push(change.origin().position.offset);
+    }
+    assert!(sink.offsets == expected);
+    let batches = sink.commits.len() as u64;
+    assert!(batches > 10, "{batches}");
+    assert_eq!(sink.published, Vec::from_iter((0..batches).map(|before| before.saturating_sub(3))));
+    assert_eq!(batches_acknowledged(&pipeline), batches);
 }

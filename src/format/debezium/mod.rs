@@ -8,9 +8,10 @@ mod value;
 
 use super::json::row::{RowChange, RowWriter};
 use super::json::value::ValueWriter;
-use super::record::{Encoder, Router, push_database_key};
-use super::{BigintUnsignedMode, DecimalMode, Format, Modes, PerTable, Records};
+use super::record::{Encoder, RecordOutput, Router, push_database_key};
+use super::{BigintUnsignedMode, DecimalMode, Format, Modes, PerTable, RecordList, Records};
 use crate::change::{Change, Entry, Error, Op, Row, Table, WholeRows};
+use crate::setting::{SCHEMA, SCHEMAS};
 use crate::value::digits::push_unsigned;
 use crate::value::{Append, Tape, push_string};
 use schema::Wrappers;
@@ -59,6 +60,11 @@ impl Records {
     pub fn debezium(self, settings: Debezium) -> impl Format {
         Router::new(self.clone(), Envelopes::new(self, settings))
     }
+
+    /// The same records, for a broker.
+    pub fn debezium_list(self, settings: Debezium) -> impl Format<RecordList> {
+        Router::new(self.clone().with_keys(), Envelopes::new(self, settings))
+    }
 }
 
 struct Envelopes {
@@ -98,7 +104,9 @@ fn blame(entry: &Entry, table: &Table, (column, problem): (usize, impl ToString)
     entry.error(Some(&table.columns[column].name), problem)
 }
 
-const UNKNOWN_TYPE: &str = "--schemas needs its sign, charset or members, which the log lacks; give them with --schema";
+fn unknown_type() -> String {
+    format!("{SCHEMAS} needs its sign, charset or members, which the log lacks; give them with {SCHEMA}")
+}
 
 impl Envelopes {
     fn new(records: Records, settings: Debezium) -> Self {
@@ -143,7 +151,7 @@ impl Encoder for Envelopes {
         let table = images[0].table;
         let TableWriter { rows, wrappers, .. } =
             self.tables.get(table, || TableWriter::new(entry, table, &self.records, &self.settings));
-        let wrappers = wrappers.as_ref().map_err(|&column| blame(entry, table, (column, UNKNOWN_TYPE)))?;
+        let wrappers = wrappers.as_ref().map_err(|&column| blame(entry, table, (column, unknown_type())))?;
         let mut speller = Speller { values: &mut self.values, time_precision: self.settings.time_precision, table };
         wrappers
             .key
@@ -156,7 +164,7 @@ impl Encoder for Envelopes {
         let Some(Row { table, .. }) = before.or(after) else { return Ok(()) };
         let TableWriter { rows, names, wrappers } =
             self.tables.get(table, || TableWriter::new(entry, table, &self.records, &self.settings));
-        let wrappers = wrappers.as_ref().map_err(|&column| blame(entry, table, (column, UNKNOWN_TYPE)))?;
+        let wrappers = wrappers.as_ref().map_err(|&column| blame(entry, table, (column, unknown_type())))?;
         let speller = &mut Speller { values: &mut self.values, time_precision: self.settings.time_precision, table };
         wrappers.value.around(out, |out| {
             let out = &mut Tape::new(out);
@@ -220,11 +228,11 @@ impl Encoder for Envelopes {
         })
     }
 
-    fn begin(&mut self, first: &Entry, out: &mut Vec<u8>) {
+    fn begin(&mut self, first: &Entry, out: &mut impl RecordOutput) {
         self.transactions.iter_mut().for_each(|transactions| transactions.begin(first, out));
     }
 
-    fn commit(&mut self, last: &Entry, out: &mut Vec<u8>) {
+    fn commit(&mut self, last: &Entry, out: &mut impl RecordOutput) {
         self.transactions.iter_mut().for_each(|transactions| transactions.end(last, out));
     }
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::schema::Wrappers;
 use crate::change::{Entry, Op, Table};
-use crate::format::record::push_all;
+use crate::format::record::{RecordOutput, push_all};
 use crate::format::{GtidWriter, Layout, Record, Records};
 use crate::value::digits::push_unsigned;
 use crate::value::push_string;
@@ -42,7 +42,7 @@ impl Transactions {
         }
     }
 
-    pub fn begin(&mut self, first: &Entry, out: &mut Vec<u8>) {
+    pub fn begin(&mut self, first: &Entry, out: &mut impl RecordOutput) {
         self.id.clear();
         // DDL belongs to a transaction only if rows follow, as in CREATE TABLE ... SELECT.
         if first.op == Op::Read || (first.table().is_none() && first.closes) {
@@ -62,7 +62,7 @@ impl Transactions {
         self.write_record(first, false, out);
     }
 
-    pub fn end(&mut self, last: &Entry, out: &mut Vec<u8>) {
+    pub fn end(&mut self, last: &Entry, out: &mut impl RecordOutput) {
         if !self.id.is_empty() {
             self.write_record(last, true, out);
             self.id.clear();
@@ -100,7 +100,7 @@ impl Transactions {
         self.total += count;
     }
 
-    fn write_record(&mut self, entry: &Entry, is_end: bool, out: &mut Vec<u8>) {
+    fn write_record(&mut self, entry: &Entry, is_end: bool, out: &mut impl RecordOutput) {
         self.scratch.clear();
         self.wrappers.key.around(&mut self.scratch, |out| push_all(out, [br#"{"id":"#, &self.id, b"}"]));
         let value = |out: &mut Vec<u8>| {
@@ -125,7 +125,7 @@ impl Transactions {
             out.push(b'}');
         };
         let record = Record { topic: &self.topic, key: Some(&self.scratch), ..Record::default() };
-        self.layout.write(record, out, |out| self.wrappers.value.around(out, value));
+        out.push_record(self.layout, record, |out| self.wrappers.value.around(out, value));
     }
 }
 

@@ -5,9 +5,9 @@ mod literal;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use super::{Format, PerTable};
+use super::{Format, Output, PerTable};
 use crate::change::{Change, Entry, Error, Row, Statement, Table};
-use crate::schema::{self, TableName};
+use crate::schema::{self, TableName, same_name};
 use crate::value::Value;
 use literal::{Literal, Scratch};
 
@@ -46,7 +46,7 @@ impl Condition {
     fn names_in(&self, database: &str, table: &str) -> impl Iterator<Item = &str> {
         let after = |prefix: &str| {
             let (start, rest) = self.column.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then_some(rest)
+            same_name(start, prefix).then_some(rest)
         };
         [Some(&*self.column), after(&format!("{table}.")), after(&format!("{database}.{table}."))].into_iter().flatten()
     }
@@ -84,8 +84,8 @@ pub struct Searched {
 /// a row: it touches a table in which one has matched, or removes rows from a table that could hold one.
 ///
 /// It runs on one thread, since whether a transaction has begun depends on its earlier batches.
-pub struct Matching {
-    inner: Box<dyn Format>,
+pub struct Matching<O = Vec<u8>> {
+    inner: Box<dyn Format<O>>,
     conditions: Vec<Condition>,
     tables: PerTable<Option<Test>>,
     /// The tables in which a row has matched.
@@ -104,9 +104,9 @@ struct Test {
     has_matched: bool,
 }
 
-impl Matching {
+impl<O: Output> Matching<O> {
     /// Filters what `inner` is given.
-    pub fn new(inner: Box<dyn Format>, conditions: Vec<Condition>) -> Self {
+    pub fn new(inner: Box<dyn Format<O>>, conditions: Vec<Condition>) -> Self {
         let missing_columns = conditions.iter().map(|condition| condition.column.clone()).collect();
         Self {
             inner,
@@ -209,12 +209,12 @@ impl Test {
     }
 }
 
-impl Format for Matching {
-    fn begin(&mut self, _first: &Entry, _out: &mut Vec<u8>) {
+impl<O: Output> Format<O> for Matching<O> {
+    fn begin(&mut self, _first: &Entry, _out: &mut O) {
         self.begun = false;
     }
 
-    fn write(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
+    fn write(&mut self, change: &Change<'_>, out: &mut O) -> Result<(), Error> {
         let entry = change.entry();
         let kept = match entry.table() {
             Some(table) => self.keeps_row(change, table),
@@ -232,7 +232,7 @@ impl Format for Matching {
         Ok(())
     }
 
-    fn commit(&mut self, last: &Entry, out: &mut Vec<u8>) {
+    fn commit(&mut self, last: &Entry, out: &mut O) {
         if self.begun {
             self.inner.commit(last, out);
         }

@@ -1,6 +1,8 @@
-//! How records are laid out as bytes.
+//! Records as a list, or laid out as text.
 
-/// How to write a record, which has a topic, a key and a value.
+use crate::format::{Output, Strings};
+
+/// How to write a record as text. It has a topic, a key and a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
     /// Each value on a line. Tombstones have none, and are left out.
@@ -8,8 +10,6 @@ pub enum Layout {
     Values,
     /// A line of `{"topic","key","value"}` for each, with `"headers"` if it has any.
     Lines,
-    /// Binary frames for a sink, which reads them with [`Record::all`].
-    Frames,
 }
 
 /// A message for a broker.
@@ -25,26 +25,43 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
 }
 
-/// A frame is five parts, each after its length: topic, key, header name, header value and value. Empty means none.
-const LENGTH_LEN: usize = size_of::<usize>();
+/// The [`Output`] for a broker.
+#[derive(Clone, Debug, Default)]
+pub struct RecordList {
+    /// For each record: its topic, key, header name, header value and value. An empty one stands for none.
+    parts: Strings,
+}
 
-impl<'a> Record<'a> {
-    /// The records in bytes of [`Layout::Frames`]. The last is `None` if the bytes are anything else.
-    pub fn all(mut frames: &'a [u8]) -> impl Iterator<Item = Option<Self>> {
-        std::iter::from_fn(move || {
-            let mut rest = Some(std::mem::take(&mut frames)).filter(|rest| !rest.is_empty())?;
-            Some(Self::take(&mut rest).inspect(|_| frames = rest))
-        })
+const PARTS: usize = 5;
+
+impl RecordList {
+    /// Appends a copy of `record`.
+    pub fn push(&mut self, record: Record<'_>) {
+        self.push_record(Layout::default(), record, |out| out.extend_from_slice(record.value.unwrap_or_default()));
     }
 
-    fn take(frames: &mut &'a [u8]) -> Option<Self> {
-        let mut part = || {
-            let len = usize::from_ne_bytes(*frames.split_off(..LENGTH_LEN)?.first_chunk()?);
-            frames.split_off(..len)
-        };
-        let (topic, key, name, other_key, value) = (part()?, part()?, part()?, part()?, part()?);
-        let header = Some(str::from_utf8(name).ok()?).zip(present(other_key));
-        Some(Self { topic: str::from_utf8(topic).ok()?, key: present(key), header, value: present(value) })
+    /// The records, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+        (0..self.len()).map(|index| {
+            let [topic, key, name, other_key, value] = std::array::from_fn(|part| &self.parts[PARTS * index + part]);
+            let text = |bytes| str::from_utf8(bytes).expect("it was a string when it was pushed");
+            let header = present(other_key).map(|other_key| (text(name), other_key));
+            Record { topic: text(topic), key: present(key), header, value: present(value) }
+        })
+    }
+}
+
+impl Output for RecordList {
+    fn len(&self) -> usize {
+        self.parts.len() / PARTS
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.parts.truncate(PARTS * len);
+    }
+
+    fn weight(&self) -> usize {
+        self.parts.weight()
     }
 }
 
@@ -52,44 +69,59 @@ pub(super) fn present(part: &[u8]) -> Option<&[u8]> {
     Some(part).filter(|part| !part.is_empty())
 }
 
-impl Layout {
+/// An output that records can go to.
+pub(crate) trait RecordOutput: Output {
     /// Appends `record`, with whatever `value` appends in place of its own. Nothing makes a tombstone.
-    #[inline(always)]
-    pub(crate) fn write<T>(self, record: Record<'_>, out: &mut Vec<u8>, value: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let Record { topic, key, header, .. } = record;
-        match self {
-            Self::Values => {}
-            Self::Lines => {
-                push_all(
-                    out,
-                    [br#"{"topic":""#, topic.as_bytes(), br#"","key":"#, key.unwrap_or(b"null"), br#","value":"#],
-                );
-            }
-            Self::Frames => {
-                let (name, other_key) = header.unwrap_or_default();
-                for part in [topic.as_bytes(), key.unwrap_or_default(), name.as_bytes(), other_key, &[]] {
-                    push_all(out, [&part.len().to_ne_bytes(), part]);
-                }
-            }
+    fn push_record<T>(&mut self, layout: Layout, record: Record<'_>, value: impl FnOnce(&mut Vec<u8>) -> T) -> T;
+
+    /// The text so far, if records are laid out as text.
+    fn as_text(&mut self) -> Option<&mut Vec<u8>> {
+        None
+    }
+}
+
+impl RecordOutput for RecordList {
+    #[inline]
+    fn push_record<T>(&mut self, _: Layout, record: Record<'_>, value: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let (name, other_key) = record.header.unwrap_or_default();
+        for part in [record.topic.as_bytes(), record.key.unwrap_or_default(), name.as_bytes(), other_key] {
+            self.parts.push(part);
         }
-        let start = out.len();
-        let outcome = value(out);
-        let len = out.len() - start;
-        match self {
-            Self::Values if len == 0 => {}
-            Self::Values => out.push(b'\n'),
-            Self::Lines => {
-                if len == 0 {
-                    out.extend_from_slice(b"null");
+        self.parts.push_with(value)
+    }
+}
+
+impl RecordOutput for Vec<u8> {
+    #[inline(always)]
+    fn push_record<T>(&mut self, layout: Layout, record: Record<'_>, value: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let Record { topic, key, header, .. } = record;
+        if layout == Layout::Lines {
+            push_all(
+                self,
+                [br#"{"topic":""#, topic.as_bytes(), br#"","key":"#, key.unwrap_or(b"null"), br#","value":"#],
+            );
+        }
+        let start = self.len();
+        let outcome = value(self);
+        let is_tombstone = self.len() == start;
+        match layout {
+            Layout::Values if is_tombstone => {}
+            Layout::Values => self.push(b'\n'),
+            Layout::Lines => {
+                if is_tombstone {
+                    self.extend_from_slice(b"null");
                 }
                 if let Some((name, other_key)) = header {
-                    push_all(out, [br#","headers":{""#, name.as_bytes(), br#"":"#, other_key, b"}"]);
+                    push_all(self, [br#","headers":{""#, name.as_bytes(), br#"":"#, other_key, b"}"]);
                 }
-                out.extend_from_slice(b"}\n");
+                self.extend_from_slice(b"}\n");
             }
-            Self::Frames => out[start - LENGTH_LEN..start].copy_from_slice(&len.to_ne_bytes()),
         }
         outcome
+    }
+
+    fn as_text(&mut self) -> Option<&mut Vec<u8>> {
+        Some(self)
     }
 }
 

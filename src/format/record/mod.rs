@@ -4,8 +4,8 @@ mod json;
 mod layout;
 mod topic;
 
-pub(crate) use layout::push_all;
-pub use layout::{Layout, Record};
+pub use layout::{Layout, Record, RecordList};
+pub(crate) use layout::{RecordOutput, push_all};
 pub use topic::{TopicPrefix, TopicPrefixError};
 
 use super::json::row::RowChange;
@@ -21,7 +21,7 @@ use layout::present;
 pub struct Records {
     /// The first part of every topic's name.
     pub prefix: TopicPrefix,
-    /// How to write each record.
+    /// How to write each record as text. A [`RecordList`] has no use for it.
     pub layout: Layout,
     /// Whether a record with no value follows each delete, so that compaction can drop its key.
     pub tombstones: bool,
@@ -37,6 +37,16 @@ impl Records {
     /// A format whose values are those of [`Json`](super::Json).
     pub fn json(self, modes: Modes) -> impl Format {
         Router::new(self, json::JsonEncoder::new(modes))
+    }
+
+    /// The same records, for a broker.
+    pub fn json_list(self, modes: Modes) -> impl Format<RecordList> {
+        Router::new(self.with_keys(), json::JsonEncoder::new(modes))
+    }
+
+    /// Values alone need no topics and keys, so that layout spares the work of making them.
+    pub(super) fn with_keys(self) -> Self {
+        Self { layout: Layout::Lines, ..self }
     }
 }
 
@@ -61,10 +71,10 @@ pub(crate) trait Encoder: Send + Sized + 'static {
     fn statement(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error>;
 
     /// Appends whole records, as [`Format::begin`] does.
-    fn begin(&mut self, _first: &Entry, _out: &mut Vec<u8>) {}
+    fn begin(&mut self, _first: &Entry, _out: &mut impl RecordOutput) {}
 
     /// Appends whole records, as [`Format::commit`] does.
-    fn commit(&mut self, _last: &Entry, _out: &mut Vec<u8>) {}
+    fn commit(&mut self, _last: &Entry, _out: &mut impl RecordOutput) {}
 
     fn fork(&self) -> Option<Self>;
 }
@@ -89,7 +99,7 @@ impl<E: Encoder> Router<E> {
         Self { records, encoder, topics: PerTable::default(), key: Vec::new(), new_key: Vec::new() }
     }
 
-    fn write_statement(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
+    fn write_statement(&mut self, change: &Change<'_>, out: &mut impl RecordOutput) -> Result<(), Error> {
         let (entry, prefix) = (change.entry(), &self.records.prefix);
         let topic = match entry.table_name() {
             Some(table) if change.op() == Op::Truncate => prefix.topic(entry.database(), table),
@@ -99,12 +109,17 @@ impl<E: Encoder> Router<E> {
             }
         };
         let record = Record { topic: &topic, key: present(&self.key), ..Record::default() };
-        self.records.layout.write(record, out, |out| self.encoder.statement(change, out))
+        out.push_record(self.records.layout, record, |out| self.encoder.statement(change, out))
     }
 
     /// `old` and `new` are the same row unless the change is an update.
     #[inline(always)]
-    fn write_row(&mut self, change: RowChange<'_>, [old, new]: [Row<'_>; 2], out: &mut Vec<u8>) -> Result<(), Error> {
+    fn write_row(
+        &mut self,
+        change: RowChange<'_>,
+        [old, new]: [Row<'_>; 2],
+        out: &mut impl RecordOutput,
+    ) -> Result<(), Error> {
         let Self { records: Records { prefix, layout, tombstones }, encoder, topics, key, new_key } = self;
         let table = old.table;
         let moves = change.op == Op::Update && table.key.iter().any(|&at| differ(&old.values[at], &new.values[at]));
@@ -126,9 +141,9 @@ impl<E: Encoder> Router<E> {
             }
         }
         let first = if moves { RowChange { op: Op::Delete, after: None, ..change } } else { change };
-        layout.write(record, out, |out| encoder.row(first, out))?;
+        out.push_record(*layout, record, |out| encoder.row(first, out))?;
         if first.op == Op::Delete && *tombstones && record.key.is_some() {
-            layout.write(record, out, |_| {});
+            out.push_record(*layout, record, |_| {});
         }
         if moves {
             // A partial image leaves out columns that did not change.
@@ -140,7 +155,7 @@ impl<E: Encoder> Router<E> {
             let create =
                 RowChange { op: Op::Create, before: None, after: Some(Row { table, values: &values }), ..change };
             let record = Record { key: Some(new_key), header: Some(("__debezium.oldkey", key)), ..record };
-            layout.write(record, out, |out| encoder.row(create, out))?;
+            out.push_record(*layout, record, |out| encoder.row(create, out))?;
         }
         Ok(())
     }
@@ -150,8 +165,8 @@ fn differ(old: &Value<'_>, new: &Value<'_>) -> bool {
     !old.is_same(new) && !matches!(old, Value::Absent) && !matches!(new, Value::Absent)
 }
 
-impl<E: Encoder> Format for Router<E> {
-    fn write(&mut self, change: &Change<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
+impl<E: Encoder, O: RecordOutput> Format<O> for Router<E> {
+    fn write(&mut self, change: &Change<'_>, out: &mut O) -> Result<(), Error> {
         self.key.clear();
         let row = RowChange::of(change);
         let Some(old) = row.before.or(row.after) else { return self.write_statement(change, out) };
@@ -160,21 +175,21 @@ impl<E: Encoder> Format for Router<E> {
         written
     }
 
-    fn write_whole(&mut self, rows: &mut WholeRows<'_>, out: &mut Vec<u8>) {
-        if self.records.layout == Layout::Values {
+    fn write_whole(&mut self, rows: &mut WholeRows<'_>, out: &mut O) {
+        if let (Layout::Values, Some(out)) = (self.records.layout, out.as_text()) {
             self.encoder.whole_lines(rows, out);
         }
     }
 
-    fn begin(&mut self, first: &Entry, out: &mut Vec<u8>) {
+    fn begin(&mut self, first: &Entry, out: &mut O) {
         self.encoder.begin(first, out);
     }
 
-    fn commit(&mut self, last: &Entry, out: &mut Vec<u8>) {
+    fn commit(&mut self, last: &Entry, out: &mut O) {
         self.encoder.commit(last, out);
     }
 
-    fn fork(&self) -> Option<Box<dyn Format>> {
+    fn fork(&self) -> Option<Box<dyn Format<O>>> {
         Some(Box::new(Self::new(self.records.clone(), self.encoder.fork()?)))
     }
 }

@@ -6,18 +6,13 @@
 use std::collections::BTreeSet;
 
 use super::literal::SqlColumn;
-use super::statement::Target;
+use super::statement::SqlTable;
 use crate::binlog::ColumnType;
 use crate::change::{Column, Table};
 use crate::schema::TableName;
-use crate::schema::quote::push_utf8;
+use crate::schema::quote::text_literal as text;
+use crate::setting::{ALLOW_PARTIAL_UNDO, SCHEMA_FROM};
 use crate::value::Charset;
-
-fn text(text: &str) -> String {
-    let mut out = Vec::new();
-    push_utf8(&mut out, text.as_bytes());
-    String::from_utf8_lossy(&out).into()
-}
 
 fn is_table([schema, table]: [&str; 2], name: &TableName) -> String {
     format!("{schema} = {} AND {table} = {}", text(&name.database), text(&name.table))
@@ -39,7 +34,7 @@ pub fn triggers<'a>(name: &TableName, verbs: impl IntoIterator<Item = &'a str>, 
 
 /// A statement that changes no row of the table, but has the server lock what any trigger for that `verb` uses. It is
 /// in lower case, so that a search for the script's changes does not find it.
-pub fn idle_statement(table: &Table, target: &Target, verb: &str) -> String {
+pub fn idle_statement(table: &Table, target: &SqlTable, verb: &str) -> String {
     let name = TableName::new(&table.database, &table.name).quoted();
     let columns = Vec::from_iter(target.fields.iter().map(|field| String::from_utf8_lossy(&field.sql.name)));
     match (verb, columns.first()) {
@@ -57,7 +52,7 @@ pub fn engine(name: &TableName) -> String {
         "IF((SELECT TRANSACTIONS FROM information_schema.ENGINES WHERE ENGINE = \
          (SELECT ENGINE FROM information_schema.TABLES WHERE {})) = 'YES', NULL, {})",
         is_table(["TABLE_SCHEMA", "TABLE_NAME"], name),
-        message("ENGINE", name, "cannot roll back after a conflict; --allow-partial-undo takes that risk"),
+        message("ENGINE", name, &format!("cannot roll back after a conflict; {ALLOW_PARTIAL_UNDO} takes that risk")),
     )
 }
 
@@ -135,7 +130,7 @@ fn members(column: &Column) -> Option<String> {
 
 /// The foreign keys to one table that a script must know of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum KeyScope {
     DeleteCascades,
     UpdateCascades,
     /// The script checks them itself.
@@ -157,12 +152,12 @@ pub fn still_cascades(child: &TableName, key: &str) -> String {
 }
 
 /// One check serves all tables, since some servers open every table to answer it.
-pub fn foreign_keys<'a>(parents: impl Iterator<Item = (&'a TableName, Reach, &'a KnownKeys)>) -> Option<String> {
-    let condition = |(parent, reach, known): (_, _, &KnownKeys)| {
-        let rule = match reach {
-            Reach::DeleteCascades => " AND DELETE_RULE IN ('CASCADE', 'SET NULL')",
-            Reach::UpdateCascades => " AND UPDATE_RULE IN ('CASCADE', 'SET NULL')",
-            Reach::All => "",
+pub fn foreign_keys<'a>(parents: impl Iterator<Item = (&'a TableName, KeyScope, &'a KnownKeys)>) -> Option<String> {
+    let condition = |(parent, scope, known): (_, _, &KnownKeys)| {
+        let rule = match scope {
+            KeyScope::DeleteCascades => " AND DELETE_RULE IN ('CASCADE', 'SET NULL')",
+            KeyScope::UpdateCascades => " AND UPDATE_RULE IN ('CASCADE', 'SET NULL')",
+            KeyScope::All => "",
         };
         let others = known.iter().map(|(child, key, _)| {
             let child = is_table(["CONSTRAINT_SCHEMA", "TABLE_NAME"], child);
@@ -175,7 +170,7 @@ pub fn foreign_keys<'a>(parents: impl Iterator<Item = (&'a TableName, Reach, &'a
     (!conditions.is_empty()).then(|| {
         format!(
             "(SELECT CONCAT('FOREIGN KEY: ', CONSTRAINT_SCHEMA, '.', TABLE_NAME, ' has one that the script does not know; \
-             write it again with --schema-from URL') FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE {} LIMIT 1)",
+             write it again with {SCHEMA_FROM} URL') FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE {} LIMIT 1)",
             conditions.join(" OR ")
         )
     })

@@ -1,6 +1,6 @@
 //! JSON documents that their text would not bring back, built from typed values instead.
 
-use super::literal::{Problem, push_double};
+use super::problem::{Problem, push_double};
 use crate::schema::quote::{push_hex, push_utf8};
 use crate::value::digits::{push_signed, push_unsigned};
 use crate::value::json::binary::{Content, Node};

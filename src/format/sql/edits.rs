@@ -1,7 +1,7 @@
 //! A partial JSON update whose old document is not in the log, as calls that edit the column.
 
 use super::document::push_document;
-use super::literal::Problem;
+use super::problem::Problem;
 use crate::schema::quote::push_utf8;
 use crate::value::{JsonAction, JsonEdit};
 

@@ -4,7 +4,8 @@
 //! row in the lax mode, as its first writer may have, and then reads it back.
 
 use super::literal::SqlColumn;
-use super::statement::{Checked, Failure, Statements, Target, is_logged};
+use super::problem::Failure;
+use super::statement::{Checked, SqlTable, StatementWriter, is_logged};
 use crate::binlog::ColumnType;
 use crate::change::Table;
 use crate::schema::Generated;
@@ -12,7 +13,7 @@ use crate::value::Value;
 
 /// A table's generated columns, if it has any.
 #[derive(Debug)]
-pub struct Computed {
+pub struct GeneratedColumns {
     stored: Vec<Stored>,
 }
 
@@ -25,7 +26,7 @@ struct Stored {
     depends_on_zone: bool,
 }
 
-impl Computed {
+impl GeneratedColumns {
     pub fn of(table: &Table) -> Option<Self> {
         let is_timestamp =
             |index: usize| matches!(table.columns[index].kind, ColumnType::Timestamp { .. } | ColumnType::OldTimestamp);
@@ -66,7 +67,7 @@ impl Computed {
     /// Appends an expression that is NULL if the row just written reads back as `row`, and otherwise a message.
     pub fn push_problem<'v>(
         &self,
-        (statements, target): (&mut Statements, &Target),
+        (statements, target): (&mut StatementWriter, &SqlTable),
         row: impl Fn(usize) -> &'v Value<'v>,
         checked: Checked,
         out: &mut Vec<u8>,

@@ -6,10 +6,11 @@ use std::io::Write;
 
 use super::document::{is_exact, push_document};
 use super::edits::push_edited;
+use super::problem::{Failure, Problem, push_double};
 use crate::change::{Column, Table};
 use crate::schema::quote::{push_hex, push_if_plain, push_utf8};
 use crate::value::digits::{push_signed, push_unsigned};
-use crate::value::{self, Charset, Enum, Text, Value};
+use crate::value::{Charset, Enum, Json, Text, Value};
 
 /// Statements, without semicolons, to run first. They keep zero and invalid dates and a zero in an AUTO_INCREMENT
 /// column, and make a value that no longer fits its column an error.
@@ -32,19 +33,6 @@ pub fn needs_lax_mode(value: &Value<'_>) -> bool {
     matches!(value, Value::Enum(Enum { number: 0, .. }))
 }
 
-/// Why a value cannot be written.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum Problem {
-    #[error(transparent)]
-    Malformed(#[from] value::Error),
-    #[error("SQL has no literal for NaN or infinity")]
-    NotFinite,
-    #[error("nothing says whether the column is UNSIGNED; give its definition with `--schema`")]
-    UnknownSign,
-    #[error("the log leaves the value out; set binlog_row_image=FULL on the server")]
-    Absent,
-}
-
 /// A database's, table's or column's name in backticks.
 pub fn identifier(name: &str) -> Vec<u8> {
     crate::schema::quote_identifier(name).into_bytes()
@@ -58,7 +46,7 @@ pub struct SqlColumn {
     /// Whether an index may serve a comparison.
     indexed: bool,
     /// Whether the server surely finds an ENUM's or SET's members by their text. If not, they go by number.
-    pub(super) by_label: bool,
+    pub by_label: bool,
 }
 
 impl SqlColumn {
@@ -97,11 +85,28 @@ const REVERSIBLE: [&str; 8] = ["latin1", "latin2", "cp1250", "cp1251", "koi8r", 
 pub struct Literals {
     bytes: Vec<u8>,
     text: String,
+    /// Whether the server keeps only a document's text, as MariaDB does. It is then given what the source prints.
+    pub json_is_text: bool,
     /// Set when a document holds a value that no expression gives, so that a likeness was written.
-    pub(super) approximated: bool,
+    pub approximated: bool,
 }
 
 impl Literals {
+    /// Appends conditions, joined with AND, that hold only if each field has its value in `row`.
+    #[inline]
+    pub fn conditions<'f, 'v>(
+        &mut self,
+        fields: impl Iterator<Item = (usize, &'f SqlColumn)>,
+        row: impl Fn(usize) -> &'v Value<'v>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
+        for (place, (index, column)) in fields.enumerate() {
+            out.extend_from_slice(if place > 0 { b" AND " } else { b"" });
+            self.comparison(column, row(index), out).map_err(|problem| (index, problem))?;
+        }
+        Ok(())
+    }
+
     /// Appends an expression that stores exactly `value` in `column`.
     #[inline(always)]
     pub fn value(&mut self, column: &SqlColumn, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
@@ -150,8 +155,9 @@ impl Literals {
             }
             Value::Set(set) => push_unsigned(out, set.bits()),
             Value::Json(document) if let Some(edits) = document.edits() => {
-                push_edited(out, &column.name, edits, false)?
+                push_edited(out, &column.name, edits, self.json_is_text)?
             }
+            Value::Json(document) if self.json_is_text => self.printed(document, out)?,
             Value::Json(document) => {
                 self.bytes.clear();
                 match document.write_for_parsing(&mut self.bytes)? {
@@ -177,6 +183,13 @@ impl Literals {
             Value::Inet6(address) => quoted(out, |out| address.write_to(out)),
             _ => unreachable!("`value` writes the other kinds"),
         }
+        Ok(())
+    }
+
+    fn printed(&mut self, document: Json<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
+        self.bytes.clear();
+        document.write_to(&mut self.bytes)?;
+        push_utf8(out, &self.bytes);
         Ok(())
     }
 
@@ -243,11 +256,7 @@ impl Literals {
         match *value {
             Value::Text(Text { bytes, charset }) if charset.is_utf8() || bytes.is_ascii() => push_utf8(out, bytes),
             Value::Text(text) => push_hex(out, text.bytes),
-            Value::Json(document) => {
-                self.bytes.clear();
-                document.write_to(&mut self.bytes)?;
-                push_utf8(out, &self.bytes);
-            }
+            Value::Json(document) => self.printed(document, out)?,
             _ => self.other_value(column, value, out)?,
         }
         Ok(())
@@ -275,18 +284,4 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'\'');
     write(out);
     out.push(b'\'');
-}
-
-/// Appends the shortest digits, with the exponent that tells a DOUBLE from a DECIMAL.
-pub(super) fn push_double<F: zmij::Float + Into<f64>>(out: &mut Vec<u8>, number: F) -> Result<(), Problem> {
-    if !number.into().is_finite() {
-        return Err(Problem::NotFinite);
-    }
-    let mut buffer = zmij::Buffer::new();
-    let text = buffer.format_finite(number).as_bytes();
-    out.extend_from_slice(text);
-    if !text.iter().rev().take(5).any(|&byte| byte == b'e') {
-        out.extend_from_slice(b"e0");
-    }
-    Ok(())
 }

@@ -1,15 +1,12 @@
 //! INSERT, UPDATE and DELETE for one row.
 
-use super::generated::Computed;
-use super::literal::{Literals, Problem, SqlColumn, identifier, needs_lax_mode};
+use super::literal::{Literals, SqlColumn, identifier, needs_lax_mode};
+use super::problem::Failure;
 use super::script::{is_odd, prepare_since};
 use crate::binlog::ColumnType;
 use crate::change::{Column, Table};
-use crate::schema::Generated;
+use crate::schema::{ForeignKey, Generated, quote_identifier};
 use crate::value::Value;
-
-/// A value that cannot be written, with its column's index.
-pub type Failure = (usize, Problem);
 
 #[derive(Debug)]
 pub struct Field {
@@ -21,7 +18,7 @@ pub struct Field {
 
 /// What the statements on one table have in common.
 #[derive(Debug)]
-pub struct Target {
+pub struct SqlTable {
     pub name: Vec<u8>,
     /// Whether the columns' names are known. Nothing can be written without them.
     pub named: bool,
@@ -34,7 +31,8 @@ pub struct Target {
     enums: Vec<usize>,
     /// The indexes of the fields that may be NOT NULL with no default.
     required: Vec<usize>,
-    pub computed: Option<Computed>,
+    /// Whether the server works out some columns from expressions, which may pass only in the lax mode.
+    has_expressions: bool,
     /// Whether any name in its statements must be kept from the clients.
     pub has_odd_names: bool,
 }
@@ -43,7 +41,7 @@ pub fn qualified(database: &str, table: &str) -> Vec<u8> {
     [identifier(database), identifier(table)].join(&b'.')
 }
 
-impl Target {
+impl SqlTable {
     pub fn new(table: &Table) -> Self {
         let generated = |index: usize| table.definition_of(&table.columns[index])?.generated.as_ref();
         let field = |index: usize| {
@@ -65,7 +63,8 @@ impl Target {
             key: table.key.iter().copied().filter(is_lasting).map(field).collect(),
             enums: fields.iter().map(|field| field.index).filter(is_enum).collect(),
             required: fields.iter().map(|field| field.index).filter(is_required).collect(),
-            computed: Computed::of(table),
+            has_expressions: (0..table.columns.len())
+                .any(|index| matches!(generated(index), Some(Generated::Stored(_) | Generated::Virtual(_)))),
             has_odd_names: is_odd(&String::from_utf8_lossy(&name)) || table.columns.iter().any(|it| is_odd(&it.name)),
             name,
             fields,
@@ -76,7 +75,7 @@ impl Target {
     /// Whether `row` may have a value that only the lax mode stores.
     #[inline]
     pub fn needs_lax_mode(&self, row: &[Value<'_>]) -> bool {
-        self.computed.is_some() || self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
+        self.has_expressions || self.enums.iter().any(|&index| needs_lax_mode(&row[index]))
     }
 
     #[inline]
@@ -142,18 +141,18 @@ fn push_comma(out: &mut Vec<u8>, place: usize) {
 
 /// Writes statements, without their semicolons.
 #[derive(Debug, Default)]
-pub struct Statements {
+pub struct StatementWriter {
     pub literals: Literals,
     /// For each column, whether the update at hand changes it.
     pub changed: Vec<bool>,
 }
 
-impl Statements {
+impl StatementWriter {
     /// Appends an INSERT. With `selects`, the values stand in a SELECT, which can take a condition.
     #[inline]
     pub fn insert(
         &mut self,
-        target: &Target,
+        target: &SqlTable,
         row: &[Value<'_>],
         selects: bool,
         out: &mut Vec<u8>,
@@ -174,14 +173,14 @@ impl Statements {
 
     /// Works out [`Self::changed`], and returns whether any field is.
     #[inline]
-    pub fn compare(&mut self, target: &Target, width: usize, changes: impl Fn(usize) -> bool) -> bool {
+    pub fn compare(&mut self, target: &SqlTable, width: usize, changes: impl Fn(usize) -> bool) -> bool {
         self.changed.clear();
         self.changed.extend((0..width).map(changes));
         target.fields.iter().any(|field| self.changed[field.index])
     }
 
     /// Starts an UPDATE that gives the changed columns the values of `row`.
-    pub fn update(&mut self, target: &Target, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
+    pub fn update(&mut self, target: &SqlTable, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Failure> {
         out.extend_from_slice(b"UPDATE ");
         out.extend_from_slice(&target.name);
         out.extend_from_slice(b" SET ");
@@ -199,7 +198,7 @@ impl Statements {
     }
 
     /// Starts a DELETE.
-    pub fn delete(&self, target: &Target, out: &mut Vec<u8>) {
+    pub fn delete(&self, target: &SqlTable, out: &mut Vec<u8>) {
         out.extend_from_slice(b"DELETE FROM ");
         out.extend_from_slice(&target.name);
     }
@@ -209,7 +208,7 @@ impl Statements {
     #[inline]
     pub fn locate<'v>(
         &mut self,
-        target: &Target,
+        target: &SqlTable,
         row: impl Fn(usize) -> &'v Value<'v>,
         checked: Checked,
         out: &mut Vec<u8>,
@@ -223,12 +222,8 @@ impl Statements {
         };
         out.extend_from_slice(b" WHERE ");
         let start = out.len();
-        for Field { index, sql, .. } in key.iter().chain(target.fields.iter().filter(is_checked)) {
-            if out.len() > start {
-                out.extend_from_slice(b" AND ");
-            }
-            self.literals.comparison(sql, row(*index), out).map_err(|problem| (*index, problem))?;
-        }
+        let fields = key.iter().chain(target.fields.iter().filter(is_checked));
+        self.literals.conditions(fields.map(|field| (field.index, &field.sql)), &row, out)?;
         if out.len() == start {
             out.extend_from_slice(b"TRUE");
         }
@@ -242,4 +237,15 @@ pub enum Checked {
     Nothing,
     Changed,
     All,
+}
+
+/// The FROM and WHERE of the rows, `c`, whose `key` refers to nothing. Both tables' names are quoted.
+pub fn orphans_of(key: &ForeignKey, child: &str, parent: &str) -> String {
+    let conditions = |(own, referred): (&String, &String)| {
+        let (own, referred) = (quote_identifier(own), quote_identifier(referred));
+        (format!("c.{own} IS NOT NULL"), format!("p.{referred} = c.{own}"))
+    };
+    let (set, equal): (Vec<_>, Vec<_>) = key.columns.iter().zip(&key.parent_columns).map(conditions).unzip();
+    let (set, equal) = (set.join(" AND "), equal.join(" AND "));
+    format!("FROM {child} AS c WHERE {set} AND NOT EXISTS (SELECT 1 FROM {parent} AS p WHERE {equal})")
 }

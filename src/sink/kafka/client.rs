@@ -13,6 +13,7 @@ use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::KafkaOptions;
+use crate::setting::{EXCLUDE_COLUMNS, KAFKA, TO, TOPIC_PREFIX};
 use crate::sink::Error;
 
 /// Properties that delivery depends on.
@@ -57,7 +58,7 @@ impl Context {
         let context = Self(Arc::new((options.clone(), Mutex::default())));
         match options.properties.iter().find(|(key, _)| RESERVED.contains(&key.as_str())) {
             Some((key, _)) => {
-                Err(context.failure(format!("`{key}` follows from --to and --topic-prefix; leave it out")))
+                Err(context.failure(format!("`{key}` follows from {TO} and {TOPIC_PREFIX}; leave it out")))
             }
             None => Ok(context),
         }
@@ -85,7 +86,7 @@ impl Context {
         }
         config.create_with_context(self.clone()).map_err(|error| match error {
             KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, _, key, _) => {
-                self.failure(format!("there is no property `{key}`; --kafka takes librdkafka's names, not Java's"))
+                self.failure(format!("there is no property `{key}`; {KAFKA} takes librdkafka's names, not Java's"))
             }
             KafkaError::ClientConfig(_, _, key, _) => {
                 self.failure(format!("the property `{key}` cannot have that value; see librdkafka's CONFIGURATION.md"))
@@ -127,25 +128,33 @@ impl Context {
         let trouble = self.reports().trouble.take().map_or_else(String::new, |trouble| format!(" ({trouble})"));
         let remedy = match code {
             Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch | Code::Fatal) => {
-                "either another rowtide has taken over this --topic-prefix, or a transaction outlasted \
+                format!(
+                    "either another rowtide has taken over this {TOPIC_PREFIX}, or a transaction outlasted \
                  transaction.timeout.ms; give each stream its own prefix, or raise that"
+                )
             }
             Some(Code::MessageSizeTooLarge | Code::QueueFull) => {
-                "raise the topic's max.message.bytes, or leave the column out with --exclude-columns; if the record is \
-                 within that limit its batch was not, so set --kafka batch.size below it"
+                format!(
+                    "raise the topic's max.message.bytes, or leave the column out with {EXCLUDE_COLUMNS}; if the record is \
+                 within that limit its batch was not, so set {KAFKA} batch.size below it"
+                )
             }
             Some(Code::InvalidTransactionTimeout) => {
-                "set --kafka transaction.timeout.ms to at most the broker's transaction.max.timeout.ms"
+                format!("set {KAFKA} transaction.timeout.ms to at most the broker's transaction.max.timeout.ms")
             }
             Some(Code::InvalidTopic) => {
-                "Kafka refuses names that differ only in `.` and `_`; stream one of the tables under another --topic-prefix"
+                format!(
+                    "Kafka refuses names that differ only in `.` and `_`; stream one of the tables under another {TOPIC_PREFIX}"
+                )
             }
             Some(Code::TopicAuthorizationFailed | Code::TransactionalIdAuthorizationFailed) => {
-                "allow this account the topics and the transactional id that start with the --topic-prefix"
+                format!("allow this account the topics and the transactional id that start with the {TOPIC_PREFIX}")
             }
-            _ if self.reports().warn_after.is_none() => "check the brokers' addresses and the --kafka properties",
-            _ if passes => "nothing after the last commit was delivered",
-            _ => "nothing after the last commit was delivered, so run the same command again",
+            _ if self.reports().warn_after.is_none() => {
+                format!("check the brokers' addresses and the {KAFKA} properties")
+            }
+            _ if passes => "nothing after the last commit was delivered".into(),
+            _ => "nothing after the last commit was delivered, so run the same command again".into(),
         };
         let reason = format!("{what}: {}; {remedy}", self.without_values(&format!("{error}{trouble}")));
         if passes { self.setback(reason) } else { self.failure(reason) }

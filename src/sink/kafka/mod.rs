@@ -1,25 +1,24 @@
 //! Kafka, exactly once: each transaction holds some records and the checkpoint that follows them.
 
+mod checkpoint_topic;
 mod client;
-mod ledger;
 mod producer;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Error, Sink};
+use super::{Error, Pace, Schedule, Sink};
 use crate::change::Checkpoint;
-use crate::format::TopicPrefix;
+use crate::format::{Output, RecordList, TopicPrefix};
+use checkpoint_topic::CheckpointTopic;
 use client::Context;
-use ledger::Ledger;
 use producer::Producer;
 
-/// The least and the most time between commits while there are records. Between them, a fifth of it goes on committing.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// How often to store a checkpoint that has only moved past changes to other tables.
-const IDLE_PAUSE: Duration = Duration::from_secs(10);
-const LARGE_TRANSACTION: usize = 256 << 20;
+const PACE: Pace = Pace {
+    pause: Duration::from_millis(100)..=Duration::from_secs(2),
+    idle_pause: Duration::from_secs(10),
+    most_bytes: 256 << 20,
+};
 const MOST_HELD: usize = 16 << 20;
 
 /// Where and how to reach Kafka. It has no `Debug`, because properties hold passwords.
@@ -35,24 +34,19 @@ pub struct KafkaOptions {
     pub format: String,
 }
 
-/// Sends records, which a format must write as [`Layout::Frames`](crate::format::Layout::Frames).
+/// Sends the records of [`Records::json_list`](crate::format::Records::json_list), or of another format that makes a list.
 ///
 /// Opening one shuts out any other that has the same prefix. After [`Error::Unavailable`], drop it and resume anew.
 pub struct Kafka {
     producer: Producer,
-    ledger: Ledger,
+    checkpoints: CheckpointTopic,
     /// Whether it stores checkpoints.
     resumes: bool,
-    /// Frames that no checkpoint covers yet. While they stay here, all that was sent can still be committed.
-    held: Vec<u8>,
+    /// Records that no checkpoint covers yet. While they stay here, all that was sent can still be committed.
+    held: RecordList,
     /// Whether some that were sent are not covered either.
     is_ahead: bool,
-    /// The bytes in the open transaction.
-    sent: usize,
-    latest: Option<Arc<Checkpoint>>,
-    is_stored: bool,
-    committed_at: Instant,
-    pause: Duration,
+    schedule: Schedule,
 }
 
 impl Kafka {
@@ -68,50 +62,38 @@ impl Kafka {
 
     fn open(options: &KafkaOptions, resumes: bool) -> Result<(Self, Option<Checkpoint>), Error> {
         let context = Context::new(options)?;
-        let mut ledger = Ledger::new(&context);
-        let mut producer = Producer::connect(&context, &ledger.topic)?;
-        let saved = ledger.take_over(&mut producer, resumes)?;
+        let mut checkpoints = CheckpointTopic::new(&context);
+        let mut producer = Producer::connect(&context, &checkpoints.topic)?;
+        let saved = checkpoints.take_over(&mut producer, resumes)?;
         context.start_warning();
-        let sink = Self {
-            producer,
-            ledger,
-            resumes,
-            held: Vec::new(),
-            is_ahead: false,
-            sent: 0,
-            latest: None,
-            is_stored: true,
-            committed_at: Instant::now(),
-            pause: SHORTEST_PAUSE,
-        };
-        Ok((sink, saved))
+        let schedule = Schedule::new(PACE, saved.clone().map(Arc::new));
+        Ok((Self { producer, checkpoints, resumes, held: RecordList::default(), is_ahead: false, schedule }, saved))
     }
 
     fn send_held(&mut self) -> Result<(), Error> {
-        self.producer.send_frames(&self.held)?;
-        self.sent += self.held.len();
-        self.held.clear();
+        self.producer.send_all(&self.held)?;
+        self.schedule.wrote(self.held.weight());
+        self.held.truncate(0);
         Ok(())
     }
 
     /// Commits what was sent, which must lead up to the latest checkpoint.
     fn store(&mut self) -> Result<(), Error> {
-        let started = Instant::now();
-        if let Some(checkpoint) = self.latest.as_ref().filter(|_| !self.is_stored || self.sent > 0) {
-            self.ledger.store(&mut self.producer, checkpoint)?;
+        if let Some(checkpoint) = self.schedule.latest().filter(|_| self.schedule.is_behind()) {
+            self.schedule.begin_store();
+            self.checkpoints.store(&mut self.producer, &checkpoint)?;
             self.producer.commit()?;
-            self.pause = (4 * started.elapsed()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-            (self.is_stored, self.sent, self.committed_at) = (true, 0, Instant::now());
+            self.schedule.acknowledge(checkpoint);
         }
         Ok(())
     }
 }
 
-impl Sink for Kafka {
-    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+impl Sink<RecordList> for Kafka {
+    fn write(&mut self, records: &RecordList) -> Result<(), Error> {
         if self.resumes && !self.is_ahead {
-            if self.held.len() + bytes.len() <= MOST_HELD {
-                self.held.extend_from_slice(bytes);
+            if self.held.weight() + records.weight() <= MOST_HELD {
+                records.iter().for_each(|record| self.held.push(record));
                 return Ok(());
             }
             // A large source transaction gets the whole timeout to itself, and holds back none before it.
@@ -119,8 +101,8 @@ impl Sink for Kafka {
             self.is_ahead = true;
             self.send_held()?;
         }
-        self.sent += bytes.len();
-        self.producer.send_frames(bytes)
+        self.schedule.wrote(records.weight());
+        self.producer.send_all(records)
     }
 
     fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
@@ -129,11 +111,11 @@ impl Sink for Kafka {
         }
         self.send_held()?;
         self.is_ahead = false;
-        if self.latest.as_ref().is_none_or(|latest| !Arc::ptr_eq(latest, checkpoint)) {
-            (self.latest, self.is_stored) = (Some(checkpoint.clone()), false);
-        }
-        let is_due = self.committed_at.elapsed() >= if self.sent > 0 { self.pause } else { IDLE_PAUSE };
-        if is_due || checkpoint.must_store || self.sent >= LARGE_TRANSACTION { self.store() } else { Ok(()) }
+        if self.schedule.reach(checkpoint) { self.store() } else { Ok(()) }
+    }
+
+    fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
+        self.schedule.stored()
     }
 
     fn finish(&mut self, succeeded: bool) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
 use super::client::{Context, code_of, passes};
-use crate::format::Record;
+use crate::format::{Record, RecordList};
 use crate::sink::Error;
 
 const DEFAULTS: [(&str, &str); 6] = [
@@ -123,14 +123,12 @@ impl Producer {
         Ok(())
     }
 
-    /// Sends what a format wrote in [`Layout::Frames`](crate::format::Layout::Frames).
-    pub fn send_frames(&mut self, frames: &[u8]) -> Result<(), Error> {
+    /// Adds the records to the open transaction, and creates the topics that they need.
+    pub fn send_all(&mut self, records: &RecordList) -> Result<(), Error> {
         let mut last_topic = "";
-        for record in Record::all(frames) {
-            let record =
-                record.ok_or_else(|| self.context.failure("the format must write records as Layout::Frames"))?;
+        for record in records.iter() {
             if record.topic != last_topic && !self.has_topic(record.topic) {
-                self.create_missing(frames)?;
+                self.create_missing(records)?;
             }
             last_topic = record.topic;
             self.send(record, None)?;
@@ -138,8 +136,8 @@ impl Producer {
         self.poll(Duration::ZERO)
     }
 
-    fn create_missing(&mut self, frames: &[u8]) -> Result<(), Error> {
-        let names = Record::all(frames).flatten().map(|record| record.topic);
+    fn create_missing(&mut self, records: &RecordList) -> Result<(), Error> {
+        let names = records.iter().map(|record| record.topic);
         let missing: HashSet<_> = names.filter(|name| !self.has_topic(name)).collect();
         let ddl_topic = self.context.options().prefix.as_str();
         // DDL only makes sense in order.

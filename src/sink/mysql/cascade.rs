@@ -8,9 +8,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Error;
-use super::fold::MOST_CONDITIONS;
-use super::session::Session;
-use super::tables::{Copy, Tables};
+use super::session::{MOST_CONDITIONS, Session};
+use super::tables::{Tables, TargetTable};
 use crate::schema::{Column, DataType, ForeignKey, Reference, ReferenceAction, Table, TableName, quote_identifier};
 
 /// Twice what InnoDB allows.
@@ -63,7 +62,7 @@ pub(super) struct Cascade<'a> {
 /// Some rows of one table.
 pub(super) struct Selection<'a> {
     pub source: &'a TableName,
-    pub copy: &'a Copy,
+    pub copy: &'a TargetTable,
     /// What follows WHERE.
     pub condition: &'a [u8],
 }
@@ -136,7 +135,7 @@ pub(super) fn any_of(conditions: &[Vec<u8>], budget: usize) -> impl Iterator<Ite
     conditions.chunks((budget / 2 / (longest + 4)).clamp(1, MOST_CONDITIONS)).map(|group| group.join(&b" OR "[..]))
 }
 
-pub(super) fn columns<'a>(copy: &'a Copy, names: &[String], key: &ForeignKey) -> Result<Vec<&'a Column>, Error> {
+pub(super) fn columns<'a>(copy: &'a TargetTable, names: &[String], key: &ForeignKey) -> Result<Vec<&'a Column>, Error> {
     let missing = |name| {
         let (table, key) = (&copy.name, &key.name);
         Error::Refused(format!(

@@ -5,11 +5,13 @@
 
 use super::Error;
 use super::definition::alterations;
-use super::steps::Step;
-use super::store::Store;
-use super::tables::{Tables, copy_afresh, database_creation, listing};
+use super::session::{database_creation, listing};
+use super::store::{Step, Store};
+use super::tables::{Tables, copy_afresh};
 use crate::change::{Entry, Filter, Redefinition, Statement};
-use crate::schema::{Column, Outline, Table, TableName, quote_identifier, quote_text};
+use crate::format::sql::timestamp;
+use crate::schema::{Column, Outline, Table, TableName, quote_identifier, quote_text, same_name};
+use crate::setting::SCHEMA;
 
 pub(super) struct Planner<'a> {
     tables: &'a mut Tables,
@@ -29,7 +31,9 @@ impl<'a> Planner<'a> {
         statement: &'a Statement,
     ) -> Result<Vec<Step>, Error> {
         tables.dialects.source = statement.server;
-        let filter_after = tables.filter_after(statement);
+        // An excluded column stays out under its new name.
+        let mut filter_after = tables.options.filter.clone();
+        filter_after.follow_statement(statement);
         let mut planner = Self { tables, store, entry, statement, filter_after, steps: Vec::new() };
         let mut touched: Vec<_> = planner.captured().map(|table| table.name.clone()).collect();
         match &statement.outline {
@@ -84,8 +88,8 @@ impl<'a> Planner<'a> {
             target if !rounds && target.is_mysql_since(80001) => ",TIME_TRUNCATE_FRACTIONAL",
             _ => "",
         };
-        let (seconds, zone) = (self.entry.origin.timestamp, quote_text(time_zone.as_deref().unwrap_or("+00:00")));
-        let clock = format!("timestamp = {seconds}.{microseconds:06}, time_zone = {zone}");
+        let time = timestamp(self.entry.origin.timestamp.into(), (*microseconds).into());
+        let clock = format!("timestamp = {time}, time_zone = {}", quote_text(time_zone.as_deref().unwrap_or("+00:00")));
         format!("SET {clock}, sql_mode = CONCAT(@@sql_mode, '{mode}'); {sql}")
     }
 
@@ -149,7 +153,7 @@ impl<'a> Planner<'a> {
                 (Some(before), Some(after)) => self.alter(&from, [before, after], &actual, &comment)?,
                 _ if matches!(self.statement.outline, Outline::Rename(_)) => {}
                 _ => {
-                    let reason = "changes a definition that is unknown (--schema gives it)";
+                    let reason = &format!("changes a definition that is unknown ({SCHEMA} gives it)");
                     return Err(self.cannot_follow(std::slice::from_ref(old_name), reason));
                 }
             }
@@ -212,8 +216,7 @@ impl<'a> Planner<'a> {
         let index = |name: &str| before.column_index(name);
         let is_gone =
             |at: &usize| dropped.iter().chain(renamed.iter().map(|(old, _)| old)).any(|old| index(old) == Some(*at));
-        let by_rename =
-            renamed.iter().filter(|(_, new)| new.to_lowercase() == name.to_lowercase()).find_map(|(old, _)| index(old));
+        let by_rename = renamed.iter().filter(|(_, new)| same_name(new, name)).find_map(|(old, _)| index(old));
         by_rename.or_else(|| index(name).filter(|at| !is_gone(at))).map(|at| &*before.columns[at].name)
     }
 

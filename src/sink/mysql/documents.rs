@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use super::Error;
-use super::session::{Session, text_literal};
-use super::tables::Copy;
+use super::session::Session;
+use super::tables::TargetTable;
+use crate::schema::quote::text_literal;
 use crate::value::push_string;
 
 /// A literal for what `expression` makes of the row's document, in the text that MySQL prints. `None` if there is no row.
 pub(super) fn edited(
     session: &mut Session,
-    copy: &Copy,
+    copy: &TargetTable,
     expression: &[u8],
     condition: &[u8],
 ) -> Result<Option<Vec<u8>>, Error> {

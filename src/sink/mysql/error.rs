@@ -1,15 +1,20 @@
 //! Why a target cannot be written to.
 
-use crate::source::server::{self, code};
+use crate::client::{self, code};
+use crate::setting::{EXCLUDE_TABLES, TO_NAME};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error("cannot use the target: {0}")]
-    Target(#[from] server::Error),
+    Target(#[from] client::Error),
     #[error("cannot use the source: {0}")]
-    Source(server::Error),
+    Source(#[source] client::Error),
     #[error("cannot write to {subject} on the target: {cause}")]
-    Write { subject: String, cause: server::Error },
+    Write {
+        subject: String,
+        #[source]
+        cause: client::Error,
+    },
     #[error(
         "a row for {0} on the target clashes with another that the source tells apart from it; give the copy's \
          keys the source's collations, and drop any unique key that the source lacks"
@@ -21,25 +26,32 @@ pub(super) enum Error {
     )]
     TooLarge { subject: String, bytes: usize },
     #[error(
-        "cannot create {table} on the target: {cause}; create it there yourself, or leave it out with --exclude-tables"
+        "cannot create {table} on the target: {cause}; create it there yourself, or leave it out with {EXCLUDE_TABLES}"
     )]
-    Create { table: String, cause: server::Error },
+    Create {
+        table: String,
+        #[source]
+        cause: client::Error,
+    },
     #[error("the target failed to run {sql:?}: {cause}; {remedy}")]
-    Ddl { sql: String, cause: server::Error, remedy: String },
+    Ddl {
+        sql: String,
+        #[source]
+        cause: client::Error,
+        remedy: String,
+    },
     #[error(
         "the stream named {name} is in use by connection {holder} of the target; stop the other process, wait for the \
-         DDL that it left running, or give this stream a name of its own with --to-name"
+         DDL that it left running, or give this stream a name of its own with {TO_NAME}"
     )]
     Locked { name: String, holder: u64 },
-    #[error("the bytes do not come from the format that goes with this MySQL sink")]
-    Framing,
     /// The message names the cause and the remedy.
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
-    pub fn writing(subject: &str, cause: server::Error) -> Self {
+    pub fn writing(subject: &str, cause: client::Error) -> Self {
         match cause.server_code() {
             // The guard of an upsert.
             Some(code::OUT_OF_RANGE) if cause.to_string().contains('~') => Self::Clash(subject.into()),

@@ -1,19 +1,18 @@
 //! Keeps tables on a MySQL or MariaDB server equal to the source's.
 
+mod applier;
 mod cascade;
 mod ddl;
 mod definition;
 mod documents;
 mod error;
-mod fold;
-mod frame;
+mod mapping;
 mod names;
+mod net_changes;
 mod options;
 mod orphans;
 mod resume;
-mod rows;
 mod session;
-mod shape;
 mod steps;
 mod store;
 mod tables;
@@ -21,26 +20,23 @@ mod tables;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use frame::Frames;
 pub use names::Rename;
 pub use options::MySqlOptions;
 
-use super::Sink;
+use super::{Pace, Schedule, Sink};
 use crate::change::{Checkpoint, Entry, Op, Statement, TableProgress};
-use crate::format::sql::literal::STRICT_MODE;
+use crate::format::sql::{STRICT_MODE, TargetRow};
+use crate::format::{Output, TargetFormat, TargetRows};
 use crate::schema::{Outline, TableName};
+use applier::Applier;
 use ddl::Planner;
 use error::Error;
-use frame::{Entries, Frame};
 use resume::Applied;
-use rows::Rows;
 use session::Session;
 use store::{Intent, Store};
 use tables::Tables;
 
-/// While changes keep coming, a transaction ends at the first checkpoint after this long, or this many bytes.
-const COMMIT_AFTER: Duration = Duration::from_millis(500);
-const COMMIT_AFTER_BYTES: usize = 64 << 20;
+const COMMIT_PAUSE: Duration = Duration::from_millis(500);
 /// How often an idle stream stores its position, and shows the target that it is alive.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -59,106 +55,103 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct MySql {
-    rows: Rows,
+    rows: Applier,
     /// `None` if the run is not to be resumed.
     store: Option<Store>,
-    entries: Entries,
     applied: Option<Applied>,
-    /// The last checkpoint given, and the last one stored.
-    latest: Option<Arc<Checkpoint>>,
-    stored: Option<Arc<Checkpoint>>,
-    /// Whether there have been changes since `latest`.
+    schedule: Schedule,
+    /// Whether there have been changes since the latest checkpoint.
     is_ahead: bool,
     /// Whether this run has been given a checkpoint.
     has_started: bool,
-    /// When the open transaction began, and the bytes that it has taken.
-    transaction: Option<(Instant, usize)>,
+    in_transaction: bool,
     last_heartbeat: Instant,
 }
 
 impl MySql {
     /// Connects, locks the stream's name, and finishes any DDL that was interrupted. Also gives the format to use with
     /// the sink, and the checkpoint to resume from.
-    pub fn resume(options: MySqlOptions) -> Result<(Frames, Self, Option<Checkpoint>), super::Error> {
+    pub fn resume(options: MySqlOptions) -> Result<(TargetFormat, Self, Option<Checkpoint>), super::Error> {
         let store = Store::new(&options.state_database, &options.name);
-        let (frames, mut sink) = Self::without_checkpoints(options)?;
-        sink.take_over(store)?;
-        let saved = sink.stored.as_deref().cloned();
-        Ok((frames, sink, saved))
+        let sink = Self::open(options, Some(store))?;
+        let saved = sink.schedule.stored().as_deref().cloned();
+        Ok((sink.format(), sink, saved))
     }
 
     /// For a run that is not to be resumed. Its rows commit at the end, and before each DDL.
-    pub fn without_checkpoints(options: MySqlOptions) -> Result<(Frames, Self), super::Error> {
+    pub fn without_checkpoints(options: MySqlOptions) -> Result<(TargetFormat, Self), super::Error> {
+        let sink = Self::open(options, None)?;
+        Ok((sink.format(), sink))
+    }
+
+    fn open(options: MySqlOptions, mut store: Option<Store>) -> Result<Self, Error> {
         let mut session = Session::open(&options.connect)?;
-        session.connection.execute(STRICT_MODE).map_err(Error::from)?;
-        let (frames, entries) = frame::channel(session.connection.version());
-        let sink = Self {
-            rows: Rows::new(session, Tables::open(options)?),
-            store: None,
-            entries,
-            applied: None,
-            latest: None,
-            stored: None,
+        session.connection.execute(STRICT_MODE)?;
+        let tables = Tables::open(options)?;
+        let (mut checkpoint, mut applied) = (None, None);
+        if let Some(store) = &mut store {
+            store.lock(&mut session)?;
+            let stored = store.load(&mut session)?;
+            checkpoint = stored.checkpoint.map(Arc::new);
+            if let Some((checkpoint, intent)) = checkpoint.as_ref().zip(stored.intent) {
+                applied = Some(Applied::new(checkpoint, &intent));
+                steps::run(&mut session.connection, Some(store), &intent.steps, stored.steps_done)?;
+            }
+        }
+        // On the source's own server, storing a position would move it again.
+        let idle_pause = if tables.same_server { Duration::MAX } else { HEARTBEAT };
+        let pace = Pace { pause: COMMIT_PAUSE..=COMMIT_PAUSE, idle_pause, most_bytes: 64 << 20 };
+        Ok(Self {
+            rows: Applier::new(session, tables),
+            store,
+            applied,
+            schedule: Schedule::new(pace, checkpoint),
             is_ahead: false,
             has_started: false,
-            transaction: None,
+            in_transaction: false,
             last_heartbeat: Instant::now(),
-        };
-        Ok((frames, sink))
+        })
     }
 
-    fn take_over(&mut self, store: Store) -> Result<(), Error> {
-        let (store, session) = (self.store.insert(store), &mut self.rows.session);
-        store.lock(session)?;
-        let stored = store.load(session)?;
-        self.stored = stored.checkpoint.map(Arc::new);
-        self.latest = self.stored.clone();
-        if let Some((checkpoint, intent)) = self.stored.as_ref().zip(stored.intent) {
-            self.applied = Some(Applied::new(checkpoint, &intent));
-            steps::run(&mut session.connection, Some(store), &intent.steps, stored.steps_done)?;
+    fn format(&self) -> TargetFormat {
+        TargetFormat::new(self.rows.session.connection.version())
+    }
+
+    fn take(&mut self, entry: &Entry, row: &TargetRow<'_>) -> Result<(), Error> {
+        self.is_ahead = true;
+        let is_applied = self.applied.as_mut().is_some_and(|applied| applied.includes(entry));
+        match (entry.statement(), entry.table()) {
+            (Some(statement), _) if is_applied => self.rows.tables.options.filter.follow_statement(statement),
+            (Some(statement), _) => self.follow(entry, statement)?,
+            (_, Some(table)) if !is_applied => {
+                self.begin()?;
+                self.rows.apply(table, row)?;
+            }
+            _ => {}
         }
         Ok(())
     }
 
-    fn take(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
-        let mut frame = Frame::default();
-        while !bytes.is_empty() {
-            let length = bytes.len();
-            let entry = self.entries.read(&mut bytes, &mut frame).ok_or(Error::Framing)?;
-            self.is_ahead = true;
-            if self.applied.as_mut().is_some_and(|applied| applied.includes(&entry)) {
-                if let Some(statement) = entry.statement() {
-                    self.rows.tables.options.filter = self.rows.tables.filter_after(statement);
-                }
-                continue;
-            }
-            if let Some(statement) = entry.statement() {
-                self.follow(&entry, statement)?;
-            } else if let Some(table) = entry.table() {
-                *self.begin()? += length - bytes.len();
-                self.rows.apply(table, &frame)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Opens a transaction if none is open, and gives its count of bytes.
-    fn begin(&mut self) -> Result<&mut usize, Error> {
-        if self.transaction.is_none() {
+    /// Opens a transaction if none is open.
+    fn begin(&mut self) -> Result<(), Error> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
             self.rows.session.queue(&"a transaction".into(), b"BEGIN")?;
         }
-        Ok(&mut self.transaction.get_or_insert_with(|| (Instant::now(), 0)).1)
+        Ok(())
     }
 
     /// Commits all changes so far, with the latest checkpoint if there is one.
     fn end_transaction(&mut self, intent: Option<&Intent>) -> Result<(), Error> {
+        self.schedule.begin_store();
         self.begin()?;
         self.rows.flush()?;
-        if let (Some(store), Some(checkpoint)) = (&mut self.store, &self.latest) {
+        let latest = self.schedule.latest();
+        if let (Some(store), Some(checkpoint)) = (&mut self.store, &latest) {
             store.save(&mut self.rows.session, checkpoint, intent)?;
         }
         self.rows.session.query("a transaction", "COMMIT")?;
-        (self.stored, self.transaction) = (self.latest.clone(), None);
+        self.in_transaction = false;
+        latest.into_iter().for_each(|checkpoint| self.schedule.acknowledge(checkpoint));
         Ok(())
     }
 
@@ -168,7 +161,7 @@ impl MySql {
         }
         // What is held may yet need the copies as they are now.
         self.rows.flush()?;
-        self.rows.shapes = Default::default();
+        self.rows.mappings = Default::default();
         let steps = Planner::plan(&mut self.rows.tables, self.store.as_ref(), entry, statement)?;
         if steps.is_empty() {
             return Ok(());
@@ -191,9 +184,9 @@ impl MySql {
     }
 
     fn store_latest(&mut self) -> Result<(), Error> {
-        if let Some(checkpoint) = self.latest.clone() {
+        if let Some(checkpoint) = self.schedule.latest() {
             self.rows.tables.copy_all(&checkpoint.catalog)?;
-            if self.stored.as_ref().is_some_and(|stored| stored.in_snapshot()) && !checkpoint.in_snapshot() {
+            if self.schedule.stored().is_some_and(|stored| stored.in_snapshot()) && !checkpoint.in_snapshot() {
                 self.begin()?;
                 self.rows.flush()?;
                 orphans::settle(&mut self.rows, &checkpoint.catalog)?;
@@ -203,7 +196,8 @@ impl MySql {
     }
 
     fn reach(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), Error> {
-        let is_idle = self.latest.replace(checkpoint.clone()).is_some_and(|last| Arc::ptr_eq(&last, checkpoint));
+        let is_idle = self.schedule.latest().is_some_and(|last| Arc::ptr_eq(&last, checkpoint));
+        let is_due = self.schedule.reach(checkpoint);
         self.is_ahead = false;
         if let Some(applied) = &mut self.applied {
             applied.reach(checkpoint);
@@ -220,28 +214,22 @@ impl MySql {
         if !is_idle && tables.known().next().is_none() {
             tables.copy_all(&checkpoint.catalog)?;
         }
-        let beats = self.last_heartbeat.elapsed() >= HEARTBEAT;
-        if beats {
+        if self.last_heartbeat.elapsed() >= HEARTBEAT {
             self.last_heartbeat = Instant::now();
             self.rows.session.connection.execute("DO 0")?;
             self.rows.tables.session.connection.execute("DO 0")?;
         }
-        let file = |checkpoint: &Checkpoint| checkpoint.position.as_ref().map(|position| position.file.clone());
-        let is_due = match (self.transaction, &self.stored) {
-            (_, Some(stored)) if stored.in_snapshot() != checkpoint.in_snapshot() => true,
-            (Some((began, bytes)), _) => is_idle || began.elapsed() >= COMMIT_AFTER || bytes >= COMMIT_AFTER_BYTES,
-            (None, Some(stored)) if Arc::ptr_eq(stored, checkpoint) => return Ok(()),
-            // On the source's own server, storing a position would move it again.
-            (None, Some(stored)) => file(stored) != file(checkpoint) || (beats && !self.rows.tables.same_server),
-            (None, None) => true,
-        };
-        if is_due || checkpoint.must_store { self.store_latest() } else { Ok(()) }
+        if is_due { self.store_latest() } else { Ok(()) }
     }
 }
 
-impl Sink for MySql {
-    fn write(&mut self, bytes: &[u8]) -> Result<(), super::Error> {
-        Ok(self.take(bytes)?)
+impl Sink<TargetRows> for MySql {
+    fn write(&mut self, rows: &TargetRows) -> Result<(), super::Error> {
+        rows.try_for_each(|entry, row| self.take(entry, row))?;
+        if self.in_transaction {
+            self.schedule.wrote(rows.weight());
+        }
+        Ok(())
     }
 
     fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), super::Error> {
@@ -250,8 +238,12 @@ impl Sink for MySql {
         if self.store.is_some() { Ok(self.reach(checkpoint)?) } else { Ok(()) }
     }
 
+    fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
+        self.schedule.stored()
+    }
+
     fn finish(&mut self, succeeded: bool) -> Result<(), super::Error> {
-        let is_whole = if self.latest.is_some() { !self.is_ahead } else { succeeded };
+        let is_whole = if self.schedule.latest().is_some() { !self.is_ahead } else { succeeded };
         if is_whole && self.applied.as_ref().is_none_or(|applied| applied.is_over) {
             return Ok(self.store_latest()?);
         }

@@ -3,7 +3,7 @@
 use super::Rename;
 use super::store::OWN_TABLES;
 use crate::change::Filter;
-use crate::source::server::ConnectOptions;
+use crate::client::ConnectOptions;
 
 /// The settings of a [`MySql`](super::MySql) sink.
 #[derive(Clone, Debug)]

@@ -4,16 +4,17 @@
 //! cascade and delivered after it. Either way, the copy is left with a row that refers to nothing.
 
 use super::Error;
+use super::applier::Applier;
 use super::cascade::{Cascade, Referrers, Selection, columns, literal_of};
-use super::rows::Rows;
-use super::session::text_literal;
-use super::tables::{Copy, copy_afresh};
+use super::tables::{TargetTable, copy_afresh};
+use crate::client::Connection;
+use crate::format::sql::orphans_of;
+use crate::schema::quote::text_literal;
 use crate::schema::{Catalog, Column, ForeignKey, ReferenceAction, Table, quote_identifier};
-use crate::source::server::Connection;
 
 /// Looks for such rows once the snapshot is whole, and does to them what the source did.
-pub(super) fn settle(rows: &mut Rows, catalog: &Catalog) -> Result<(), Error> {
-    let Rows { session, tables, .. } = rows;
+pub(super) fn settle(rows: &mut Applier, catalog: &Catalog) -> Result<(), Error> {
+    let Applier { session, tables, .. } = rows;
     let captured = catalog.tables().map(|table| table.name.clone()).filter(|name| tables.captures(name));
     let referrers = Referrers::new(&catalog.references_below(captured.collect()), tables);
     let Some(source) = tables.options.source.as_ref().filter(|_| referrers.all().next().is_some()) else {
@@ -35,7 +36,7 @@ fn settle_key(
     source: &mut Connection,
     child: &Table,
     key: &ForeignKey,
-    [copy, parent]: [&Copy; 2],
+    [copy, parent]: [&TargetTable; 2],
 ) -> Result<(), Error> {
     // A key whose columns are excluded is reported if it ever cascades.
     let (Ok(referring), Ok(_)) = (columns(copy, &key.columns, key), columns(parent, &key.parent_columns, key)) else {
@@ -50,7 +51,7 @@ fn settle_key(
         key.parts.iter().map(|part| copy.definition.column(part.column().filter(|name| is_fixed(name))?)).collect()
     });
     let select = format!("SELECT DISTINCT {}", condition_of(identity.as_ref().unwrap_or(&referring)));
-    let found = cascade.session.query(&copy.name, format!("{select} {}", orphans(key, &copy.name, &parent.name)))?;
+    let found = cascade.session.query(&copy.name, format!("{select} {}", orphans_of(key, &copy.name, &parent.name)))?;
     let literals = referring.iter().map(|column| literal_of(column)).collect::<Vec<_>>().join(",");
     for row in found.iter() {
         let condition: String = row.get(0)?;
@@ -92,20 +93,4 @@ fn condition_of(columns: &[&Column]) -> String {
         format!("{}, {}", text_literal(&(quote_identifier(&column.name) + " = ")), literal_of(column))
     };
     format!("CONCAT({})", columns.iter().map(equals).collect::<Vec<_>>().join(", ' AND ', "))
-}
-
-/// The FROM and WHERE of the rows that refer to nothing.
-fn orphans(key: &ForeignKey, child: &str, parent: &str) -> String {
-    let pairs = key
-        .columns
-        .iter()
-        .zip(&key.parent_columns)
-        .map(|(ours, theirs)| [ours, theirs].map(|name| quote_identifier(name)));
-    let (set, equal): (Vec<_>, Vec<_>) =
-        pairs.map(|[ours, theirs]| (format!("c.{ours} IS NOT NULL"), format!("p.{theirs} = c.{ours}"))).unzip();
-    format!(
-        "FROM {child} c WHERE {} AND NOT EXISTS (SELECT 1 FROM {parent} p WHERE {})",
-        set.join(" AND "),
-        equal.join(" AND ")
-    )
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Error;
-use crate::schema::quote_text;
-use crate::source::server::{ConnectOptions, Connection, Rows};
+use crate::client::{ConnectOptions, Connection, Rows};
+use crate::schema::{TableName, quote_identifier, quote_text};
 
 /// The mode in which definitions are printed, and in which a session starts. Rows have modes of their own.
 pub(super) const DDL_MODE: &str = "SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
@@ -14,10 +14,17 @@ const LARGEST_PACKET: usize = 1 << 20;
 /// Room for a packet's header and the words around a list of rows.
 const PACKET_MARGIN: usize = 256;
 
-/// A string that reads the same in every mode.
-pub(super) fn text_literal(text: &str) -> String {
-    let quoted = quote_text(text);
-    if quoted.contains('\\') { format!("_utf8mb4 x'{}'", const_hex::encode(text)) } else { quoted }
+/// The server tries each row against every one of a statement's conditions.
+pub(super) const MOST_CONDITIONS: usize = 128;
+
+/// A query for `columns` of the table's row in `information_schema`, which it lacks if it does not exist.
+pub(super) fn listing(name: &TableName, columns: &str) -> String {
+    let (database, table) = (quote_text(&name.database), quote_text(&name.table));
+    format!("SELECT {columns} FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")
+}
+
+pub(super) fn database_creation(table: &TableName) -> String {
+    format!("CREATE DATABASE IF NOT EXISTS {}", quote_identifier(&table.database))
 }
 
 pub(super) struct Session {
@@ -86,9 +93,13 @@ impl Session {
 
     /// Runs what is queued, and gives the last statement's rows.
     pub fn send(&mut self) -> Result<Rows, Error> {
-        let (mut done, mut last) = (0, Rows::default());
+        let mut done = 0;
+        let mut last = Rows::default();
         if !self.queued.is_empty() {
-            let sent = self.connection.query_each(&self.queued, |rows| (done, last) = (done + 1, rows));
+            let sent = self.connection.query_each(&self.queued, |rows| {
+                done += 1;
+                last = rows;
+            });
             sent.map_err(|cause| Error::writing(&self.subjects[done.min(self.subjects.len() - 1)], cause))?;
             self.queued.clear();
             self.queued.shrink_to(2 * LARGEST_PACKET);

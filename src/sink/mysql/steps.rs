@@ -1,19 +1,10 @@
 //! Running the steps of DDL, each exactly once.
 
-use serde::{Deserialize, Serialize};
-
 use super::Error;
 use super::session::DDL_MODE;
-use super::store::Store;
-use crate::format::sql::literal::STRICT_MODE;
-use crate::source::server::Connection;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Step {
-    pub sql: String,
-    /// For a step that must not be repeated, a query that finds a row once it has happened.
-    pub evidence: Option<String>,
-}
+use super::store::{Step, Store};
+use crate::client::Connection;
+use crate::format::sql::STRICT_MODE;
 
 /// Runs the steps after the first `done`, on the session that holds the lock, and records each in `store`.
 pub(super) fn run(

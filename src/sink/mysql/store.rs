@@ -5,11 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::session::{Session, text_literal};
-use super::steps::Step;
-use super::tables::{database_creation, listing};
+use super::session::{Session, database_creation, listing};
 use crate::change::{Checkpoint, Position};
 use crate::schema::TableName;
+use crate::schema::quote::{quote_text, text_literal};
 use crate::sink::pieces::Pieces;
 
 const TABLE: &str = "rowtide_checkpoints";
@@ -29,6 +28,13 @@ pub(super) struct Intent {
     pub steps: Vec<Step>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub sql: String,
+    /// For a step that must not be repeated, a query that finds a row once it has happened.
+    pub evidence: Option<String>,
+}
+
 /// What an earlier run left.
 pub(super) struct Stored {
     pub checkpoint: Option<Checkpoint>,
@@ -39,8 +45,9 @@ pub(super) struct Stored {
 pub(super) struct Store {
     table: TableName,
     subject: Arc<str>,
-    /// The stream's name, as a literal.
+    /// The stream's name, as a literal and as messages show it.
     name: String,
+    label: String,
     pieces: Pieces,
     /// The checkpoint's parts as the target has them. Most hold the schema, and seldom need writing again.
     parts: Vec<Vec<u8>>,
@@ -54,6 +61,7 @@ impl Store {
             subject: table.to_string().into(),
             table,
             name: text_literal(name),
+            label: quote_text(name),
             pieces: Pieces::default(),
             parts: Vec::new(),
             intent_parts: Vec::new(),
@@ -62,7 +70,7 @@ impl Store {
 
     /// Tells this stream's locks and marks from those of others.
     pub fn tag(&self) -> String {
-        format!("{:08x}", crc32fast::hash(format!("{}.{}", self.subject, self.name).as_bytes()))
+        format!("{:08x}", crc32fast::hash(format!("{}.{}", self.subject, self.label).as_bytes()))
     }
 
     /// The two names of a table whose renaming shows whether a RENAME has happened.
@@ -79,7 +87,7 @@ impl Store {
             session.query(&self.subject, format!("SELECT GET_LOCK({lock}, {LOCK_SECONDS}), IS_USED_LOCK({lock})"))?;
         match rows.one()?.optional::<u8>(0)? {
             Some(1) => Ok(()),
-            _ => Err(Error::Locked { name: self.name.clone(), holder: rows.one()?.optional(1)?.unwrap_or(0) }),
+            _ => Err(Error::Locked { name: self.label.clone(), holder: rows.one()?.optional(1)?.unwrap_or(0) }),
         }
     }
 
@@ -129,7 +137,8 @@ impl Store {
         let intent = intent.map_or(Vec::new(), |intent| serde_json::to_vec(intent).expect("it has no maps"));
         let intent_parts: Vec<_> = intent.chunks(size).map(<[u8]>::to_vec).collect();
         self.replace(session, "ddl", &self.intent_parts, &intent_parts)?;
-        (self.parts, self.intent_parts) = (parts, intent_parts);
+        self.parts = parts;
+        self.intent_parts = intent_parts;
         if !intent.is_empty() {
             session.queue(&self.subject, self.steps_done_sql(0).as_bytes())?;
         }

@@ -7,28 +7,22 @@ use regex::Regex;
 
 use super::definition::Dialects;
 use super::names::renamed;
-use super::session::Session;
+use super::session::{Session, database_creation, listing};
 use super::store::OWN_TABLES;
 use super::{Error, MySqlOptions};
-use crate::change::{Filter, Statement};
-use crate::schema::{Catalog, Column, DataType, KeyKind, Table, TableName, quote_identifier, quote_text};
-use crate::source::server::Connection;
-
-/// A query for `columns` of the table's row in `information_schema`, which it lacks if it does not exist.
-pub(super) fn listing(name: &TableName, columns: &str) -> String {
-    let (database, table) = (quote_text(&name.database), quote_text(&name.table));
-    format!("SELECT {columns} FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")
-}
+use crate::client::Connection;
+use crate::schema::{Catalog, Column, DataType, KeyKind, Table, TableName, quote_identifier};
+use crate::setting::{DATABASES, EXCLUDE_DATABASES, EXCLUDE_TABLES, RENAME, SCHEMA, UNTIL_CAUGHT_UP};
 
 /// A table of the target.
-pub(super) struct Copy {
+pub(super) struct TargetTable {
     /// Its name, quoted.
     pub name: Arc<str>,
     /// As the target has it.
     pub definition: Table,
 }
 
-impl Copy {
+impl TargetTable {
     /// The start of an UPDATE that changes no column but those that follow, as the log's rows and InnoDB's cascades do.
     pub fn update(&self, assigned: &[(&str, &[u8])]) -> Vec<u8> {
         let mut clauses = Vec::new();
@@ -54,7 +48,7 @@ pub(super) struct Tables {
     folds_names: bool,
     own_tables: Regex,
     /// By the source's names.
-    copies: HashMap<TableName, Arc<Copy>>,
+    copies: HashMap<TableName, Arc<TargetTable>>,
     /// The source of each copy.
     sources: HashMap<TableName, TableName>,
 }
@@ -90,7 +84,8 @@ impl Tables {
         let lock = format!("'rowtide {:032x}'", fastrand::u128(..));
         self.session.connection.execute(format!("DO GET_LOCK({lock}, 0)"))?;
         let seen: u8 = source.query_value(format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL")).map_err(Error::Source)?;
-        (self.same_server, self.dialects.source) = (seen == 1, source.version());
+        self.same_server = seen == 1;
+        self.dialects.source = source.version();
         // A wrong name is refused before anything is created.
         for table in source.table_names(&self.options.filter).map_err(Error::Source)? {
             self.sources.insert(self.name_of(&table)?, table);
@@ -103,13 +98,6 @@ impl Tables {
         self.options.filter.has_table(&name.database, &name.table)
     }
 
-    /// The filter as `statement` leaves it, since an excluded column stays out under its new name.
-    pub fn filter_after(&self, statement: &Statement) -> Filter {
-        let mut filter = self.options.filter.clone();
-        filter.follow_statement(statement);
-        filter
-    }
-
     /// The source tables whose copies have been used.
     pub fn known(&self) -> impl Iterator<Item = &TableName> {
         self.copies.keys()
@@ -119,18 +107,18 @@ impl Tables {
     pub fn name_of(&self, source: &TableName) -> Result<TableName, Error> {
         let mut name = renamed(&self.options.renames, source);
         if self.folds_names {
-            name = TableName::new(name.database.to_lowercase(), name.table.to_lowercase());
+            name = name.folded();
         }
         let problem = match self.sources.get(&name) {
             _ if self.same_server && name == *source => {
-                "itself, since the target is the source's own server; choose another server, or use --rename".into()
+                format!("itself, since the target is the source's own server; choose another server, or use {RENAME}")
             }
             _ if self.same_server && self.captures(&name) => format!(
                 "{name}, which is captured too, since the target is the source's own server; leave the copies out with \
-                 --databases, or with --exclude-databases"
+                 {DATABASES}, or with {EXCLUDE_DATABASES}"
             ),
-            _ if self.own_tables.is_match(&name.table) => format!("{name}, a name that is reserved; use --rename"),
-            Some(other) if other != source => format!("{name}, as {other} is; give each its own name with --rename"),
+            _ if self.own_tables.is_match(&name.table) => format!("{name}, a name that is reserved; use {RENAME}"),
+            Some(other) if other != source => format!("{name}, as {other} is; give each its own name with {RENAME}"),
             _ => return Ok(name),
         };
         Err(Error::Refused(format!("{source} would be copied onto {problem}")))
@@ -146,7 +134,7 @@ impl Tables {
         let copy = self.dialects.copy_of(source, &self.options.filter);
         if copy.columns.is_empty() {
             return Err(Error::Refused(format!(
-                "no column of {} is captured; leave it out with --exclude-tables",
+                "no column of {} is captured; leave it out with {EXCLUDE_TABLES}",
                 source.name
             )));
         }
@@ -162,7 +150,7 @@ impl Tables {
         let refuse =
             |why: &dyn std::fmt::Display| Error::Refused(format!("cannot write to {name} on the target: {why}"));
         if row.get::<String>(0)? == "VIEW" {
-            return Err(refuse(&"it is a view; drop it, or use --rename"));
+            return Err(refuse(&format!("it is a view; drop it, or use {RENAME}")));
         }
         let shown = self.session.query(&subject, format!("SHOW CREATE TABLE {subject}"))?;
         let catalog = Catalog::load(shown.one()?.bytes(1)?.unwrap_or_default()).map_err(|error| refuse(&error))?;
@@ -171,7 +159,7 @@ impl Tables {
     }
 
     /// The copy of `source`, created from `definition` if it is missing, and checked against it.
-    pub fn copy_of(&mut self, source: &TableName, definition: Option<&Table>) -> Result<Arc<Copy>, Error> {
+    pub fn copy_of(&mut self, source: &TableName, definition: Option<&Table>) -> Result<Arc<TargetTable>, Error> {
         if let Some(copy) = self.copies.get(source) {
             return Ok(copy.clone());
         }
@@ -190,10 +178,10 @@ impl Tables {
         }
         let Some((actual, _)) = found else {
             return Err(Error::Refused(format!(
-                "the target has no table {name}, and the definition of {source} is unknown; give it with --schema"
+                "the target has no table {name}, and the definition of {source} is unknown; give it with {SCHEMA}"
             )));
         };
-        let copy = Arc::new(Copy { name: name.quoted().into(), definition: actual });
+        let copy = Arc::new(TargetTable { name: name.quoted().into(), definition: actual });
         if let Some(engine) =
             copy.definition.engine.as_deref().filter(|e| ["myisam", "aria", "memory", "csv", "archive"].contains(e))
         {
@@ -241,7 +229,7 @@ impl Tables {
     }
 
     /// Looks for rows that a snapshot would not overwrite.
-    fn check_empty(&mut self, Copy { name, .. }: &Copy, has_key: bool) -> Result<(), Error> {
+    fn check_empty(&mut self, TargetTable { name, .. }: &TargetTable, has_key: bool) -> Result<(), Error> {
         if self.session.query(name, format!("SELECT 1 FROM {name} LIMIT 1"))?.is_empty() {
             return Ok(());
         }
@@ -287,17 +275,13 @@ pub(super) fn copy_afresh(names: &[TableName]) -> String {
     // A quote would end the shell's string.
     let pattern = pattern.replace('\'', r"\x27");
     format!(
-        "to copy afresh, stream once with --until-caught-up --exclude-tables '{pattern}', drop the copy on the target, \
+        "to copy afresh, stream once with {UNTIL_CAUGHT_UP} {EXCLUDE_TABLES} '{pattern}', drop the copy on the target, \
          and then stream as before"
     )
 }
 
-pub(super) fn database_creation(table: &TableName) -> String {
-    format!("CREATE DATABASE IF NOT EXISTS {}", quote_identifier(&table.database))
-}
-
 /// Refuses a copy that has no unique key on exactly these columns.
-pub(super) fn check_key(copy: &Copy, columns: &[&str]) -> Result<(), Error> {
+pub(super) fn check_key(copy: &TargetTable, columns: &[&str]) -> Result<(), Error> {
     let table = &copy.definition;
     let sorted = |mut indexes: Vec<usize>| {
         indexes.sort_unstable();
@@ -315,6 +299,6 @@ pub(super) fn check_key(copy: &Copy, columns: &[&str]) -> Result<(), Error> {
     Err(unfit(copy, &format!("lacks the source's key ({list})"), &format!("ADD {kind} KEY ({list})")))
 }
 
-fn unfit(copy: &Copy, problem: &str, fix: &str) -> Error {
+fn unfit(copy: &TargetTable, problem: &str, fix: &str) -> Error {
     Error::Refused(format!("{0} on the target {problem}; fix: ALTER TABLE {0} {fix}", copy.name))
 }

@@ -1,20 +1,21 @@
 //! What foreign keys mean for reversing a change to their parent.
 
-use super::aftermath::Present;
-use super::checks::{KnownKeys, Reach};
-use super::literal::{Literals, SqlColumn, identifier};
+use super::findings::Obstacle;
+use super::later::CurrentSchema;
 use super::orphans::Orphans;
-use super::script::is_odd;
-use super::statement::{Failure, Statements, is_logged, qualified};
-use super::verdict::Obstacle;
 use crate::change::{Change, Column, Entry, Filter, Op, Referrer, Row, Table};
-use crate::schema::{ForeignKey, KeyKind, Reference, ReferenceAction, TableName};
+use crate::format::sql::checks::{KeyScope, KnownKeys};
+use crate::format::sql::literal::{Literals, SqlColumn, identifier};
+use crate::format::sql::problem::Failure;
+use crate::format::sql::script::is_odd;
+use crate::format::sql::statement::{StatementWriter, is_logged, qualified};
+use crate::schema::{ForeignKey, KeyKind, Reference, ReferenceAction, TableName, same_name};
 use crate::value::{Charset, Value};
 
 /// The known foreign keys that point at one table.
 #[derive(Debug)]
 pub struct Cascades {
-    links: Vec<Link>,
+    links: Vec<ChildKey>,
     /// The columns to which an unknown foreign key may point.
     candidates: Vec<usize>,
     /// Whether the log's hint of foreign keys is no sign of unknown ones.
@@ -25,7 +26,7 @@ pub struct Cascades {
 }
 
 #[derive(Debug)]
-struct Link {
+struct ChildKey {
     referrer: Referrer,
     child: Vec<u8>,
     /// Each of the parent's columns, with the quoted name of the child's.
@@ -40,7 +41,7 @@ struct Link {
     has_exact_parent: bool,
 }
 
-impl Link {
+impl ChildKey {
     fn new(table: &Table, referrer: &Referrer, stood: bool, stands: bool) -> Self {
         let column = |(parent, child): (&String, &String)| {
             let index = table.column_index(parent)?;
@@ -49,7 +50,7 @@ impl Link {
         let name = &referrer.table;
         let is_own = name.database == table.database && name.table == table.name;
         let own_columns = referrer.key.columns.iter().map(|name| table.column_index(name));
-        let is_pointed_at = |name: &str| referrer.key.parent_columns.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_pointed_at = |name: &str| referrer.key.parent_columns.iter().any(|it| same_name(it, name));
         let mut keys = table.definition.iter().flat_map(|definition| &definition.keys);
         let is_unique = table.key.iter().map(|&at| is_pointed_at(&table.columns[at].name)).min() == Some(true)
             || keys.any(|key| {
@@ -97,7 +98,7 @@ impl Link {
 }
 
 impl Cascades {
-    pub fn new(table: &Table, present: Option<&Present>, filter: &Filter) -> Self {
+    pub fn new(table: &Table, present: Option<&CurrentSchema>, filter: &Filter) -> Self {
         let mut candidates = table.key.clone();
         if let Some(definition) = &table.definition {
             let unique = definition.keys.iter().filter(|key| key.kind == KeyKind::Unique);
@@ -107,7 +108,7 @@ impl Cascades {
         let is_same = |a: &Referrer, b: &Referrer| (&a.table, &a.key) == (&b.table, &b.key);
         let then = table.referrers.iter().map(|then| {
             let stands = present.is_none_or(|it| !it.is_whole) || now.iter().any(|now| is_same(now, then));
-            Link::new(table, then, true, stands)
+            ChildKey::new(table, then, true, stands)
         });
         let others = now.iter().filter(|now| !table.referrers.iter().any(|then| is_same(now, then)));
         let name = TableName::new(&table.database, &table.name);
@@ -115,7 +116,7 @@ impl Cascades {
         // MySQL hints at every table of a statement that reads a parent, as a join of a child with its parent does.
         let is_child = table.definition.as_ref().is_some_and(|definition| !definition.foreign_keys.is_empty());
         Self {
-            links: then.chain(others.map(|now| Link::new(table, now, false, true))).collect(),
+            links: then.chain(others.map(|now| ChildKey::new(table, now, false, true))).collect(),
             candidates,
             filter: filter.clone(),
             hint_is_explained: is_child || present.is_some_and(|present| present.is_whole),
@@ -137,12 +138,12 @@ impl Cascades {
         self.links.is_empty() && entry.may_have_referrers() && !self.hint_is_explained
     }
 
-    /// Those within `reach` that the script takes into account.
-    pub fn known(&self, reach: Reach) -> KnownKeys {
-        let is_within = |link: &&Link| match reach {
-            Reach::DeleteCascades => link.referrer.key.on_delete.changes_rows(),
-            Reach::UpdateCascades => link.referrer.key.on_update.changes_rows(),
-            Reach::All => true,
+    /// Those within `scope` that the script takes into account.
+    pub fn known(&self, scope: KeyScope) -> KnownKeys {
+        let is_within = |link: &&ChildKey| match scope {
+            KeyScope::DeleteCascades => link.referrer.key.on_delete.changes_rows(),
+            KeyScope::UpdateCascades => link.referrer.key.on_update.changes_rows(),
+            KeyScope::All => true,
         };
         let links = self.links.iter().filter(|link| link.stands).filter(is_within);
         links
@@ -175,7 +176,7 @@ impl Cascades {
     /// Whether the log holds the rows to which an update may have cascaded. The script then moves those back itself.
     #[inline]
     pub fn has_logged_moves(&self, entry: &Entry, changed: &[bool]) -> bool {
-        let cascades = |link: &Link| link.is_moved(changed) && link.referrer.key.on_update.changes_rows();
+        let cascades = |link: &ChildKey| link.is_moved(changed) && link.referrer.key.on_update.changes_rows();
         entry.logs_cascades()
             && (self.links.iter().any(cascades) || (self.are_unknown(entry) && self.moves_parent(changed)))
     }
@@ -198,7 +199,7 @@ impl Cascades {
             }
         };
         if change.op() == Op::Update {
-            for Link { referrer, .. } in self.links.iter().filter(|link| link.stands && link.is_moved(changed)) {
+            for ChildKey { referrer, .. } in self.links.iter().filter(|link| link.stands && link.is_moved(changed)) {
                 suspect(&referrer.table, &referrer.key, &own, &referrer.key.parent_columns);
             }
             return;
@@ -212,7 +213,7 @@ impl Cascades {
 
     /// What keeps the cascades of a delete, or of an update that [moves a parent](Self::moves_parent), from being
     /// reversed.
-    pub fn obstacle(&self, change: &Change<'_>, changed: &[bool], filters: Filters) -> Option<Obstacle> {
+    pub fn obstacle(&self, change: &Change<'_>, changed: &[bool], filters: Filtered) -> Option<Obstacle> {
         let (entry, op) = (change.entry(), change.op());
         let [old, new] = [change.before(), change.after()].map(|row| row.map_or(&[][..], |row| row.values));
         let logged = entry.logs_cascades();
@@ -265,13 +266,13 @@ impl Cascades {
     #[inline]
     pub fn push_update_guards(
         &self,
-        statements: &mut Statements,
+        statements: &mut StatementWriter,
         entry: &Entry,
         [old, new]: [&[Value<'_>]; 2],
         out: &mut Vec<u8>,
     ) -> Result<(), Failure> {
-        let Statements { literals, changed } = statements;
-        let needs_guard = |link: &Link| {
+        let StatementWriter { literals, changed } = statements;
+        let needs_guard = |link: &ChildKey| {
             link.is_moved(changed)
                 && link.referrer.key.on_update.changes_rows()
                 && !(link.took_children(entry, old) && link.referrer.key.on_update == ReferenceAction::Cascade)
@@ -282,12 +283,12 @@ impl Cascades {
     #[inline]
     fn push_guards(
         &self,
-        needs_guard: impl Fn(&Link) -> bool,
+        needs_guard: impl Fn(&ChildKey) -> bool,
         literals: &mut Literals,
         row: &[Value<'_>],
         out: &mut Vec<u8>,
     ) -> Result<(), Failure> {
-        let is_guarded = |link: &&Link| {
+        let is_guarded = |link: &&ChildKey| {
             link.stands
                 && needs_guard(link)
                 && !link.columns.is_empty()
@@ -321,7 +322,7 @@ impl Cascades {
 
 /// What may keep a logged cascade out of the script.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Filters {
+pub struct Filtered {
     /// Some updates or deletes of captured tables are left out.
     pub rows: bool,
     /// Some tables are left out.

@@ -10,16 +10,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Error;
-use super::frame::Frame;
-use super::session::Session;
-use super::shape::Shape;
+use super::mapping::Mapping;
+use super::session::{MOST_CONDITIONS, Session};
+use crate::format::sql::TargetRow;
 
-/// The server tries each row against every one of a statement's conditions.
-pub(super) const MOST_CONDITIONS: usize = 128;
 const SLOT_WEIGHT: usize = 96;
 
-pub(super) struct Fold {
-    pub shape: Arc<Shape>,
+pub(super) struct NetChanges {
+    pub mapping: Arc<Mapping>,
     text: Vec<u8>,
     /// In the order of first mention, which for most tables is nearly the key's.
     slots: Vec<Slot>,
@@ -34,9 +32,9 @@ struct Slot {
     row: Option<Range<usize>>,
 }
 
-impl Fold {
-    pub fn new(shape: Arc<Shape>) -> Self {
-        Self { shape, text: Vec::new(), slots: Vec::new(), by_key: HashMap::default(), key: Vec::new() }
+impl NetChanges {
+    pub fn new(mapping: Arc<Mapping>) -> Self {
+        Self { mapping, text: Vec::new(), slots: Vec::new(), by_key: HashMap::default(), key: Vec::new() }
     }
 
     /// About how much memory it takes.
@@ -46,7 +44,7 @@ impl Fold {
 
     fn find(&mut self, row: &[&[u8]]) -> Option<usize> {
         self.key.clear();
-        for &index in &self.shape.key {
+        for &index in &self.mapping.key {
             self.key.extend_from_slice(row[index]);
             self.key.push(b',');
         }
@@ -59,7 +57,7 @@ impl Fold {
 
     fn slot(&mut self, row: &[&[u8]]) -> &mut Slot {
         let index = self.find(row).unwrap_or_else(|| {
-            if !self.shape.key.is_empty() {
+            if !self.mapping.key.is_empty() {
                 self.by_key.insert(self.key[..].into(), self.slots.len());
             }
             self.slots.push(Slot::default());
@@ -68,24 +66,24 @@ impl Fold {
         &mut self.slots[index]
     }
 
-    pub fn delete(&mut self, frame: &Frame<'_>) {
+    pub fn delete(&mut self, row: &TargetRow<'_>) {
         let start = self.text.len();
-        let by_list = self.shape.delete_in.is_some();
-        self.text.extend_from_slice(if by_list { frame.before[self.shape.key[0]] } else { frame.condition });
-        *self.slot(&frame.before) = Slot { delete: Some(start..self.text.len()), row: None };
+        let by_list = self.mapping.delete_in.is_some();
+        self.text.extend_from_slice(if by_list { row.before[self.mapping.key[0]] } else { row.condition });
+        *self.slot(&row.before) = Slot { delete: Some(start..self.text.len()), row: None };
     }
 
     pub fn write(&mut self, row: &[&[u8]]) {
         let start = self.text.len();
-        push_row(&self.shape, row, &mut self.text);
+        push_row(&self.mapping, row, &mut self.text);
         self.slot(row).row = Some(start..self.text.len());
     }
 
     pub fn queue(self, session: &mut Session) -> Result<(), Error> {
-        let (shape, name) = (&self.shape, &self.shape.copy.name);
+        let (mapping, name) = (&self.mapping, &self.mapping.copy.name);
         let text = |range: &Option<Range<usize>>| Some(&self.text[range.clone()?]);
         let deletes: Vec<_> = self.slots.iter().filter_map(|slot| text(&slot.delete)).collect();
-        match &shape.delete_in {
+        match &mapping.delete_in {
             Some(head) => deletes
                 .chunks(4096)
                 .try_for_each(|keys| session.queue_list(name, [head, ",", ")"], keys.iter().copied()))?,
@@ -99,16 +97,16 @@ impl Fold {
         }
         session.queue_list(
             name,
-            [&shape.upsert[0], ",", &shape.upsert[1]],
+            [&mapping.upsert[0], ",", &mapping.upsert[1]],
             self.slots.iter().filter_map(|slot| text(&slot.row)),
         )
     }
 }
 
 /// Appends a row of a VALUES list.
-pub(super) fn push_row(shape: &Shape, row: &[&[u8]], out: &mut Vec<u8>) {
+pub(super) fn push_row(mapping: &Mapping, row: &[&[u8]], out: &mut Vec<u8>) {
     out.push(b'(');
-    for &index in &shape.written {
+    for &index in &mapping.written {
         out.extend_from_slice(if row[index].is_empty() { b"DEFAULT" } else { row[index] });
         out.push(b',');
     }

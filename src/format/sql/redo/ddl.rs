@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
-use super::literal::identifier;
-use super::script::{push_line, push_prepared, push_sealed, timestamp};
-use super::selection::{self, Share};
 use crate::change::Statement;
-use crate::schema::quote::{push_hex, push_utf8};
+use crate::format::sql::literal::identifier;
+use crate::format::sql::script::{push_line, push_prepared, push_sealed, timestamp};
+use crate::format::sql::selection::{self, Share};
+use crate::schema::quote::{push_hex, push_utf8, text_literal};
 use crate::schema::{Logged, Object, Outline, TableName, quote_identifier};
+use crate::setting::ON_BAD_EVENT;
 use crate::value::Charset;
 
 /// The `sql_mode` bit of NO_AUTO_CREATE_USER, which has no bearing on tables and which MySQL 8 refuses.
@@ -30,9 +31,10 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
     }
     let original = logged.original();
     if original.has_password() {
-        return Err("the statement holds a password, which is never printed; run it by hand and replay the rest, \
-                    or pass over it with --on-bad-event warn"
-            .into());
+        return Err(format!(
+            "the statement holds a password, which is never printed; run it by hand and replay the rest, \
+                    or pass over it with {ON_BAD_EVENT} warn"
+        ));
     }
     // A binary string in the text means its very bytes, and only a table's DDL can be sent as those.
     let (object, (charset, bytes)) = (original.object(), original.bytes());
@@ -79,11 +81,7 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
 /// The settings of the session that ran it, where they can bear on the result.
 fn settings(statement: &Statement, logged: &Logged, time: u32, object: &Object) -> Vec<(&'static str, String)> {
     let session = &logged.session;
-    let zone = statement.time_zone.as_ref().map(|zone| {
-        let mut text = Vec::new();
-        push_utf8(&mut text, zone.as_bytes());
-        String::from_utf8_lossy(&text).into()
-    });
+    let zone = statement.time_zone.as_deref().map(text_literal);
     let time = timestamp(time.into(), statement.microseconds.into());
     let number = |number: Option<u16>| number.map(|number| number.to_string());
     let is_table = statement.table.is_some();
@@ -131,7 +129,8 @@ fn push_text(statement: &Statement, sql: &str, out: &mut Vec<u8>) {
         out.extend_from_slice(b";\n");
     } else {
         // Triggers, routines and events cannot be prepared.
-        let (mut delimiter, mut random) = (String::from(";;"), fastrand::Rng::with_seed(sql.len() as u64));
+        let mut delimiter = String::from(";;");
+        let mut random = fastrand::Rng::with_seed(sql.len() as u64);
         while sql.contains(&delimiter) {
             delimiter = format!(";;{}", random.u32(..));
         }

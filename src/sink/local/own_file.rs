@@ -9,9 +9,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::checkpointed::Outlet;
+use super::outlet::Outlet;
 use super::state::{Mark, StateDir, sync};
-use super::{Error, Sink};
+use crate::setting::STATE;
+use crate::sink::{Error, Sink};
 
 const TAIL_LEN: usize = 4096;
 /// A kill can stop a write only between pages.
@@ -65,9 +66,9 @@ impl OwnFile {
     fn check_leftover(&self, saved: Mark, closed: bool, state: &StateDir) -> io::Result<()> {
         let length = self.file.metadata()?.len();
         if !self.has(saved)? {
-            return Err(io::Error::other(
-                "it has changed since its checkpoint; restore it, or start afresh with a new --state",
-            ));
+            return Err(io::Error::other(format!(
+                "it has changed since its checkpoint; restore it, or start afresh with a new {STATE}"
+            )));
         }
         match self.last_write().filter(|_| !closed) {
             _ if length == saved.length => Ok(()),
@@ -193,7 +194,7 @@ fn last(bytes: &[u8], count: usize) -> &[u8] {
 fn meddled(how: &str) -> io::Error {
     io::Error::other(format!(
         "another program has {how}; restore it and keep other writers and log rotation away, or start afresh with a new \
-         --state"
+         {STATE}"
     ))
 }
 

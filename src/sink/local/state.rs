@@ -8,9 +8,10 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use super::pieces::Pieces;
 use crate::change::Checkpoint;
+use crate::setting::STATE;
+use crate::sink::Error;
+use crate::sink::pieces::Pieces;
 
 const STATE_FILE: &str = "checkpoint.json";
 
@@ -62,7 +63,7 @@ impl StateDir {
         match state.lock.try_lock() {
             Ok(()) => Ok(state),
             Err(TryLockError::WouldBlock) => {
-                Err(state.error("another rowtide is using it; give each stream its own --state"))
+                Err(state.error(format!("another rowtide is using it; give each stream its own {STATE}")))
             }
             Err(TryLockError::Error(error)) => {
                 Err(state.error(format!("it cannot be locked: {error}; choose a file system that has locks")))

@@ -1,20 +1,27 @@
 //! Statements that replay changes.
 
+mod binlog;
+mod ddl;
+mod versioned;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::binlog::{self, Images};
 use super::checks;
-use super::ddl::push_statement;
+use super::generated::GeneratedColumns;
 use super::literal::{LAX_MODE, STRICT_MODE};
+use super::problem::Failure;
 use super::script::{Heading, commented, foreign_key_checks, push_line, push_session, timestamp};
-use super::statement::{Checked, Failure, Statements, Target, is_logged};
-use super::versioned;
-use crate::change::{Change, Cursor, Entry, Error, Filter, Op, OpSet, Statement, Table};
+use super::statement::{Checked, SqlTable, StatementWriter, is_logged};
+use crate::change::{Change, Cursor, Entry, Error, Filter, Op, Statement, Table};
+#[cfg(feature = "driver")]
+use crate::client::{self, Connection};
 use crate::format::{Format, PerTable};
 use crate::schema::{Catalog, Object, TableName};
-use crate::source::server::{self, Connection};
+use crate::setting::{SCHEMA, SCHEMA_FROM};
 use crate::value::Value;
+use binlog::Images;
+use ddl::push_statement;
 
 /// Fails with `@rowtide_problem`, if there is one, and hangs up on a client that would go on.
 const STOP_AT_PROBLEM: &str = "SET sql_mode = COALESCE(@rowtide_problem, @@sql_mode); \
@@ -40,8 +47,8 @@ pub struct Sql {
     triggered: Arc<BTreeSet<TableName>>,
     /// Whether any transaction may come to need a BINLOG statement.
     expects_events: bool,
-    tables: PerTable<Redone>,
-    statements: Statements,
+    tables: PerTable<RedoTable>,
+    statements: StatementWriter,
     images: Images,
     heading: Heading,
     session: Option<Session>,
@@ -62,22 +69,24 @@ struct Session {
 }
 
 #[derive(Debug)]
-struct Redone {
-    target: Target,
+struct RedoTable {
+    target: SqlTable,
+    generated: Option<GeneratedColumns>,
     needs_events: bool,
     /// What comes before its first plain statement in a session.
     opening: String,
     /// The session that has had that.
     opened_in: u64,
     /// The kinds of statement that have been traced in that session.
-    traced: OpSet,
+    traced: Vec<Op>,
 }
 
-impl Redone {
+impl RedoTable {
     fn new(table: &Table, triggered: &BTreeSet<TableName>) -> Self {
-        let (target, name) = (Target::new(table), TableName::new(&table.database, &table.name));
-        let is_zone_bound = target.computed.as_ref().is_some_and(|computed| computed.zone_bound().next().is_some());
-        let remedy = "write the script with --schema and a dump that has it; or drop it for now";
+        let (target, name) = (SqlTable::new(table), TableName::new(&table.database, &table.name));
+        let generated = GeneratedColumns::of(table);
+        let is_zone_bound = generated.as_ref().is_some_and(|columns| columns.zone_bound().next().is_some());
+        let remedy = &format!("write the script with {SCHEMA} and a dump that has it; or drop it for now");
         let trigger = checks::triggers(&name, ["INSERT", "UPDATE", "DELETE"], remedy);
         // The source accepted these rows, and it may have had its CHECKs off.
         let unchecked = if table.server.is_mariadb() { " /*M!100201 , check_constraint_checks = 0 */" } else { "" };
@@ -85,8 +94,9 @@ impl Redone {
             needs_events: table.may_have_triggers || triggered.contains(&name) || is_zone_bound,
             opening: format!("SET @rowtide_problem = {trigger}{unchecked}; {STOP_AT_PROBLEM}"),
             opened_in: 0,
-            traced: OpSet::default(),
+            traced: Vec::new(),
             target,
+            generated,
         }
     }
 }
@@ -98,10 +108,11 @@ impl Sql {
     }
 
     /// Takes it that the receiver may have the triggers that this server has now, besides those in the log or a dump.
-    pub fn with_triggers_of(self, server: &mut Connection, filter: &Filter) -> Result<Self, server::Error> {
+    #[cfg(feature = "driver")]
+    pub fn with_triggers_of(self, server: &mut Connection, filter: &Filter) -> Result<Self, client::Error> {
         let listed = server.query("SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS")?;
         let names = listed.iter().map(|row| Ok(TableName { database: row.get(0)?, table: row.get(1)? }));
-        let mut triggered = names.collect::<Result<BTreeSet<_>, server::Error>>()?;
+        let mut triggered = names.collect::<Result<BTreeSet<_>, client::Error>>()?;
         triggered.retain(|name| filter.has_table(&name.database, &name.table));
         Ok(Self { expects_events: self.expects_events || !triggered.is_empty(), triggered: triggered.into(), ..self })
     }
@@ -167,7 +178,7 @@ impl Sql {
         let plain = String::from_utf8_lossy(&plain);
         if let Some(line) = plain.lines().find(|line| !line.starts_with("SET sql_mode") && !line.starts_with(TRACE[0]))
         {
-            out.extend(commented(line).bytes().chain([b'\n']));
+            out.extend(commented(line).bytes().chain(*b"\n"));
         }
         // MariaDB works out generated columns even here, and the server's own zone is the likeliest to be the writer's.
         let zones = ["SET time_zone = DEFAULT", "SET time_zone = '+00:00'"].map(|line| has_computed.then_some(line));
@@ -185,7 +196,8 @@ impl Sql {
         let Some(at) = self.begun_at.or(table.server.is_mariadb().then_some(out.len())) else { return };
         let transaction = out.split_off(at);
         binlog::push_description(entry, table.server, out);
-        (self.described_at, self.begun_at) = (Some(at), self.begun_at.map(|_| out.len()));
+        self.described_at = Some(at);
+        self.begun_at = self.begun_at.map(|_| out.len());
         out.extend(transaction);
         self.session.iter_mut().for_each(|session| session.end = out.len());
     }
@@ -203,8 +215,8 @@ fn decodes(entry: &Entry) -> bool {
 
 /// Returns whether there was anything to write.
 fn push_row(
-    statements: &mut Statements,
-    target: &Target,
+    statements: &mut StatementWriter,
+    target: &SqlTable,
     change: &Change<'_>,
     traces: bool,
     out: &mut Vec<u8>,
@@ -248,13 +260,13 @@ fn push_row(
 /// Appends the check that the row which `change` wrote has the logged values in its generated columns.
 #[cold]
 fn push_read_back(
-    statements: &mut Statements,
-    target: &Target,
+    statements: &mut StatementWriter,
+    RedoTable { target, generated, .. }: &RedoTable,
     change: &Change<'_>,
     out: &mut Vec<u8>,
 ) -> Result<(), Failure> {
     let (before, after) = (change.before().map(|row| row.values), change.after().map(|row| row.values));
-    if let (Some(computed), Some(new)) = (&target.computed, after) {
+    if let (Some(computed), Some(new)) = (generated, after) {
         // An update's image may leave out what did not change.
         let row = |at: usize| -> &Value<'_> {
             before.filter(|_| !is_logged(&new[at]) && target.is_field(at)).map_or(&new[at], |old| &old[at])
@@ -292,32 +304,29 @@ impl Format for Sql {
         };
         // With checks as the source had them, the cascades that it did not log happen again.
         self.set_up(entry.checked_foreign_keys(), out);
-        let redone = self.tables.get(table, || Redone::new(table, &self.triggered));
+        let redone = self.tables.get(table, || RedoTable::new(table, &self.triggered));
         if !redone.target.named {
-            let remedy = "give its definition with --schema DUMP.sql or --schema-from URL";
+            let remedy = format!("give its definition with {SCHEMA} DUMP.sql or {SCHEMA_FROM} URL");
             return Err(entry.error(None, format!("SQL needs the names of its columns, which the log lacks; {remedy}")));
         }
         let needs_events = redone.needs_events && self.images.find(change).is_some();
         if !needs_events && std::mem::replace(&mut redone.opened_in, self.sessions) != self.sessions {
             push_line(out, &redone.opening);
-            redone.traced = OpSet::default();
+            redone.traced.clear();
             self.session.iter_mut().for_each(|session| session.end = out.len());
         }
         let time = table.row_end.and_then(|_| versioned::time_of(change));
         time.inspect(|&(seconds, micros)| push_line(out, &format!("SET timestamp = {}", timestamp(seconds, micros))));
-        let traces = !needs_events && !redone.traced.contains(change.op()) && !table.server.is_mariadb();
-        let (start, has_computed) = (out.len(), redone.target.computed.is_some());
+        let traces = !needs_events && !redone.traced.contains(&change.op()) && !table.server.is_mariadb();
+        let (start, has_computed) = (out.len(), redone.generated.is_some());
         let failed = |(column, problem): Failure| entry.error(Some(&table.columns[column].name), problem);
         let is_written = push_row(&mut self.statements, &redone.target, change, traces, out).map_err(failed)?;
         if traces && is_written {
-            redone.traced = [Op::Read, Op::Create, Op::Update, Op::Delete]
-                .into_iter()
-                .filter(|&op| op == change.op() || redone.traced.contains(op))
-                .collect();
+            redone.traced.push(change.op());
         }
         let mut read_back = Vec::new();
         if has_computed && is_written {
-            push_read_back(&mut self.statements, &redone.target, change, &mut read_back).map_err(failed)?;
+            push_read_back(&mut self.statements, redone, change, &mut read_back).map_err(failed)?;
         }
         if (std::mem::take(&mut self.statements.literals.approximated) || needs_events)
             && !self.replace_with_event(change, has_computed, start, out)

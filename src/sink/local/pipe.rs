@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::checkpointed::Outlet;
+use super::outlet::Outlet;
 use super::state::Mark;
-use super::{Error, Sink};
 use crate::change::Checkpoint;
+use crate::sink::{Error, Sink};
 
 pub(super) const STDOUT: &str = "standard output";
 

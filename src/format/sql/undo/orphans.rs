@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::format::sql::statement::orphans_of;
 use crate::schema::{ForeignKey, TableName, quote_identifier};
 
 /// With more values than this for one key, its whole table is checked.
@@ -18,15 +19,7 @@ impl Orphans {
     /// Notes that rows of `child` in which `key` has `values`, a list of literals, must have a parent.
     pub fn suspect(&mut self, child: &TableName, key: &ForeignKey, parent: &TableName, values: Vec<u8>) {
         let columns = Vec::from_iter(key.columns.iter().map(|name| format!("c.{}", quote_identifier(name))));
-        let pairs =
-            columns.iter().zip(&key.parent_columns).map(|(own, name)| format!("p.{} = {own}", quote_identifier(name)));
-        let query = format!(
-            "SELECT 1 FROM {} AS c WHERE {} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM {} AS p WHERE {})",
-            child.quoted(),
-            columns.join(" IS NOT NULL AND "),
-            parent.quoted(),
-            Vec::from_iter(pairs).join(" AND ")
-        );
+        let query = format!("SELECT 1 {}", orphans_of(key, &child.quoted(), &parent.quoted()));
         let (_, known) = self.0.entry(query).or_insert_with(|| (columns.join(", "), BTreeSet::new()));
         if known.len() <= MOST_VALUES {
             known.insert(values);

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::checks::{self, KnownKeys, Reach};
 use super::orphans::Orphans;
-use super::selection;
 use crate::change::{Entry, Op, Position};
-use crate::schema::{Outline, TableName};
+use crate::format::sql::checks::{self, KeyScope, KnownKeys};
+use crate::format::sql::selection;
+use crate::schema::{Outline, TableName, same_name};
+use crate::setting::{COLUMNS, EXCLUDE_COLUMNS, SCHEMA, SCHEMA_FROM};
 
 /// More reasons than this are only counted.
 const MOST_LISTED: usize = 20;
@@ -14,9 +15,9 @@ const MOST_LISTED: usize = 20;
 /// Something that stands in the way of a full undo.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Obstacle {
-    #[error("the log lacks its column names; give its definition with --schema DUMP.sql or --schema-from URL")]
+    #[error("the log lacks its column names; give its definition with {SCHEMA} DUMP.sql or {SCHEMA_FROM} URL")]
     UnknownNames,
-    #[error("some of its columns are filtered out; run without --columns and --exclude-columns")]
+    #[error("some of its columns are filtered out; run without {COLUMNS} and {EXCLUDE_COLUMNS}")]
     FilteredColumns,
     #[error("the log leaves out some of its values, as it does unless binlog_row_image=FULL")]
     MissingValues,
@@ -40,7 +41,7 @@ pub enum Obstacle {
     FilteredCascade(String),
     #[error(
         "the change may have cascaded to tables whose foreign keys are not known; give the definitions of the tables \
-         that refer to it with --schema DUMP.sql"
+         that refer to it with {SCHEMA} DUMP.sql"
     )]
     UnknownCascade,
     #[error("its changes may have cascaded through the foreign key that this statement drops")]
@@ -50,12 +51,12 @@ pub enum Obstacle {
 }
 
 #[derive(Debug, Default)]
-pub struct Verdict {
+pub struct Findings {
     /// Where each was first met.
     obstacles: BTreeMap<(TableName, Obstacle), Position>,
     /// DDL that is an obstacle only if the table's rows changed too.
     redefined: BTreeMap<TableName, Position>,
-    pub written: BTreeMap<TableName, Written>,
+    pub written: BTreeMap<TableName, WrittenTable>,
     pub orphans: Orphans,
     /// What the user should know, though the script is complete.
     pub cautions: BTreeSet<String>,
@@ -63,7 +64,7 @@ pub struct Verdict {
 
 /// What the script does to one table.
 #[derive(Debug, Default)]
-pub struct Written {
+pub struct WrittenTable {
     /// Where its first change was logged.
     pub first: Option<Position>,
     /// The kinds of statement that write it, each with one that changes no row.
@@ -73,7 +74,7 @@ pub struct Written {
     /// The check of its columns.
     pub columns: String,
     /// The foreign keys that matter, with those of them that are known.
-    pub foreign_keys: BTreeMap<Reach, KnownKeys>,
+    pub foreign_keys: BTreeMap<KeyScope, KnownKeys>,
 }
 
 fn keep_first<K: Ord>(places: &mut BTreeMap<K, Position>, key: K, position: &Position) {
@@ -87,7 +88,7 @@ pub fn name_of(entry: &Entry) -> TableName {
     TableName::new(entry.database(), entry.table_name().unwrap_or("*"))
 }
 
-impl Verdict {
+impl Findings {
     pub fn note(&mut self, entry: &Entry, obstacle: Obstacle) {
         keep_first(&mut self.obstacles, (name_of(entry), obstacle), &entry.origin.position);
     }
@@ -117,12 +118,11 @@ impl Verdict {
     /// Judges any statement from [`Self::start`] on, whether or not it is in the range or on a selected table.
     pub fn note_later(&mut self, entry: &Entry) {
         let (Some(statement), position) = (entry.statement(), &entry.origin.position) else { return };
-        let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
         let touches = |name: &TableName| match &statement.tables[..] {
-            [] => statement.unlogged_rows && (!statement.understood || is_same(&statement.database, &name.database)),
+            [] => statement.unlogged_rows && (!statement.understood || same_name(&statement.database, &name.database)),
             tables => tables
                 .iter()
-                .any(|it| is_same(&it.name.table, &name.table) && is_same(&it.name.database, &name.database)),
+                .any(|it| same_name(&it.name.table, &name.table) && same_name(&it.name.database, &name.database)),
         };
         // The server's present keys say nothing of one that has been dropped.
         let sql = statement.sql.as_deref().unwrap_or_default().to_uppercase();
@@ -130,7 +130,7 @@ impl Verdict {
         if words.array_windows().any(|pair| matches!(pair, ["DROP", "FOREIGN" | "CONSTRAINT"])) {
             let child = statement.tables.first().and_then(|table| table.before.as_ref());
             let may_point_at = |name: &TableName| {
-                child.is_none_or(|child| child.foreign_keys.iter().any(|key| is_same(&key.parent.table, &name.table)))
+                child.is_none_or(|child| child.foreign_keys.iter().any(|key| same_name(&key.parent.table, &name.table)))
             };
             for (name, _) in self
                 .written
@@ -168,7 +168,7 @@ impl Verdict {
             all.extend((!is_redefined).then(|| written.columns.clone()));
             all.extend((!allow_partial).then(|| checks::engine(name)));
             all.push(checks::triggers(name, written.verbs.keys().copied(), "drop it for now; nothing was undone"));
-            let moving = written.foreign_keys.get(&Reach::UpdateCascades).into_iter().flatten();
+            let moving = written.foreign_keys.get(&KeyScope::UpdateCascades).into_iter().flatten();
             all.extend(
                 moving.filter(|(.., cascades)| *cascades).map(|(child, key, _)| checks::still_cascades(child, key)),
             );
@@ -176,7 +176,7 @@ impl Verdict {
         let parents = self
             .written
             .iter()
-            .flat_map(|(name, written)| written.foreign_keys.iter().map(move |(&reach, known)| (name, reach, known)));
+            .flat_map(|(name, written)| written.foreign_keys.iter().map(move |(&scope, known)| (name, scope, known)));
         all.extend(checks::foreign_keys(parents));
         all
     }

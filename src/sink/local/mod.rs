@@ -1,5 +1,10 @@
 //! A file or a pipe, with checkpoints in a state folder.
 
+mod outlet;
+mod own_file;
+mod pipe;
+mod state;
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
@@ -9,13 +14,16 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::own_file::OwnFile;
-use super::pipe::{Pipe, STDOUT};
-use super::state::{Mark, Output, StateDir, sync};
-use super::{Error, Sink, Writer};
+use super::{Error, Pace, Schedule, Sink, Writer};
 use crate::change::Checkpoint;
+use crate::setting::{STATE, TO};
+use outlet::Outlet;
+use own_file::OwnFile;
+use pipe::{Pipe, STDOUT};
+use state::{Mark, Output, StateDir, sync};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+const SECOND: Duration = Duration::from_secs(1);
+const PACE: Pace = Pace { pause: SECOND..=SECOND, idle_pause: SECOND, most_bytes: usize::MAX };
 /// At the end of a run, how long a reader may take nothing. One that waits for the process to exit never will.
 const READER_PATIENCE: Duration = Duration::from_secs(5);
 const READER_POLL: Duration = Duration::from_millis(2);
@@ -31,23 +39,8 @@ pub struct Checkpointed {
     waiting: VecDeque<(Arc<Checkpoint>, Mark)>,
     /// The last one before those.
     delivered: Option<(Arc<Checkpoint>, Mark)>,
-    is_stored: bool,
-    storing: Option<JoinHandle<Result<(), Error>>>,
-    due: Instant,
-}
-
-/// Where the bytes go.
-pub(super) trait Outlet: Sink {
-    /// The end of what was written.
-    fn end(&self) -> Mark;
-
-    /// How much of that has arrived. It fails if the rest never will, or if something else has changed the output.
-    fn delivered(&self) -> Result<u64, Error>;
-
-    /// Takes back what follows the run's last checkpoint, if it can.
-    fn close(&mut self, _at: Mark) -> Result<(), Error> {
-        Ok(())
-    }
+    schedule: Schedule,
+    storing: Option<JoinHandle<Result<Arc<Checkpoint>, Error>>>,
 }
 
 #[derive(Clone)]
@@ -98,7 +91,7 @@ impl Checkpointed {
 
     fn new(outlet: impl Outlet + 'static, store: Store) -> Self {
         let (outlet, waiting) = (Box::new(outlet), VecDeque::new());
-        Self { outlet, store, waiting, delivered: None, is_stored: true, storing: None, due: Instant::now() }
+        Self { outlet, store, waiting, delivered: None, schedule: Schedule::new(PACE, None), storing: None }
     }
 
     /// Finds the latest checkpoint whose data has arrived. It waits for the last, until nothing has arrived for as long
@@ -108,7 +101,7 @@ impl Checkpointed {
         loop {
             let length = self.outlet.delivered()?;
             while let Some(checkpoint) = self.waiting.pop_front_if(|(_, end)| end.length <= length) {
-                (self.delivered, self.is_stored) = (Some(checkpoint), false);
+                self.delivered = Some(checkpoint);
             }
             if length > seen {
                 (since, seen) = (Instant::now(), length);
@@ -121,9 +114,10 @@ impl Checkpointed {
     }
 
     fn await_store(&mut self) -> Result<(), Error> {
-        self.storing
-            .take()
-            .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        if let Some(thread) = self.storing.take() {
+            self.schedule.acknowledge(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(())
     }
 }
 
@@ -131,7 +125,7 @@ fn load_for(state: &StateDir, wanted: &Output) -> Result<Option<(Checkpoint, Out
     match state.load()? {
         Some((_, saved)) if (&saved.path, &saved.format) != (&wanted.path, &wanted.format) => {
             Err(state.error(format!(
-                "it belongs to another output (`--to {}` with {}); give that again, or another --state",
+                "it belongs to another output (`{TO} {}` with {}); give that again, or another {STATE}",
                 saved.path.display(),
                 saved.format
             )))
@@ -142,15 +136,16 @@ fn load_for(state: &StateDir, wanted: &Output) -> Result<Option<(Checkpoint, Out
 
 impl Store {
     /// Makes the data safe, and only then the checkpoint.
-    fn store(&self, (checkpoint, end): (Arc<Checkpoint>, Mark), closed: bool) -> Result<(), Error> {
+    fn store(&self, (checkpoint, end): (Arc<Checkpoint>, Mark), closed: bool) -> Result<Arc<Checkpoint>, Error> {
         let error = |source| Error::Write { name: self.output.path.display().to_string(), source };
         self.file.as_deref().map_or(Ok(()), sync).map_err(error)?;
-        self.state.store(&checkpoint, Output { end, closed, ..self.output.clone() })
+        self.state.store(&checkpoint, Output { end, closed, ..self.output.clone() }).map(|()| checkpoint)
     }
 }
 
 impl Sink for Checkpointed {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.schedule.wrote(bytes.len());
         self.outlet.write(bytes)
     }
 
@@ -164,15 +159,20 @@ impl Sink for Checkpointed {
         if checkpoint.must_store || self.storing.as_ref().is_some_and(JoinHandle::is_finished) {
             self.await_store()?;
         }
-        if self.storing.is_none() && (checkpoint.must_store || Instant::now() >= self.due) {
+        if self.schedule.reach(checkpoint) && self.storing.is_none() {
             self.await_delivery(if checkpoint.must_store { Duration::MAX } else { Duration::ZERO })?;
-            if let Some(delivered) = self.delivered.clone().filter(|_| !self.is_stored) {
+            self.schedule.begin_store();
+            let is_new = |(new, _): &(_, _)| self.schedule.stored().is_none_or(|stored| !Arc::ptr_eq(&stored, new));
+            if let Some(delivered) = self.delivered.clone().filter(is_new) {
                 let store = self.store.clone();
                 self.storing = Some(thread::spawn(move || store.store(delivered, false)));
             }
-            (self.is_stored, self.due) = (true, Instant::now() + INTERVAL);
         }
         if checkpoint.must_store { self.await_store() } else { Ok(()) }
+    }
+
+    fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
+        self.schedule.stored()
     }
 
     fn finish(&mut self, succeeded: bool) -> Result<(), Error> {
@@ -184,7 +184,8 @@ impl Sink for Checkpointed {
         }
         let Some(delivered) = self.delivered.take() else { return Ok(()) };
         self.outlet.close(delivered.1)?;
-        self.store.store(delivered, true)
+        self.schedule.acknowledge(self.store.store(delivered, true)?);
+        Ok(())
     }
 }
 

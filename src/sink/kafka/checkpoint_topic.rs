@@ -17,6 +17,7 @@ use super::client::Context;
 use super::producer::{Producer, new_topic};
 use crate::change::Checkpoint;
 use crate::format::Record;
+use crate::setting::TOPIC_PREFIX;
 use crate::sink::Error;
 use crate::sink::pieces::Pieces;
 
@@ -46,7 +47,7 @@ enum Contents {
     Parts(usize),
 }
 
-pub(super) struct Ledger {
+pub(super) struct CheckpointTopic {
     context: Context,
     pub topic: String,
     /// What the topic holds, and their sum.
@@ -58,7 +59,7 @@ pub(super) struct Ledger {
     renewal: Option<Instant>,
 }
 
-impl Ledger {
+impl CheckpointTopic {
     pub fn new(context: &Context) -> Self {
         let topic = format!("{}.checkpoint", context.options().prefix);
         Self { context: context.clone(), topic, pieces: Pieces::default(), sum: 0, packed: Vec::new(), renewal: None }
@@ -90,7 +91,9 @@ impl Ledger {
         let (pieces, packed) = (reader.pieces()?, reader.starting(PACKED).map(|(key, _)| key.clone()).collect());
         let checkpoint = reader.checkpoint(resumes, &pieces);
         drop(reader);
-        (self.sum, self.pieces, self.packed) = (sum_of(&pieces), pieces, packed);
+        self.sum = sum_of(&pieces);
+        self.pieces = pieces;
+        self.packed = packed;
         checkpoint
     }
 
@@ -143,39 +146,41 @@ fn sum_of(pieces: &Pieces) -> u32 {
 }
 
 struct Reader<'a> {
-    ledger: &'a Ledger,
+    checkpoints: &'a CheckpointTopic,
     consumer: BaseConsumer<Context>,
     latest: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(ledger: &'a Ledger) -> Result<Self, Error> {
+    fn new(checkpoints: &'a CheckpointTopic) -> Result<Self, Error> {
         let fixed = [
             // librdkafka wants a group, though none is joined.
-            ("group.id", &*ledger.topic),
+            ("group.id", &*checkpoints.topic),
             ("enable.auto.commit", "false"),
             ("enable.partition.eof", "true"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "earliest"),
             ("fetch.wait.max.ms", "20"),
         ];
-        let consumer: BaseConsumer<_> = ledger.context.client(&[], &fixed)?;
+        let consumer: BaseConsumer<_> = checkpoints.context.client(&[], &fixed)?;
         let mut partitions = TopicPartitionList::new();
         // To ask for the beginning costs half a second, since the leader is not known yet.
-        let added = partitions.add_partition_offset(&ledger.topic, 0, Offset::Offset(0));
-        added.and_then(|()| consumer.assign(&partitions)).map_err(|error| ledger.unusable(error))?;
-        Ok(Self { ledger, consumer, latest: BTreeMap::new() })
+        let added = partitions.add_partition_offset(&checkpoints.topic, 0, Offset::Offset(0));
+        added.and_then(|()| consumer.assign(&partitions)).map_err(|error| checkpoints.unusable(error))?;
+        Ok(Self { checkpoints, consumer, latest: BTreeMap::new() })
     }
 
     /// Reads up to this claim, or else to the end.
     fn read_until(&mut self, claim: Option<&[u8]>) -> Result<(), Error> {
         let (mut heard, mut problem) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
-        while heard.elapsed() < self.ledger.context.patience() {
+        while heard.elapsed() < self.checkpoints.context.patience() {
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) => {
                     let (key, value) = (message.key().unwrap_or_default(), message.payload().unwrap_or_default());
                     if ![HEAD, OWNER, PIECE, PACKED].iter().any(|ours| key.starts_with(ours.as_bytes())) {
-                        return Err(self.ledger.unusable("it holds other data; choose another --topic-prefix"));
+                        return Err(self
+                            .checkpoints
+                            .unusable(format!("it holds other data; choose another {TOPIC_PREFIX}")));
                     }
                     if claim == Some(value) {
                         return Ok(());
@@ -191,15 +196,15 @@ impl<'a> Reader<'a> {
                 Some(Err(error)) => problem = error,
             }
         }
-        Err(self.ledger.context.explain(format!("cannot read {}", self.ledger.topic), problem))
+        Err(self.checkpoints.context.explain(format!("cannot read {}", self.checkpoints.topic), problem))
     }
 
     fn head(&self, resumes: bool) -> Result<Option<Head>, Error> {
         let Some(head) = self.latest.get(HEAD.as_bytes()) else { return Ok(None) };
         let head: Head = serde_json::from_slice(head).map_err(|error| self.damaged(error))?;
-        let remedy = if resumes { "give that again, or another --topic-prefix" } else { "give another --topic-prefix" };
-        if !resumes || head.format != self.ledger.context.options().format {
-            return Err(self.ledger.unusable(format!("it belongs to a stream with {}; {remedy}", head.format)));
+        let remedy = format!("give {}another {TOPIC_PREFIX}", if resumes { "that again, or " } else { "" });
+        if !resumes || head.format != self.checkpoints.context.options().format {
+            return Err(self.checkpoints.unusable(format!("it belongs to a stream with {}; {remedy}", head.format)));
         }
         Ok(Some(head))
     }
@@ -220,7 +225,7 @@ impl<'a> Reader<'a> {
     }
 
     fn checkpoint(&self, resumes: bool, pieces: &Pieces) -> Result<Option<Checkpoint>, Error> {
-        let Ledger { context, topic, .. } = self.ledger;
+        let CheckpointTopic { context, topic, .. } = self.checkpoints;
         let Some(head) = self.head(resumes)? else {
             let offsets = self.consumer.fetch_watermarks(topic, 0, context.patience());
             return match offsets.map_err(|error| context.explain(format!("cannot read {topic}"), error))? {
@@ -233,17 +238,17 @@ impl<'a> Reader<'a> {
         let missing = || self.damaged("some of its records were deleted, as cleanup.policy=compact prevents");
         let json = match head.contents {
             Contents::Sum(sum) if sum != sum_of(pieces) => return Err(missing()),
-            Contents::Sum(_) => pieces.to_json().map_err(|error| self.ledger.unusable(error))?,
+            Contents::Sum(_) => pieces.to_json().map_err(|error| self.checkpoints.unusable(error))?,
             Contents::Parts(count) => {
                 let part = |number| Some(&**self.latest.get(format!("{PACKED}{number}").as_bytes())?);
                 let parts: Vec<_> = (0..count).map(part).collect::<Option<_>>().ok_or_else(missing)?;
                 zstd::decode_all(&*parts.concat()).map_err(|error| self.damaged(error))?
             }
         };
-        Checkpoint::from_json(&json).map(Some).map_err(|error| self.ledger.unusable(error))
+        Checkpoint::from_json(&json).map(Some).map_err(|error| self.checkpoints.unusable(error))
     }
 
     fn damaged(&self, reason: impl std::fmt::Display) -> Error {
-        self.ledger.unusable(format!("the checkpoint is lost ({reason}); delete the topic to start afresh"))
+        self.checkpoints.unusable(format!("the checkpoint is lost ({reason}); delete the topic to start afresh"))
     }
 }

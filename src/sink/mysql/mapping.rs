@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use super::Error;
 use super::cascade::Referrers;
-use super::frame::key_of;
-use super::tables::{Copy, Tables, check_key};
+use super::tables::{Tables, TargetTable, check_key};
 use crate::binlog::ColumnType;
 use crate::change::Table;
+use crate::format::sql::key_of;
 use crate::schema::{KeyKind, KeyPart, TableName, quote_identifier};
+use crate::setting::{EXCLUDE_COLUMNS, SCHEMA};
 use crate::value::Charset;
 
 /// Columns are given by their indexes in the source's rows.
-pub(super) struct Shape {
+pub(super) struct Mapping {
     pub table: Arc<Table>,
     pub source: TableName,
-    pub copy: Arc<Copy>,
+    pub copy: Arc<TargetTable>,
     pub referrers: Referrers,
     /// Each column's name, as the copy spells it.
     pub names: Vec<String>,
@@ -34,18 +35,18 @@ pub(super) struct Shape {
     pub delete_in: Option<String>,
 }
 
-impl Shape {
+impl Mapping {
     pub fn new(table: &Arc<Table>, tables: &mut Tables) -> Result<Self, Error> {
         let source = TableName::new(&table.database, &table.name);
         if table.columns.iter().any(|column| column.hint.name.is_none()) && table.definition.is_none() {
-            let remedy = "give its definition at that time with --schema DUMP.sql";
+            let remedy = format!("give its definition at that time with {SCHEMA} DUMP.sql");
             return Err(Error::Refused(format!("the log does not name the columns of {source}; {remedy}")));
         }
         tables.dialects.source = table.server;
         let copy = tables.copy_of(&source, table.definition.as_deref())?;
         let actual = &copy.definition;
         let find = |name: &str| {
-            let remedy = "add it there, or leave it out with --exclude-columns";
+            let remedy = format!("add it there, or leave it out with {EXCLUDE_COLUMNS}");
             actual.column(name).ok_or_else(|| {
                 Error::Refused(format!("{} on the target lacks the column `{name}`; {remedy}", copy.name))
             })
