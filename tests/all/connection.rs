@@ -225,7 +225,9 @@ fn tls(server: &Server, dir: &Path) {
     assert_eq!(attempt("cdc", "127.0.0.1", SslMode::Required, "other.pem", false), Ok(true));
     assert_eq!(attempt("cdc", "localhost", SslMode::VerifyCa, "ca.pem", false), Ok(true));
     assert_eq!(attempt("certified", "127.0.0.1", SslMode::VerifyIdentity, "ca.pem", true), Ok(true));
-    assert!(attempt("certified", "127.0.0.1", SslMode::VerifyIdentity, "ca.pem", false).is_err());
+    assert!(
+        attempt("certified", "127.0.0.1", SslMode::VerifyIdentity, "ca.pem", false).unwrap_err().contains("denied")
+    );
     assert!(attempt("cdc", "127.0.0.1", SslMode::VerifyCa, "other.pem", false).unwrap_err().contains("--ssl-ca"));
     assert!(attempt("cdc", "localhost", SslMode::VerifyIdentity, "ca.pem", false).unwrap_err().contains("verify-ca"));
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use mysql::prelude::Queryable;
 use rowtide::change::{Batch, Checkpoint, Decoder, Options, Position, Segment};
 
-use crate::support::live::{Job, reader_url, wait_until};
+use crate::support::live::{Job, hold_snapshot_open, reader_url, wait_until};
 use crate::support::proxy::Proxy;
 use crate::support::{Server, Version, test_each_version};
 
@@ -169,10 +169,12 @@ fn a_format_description_that_is_sent_again_does_not_move_the_position() {
 fn a_signal_at_any_moment_leaves_a_checkpoint_that_resumes() {
     let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
     server.execute(&format!("{TABLE}; USE t; INSERT INTO t.t (id) SELECT seq FROM seq_0_to_19999"));
+    let gate = hold_snapshot_open(&server, "t");
     let mut running = job.start(&server.url(), &["--chunk-size=1", "--until-caught-up"]);
     running.until(|_| !job.output().is_empty());
     running.signal("TERM");
     running.wait().fails(143, &["cut short"]);
+    drop(gate);
     let mut random = fastrand::Rng::with_seed(1);
     for id in 20_000..20_015 {
         insert(&server, id..id + 1);

@@ -2,8 +2,8 @@
 
 #![cfg(feature = "cli")]
 
-use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::Read;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -33,38 +33,57 @@ fn assert_counts_to(job: &Job, end: u64) {
     );
 }
 
+/// Kills a stream once it has written past its checkpoint, and if `after_storing`, once it has stored one of its own.
+///
+/// A checkpoint may overtake the kill. So what the dead process left is the proof, and a miss is tried again.
+fn kill_in_mid_work(job: &Job, url: &str, after_storing: bool) {
+    let written = || job.path("out").metadata().unwrap().len();
+    let stored = || job.checkpoint()["output"]["length"].as_u64().unwrap();
+    let lands = || {
+        let left_over = written();
+        let mut running = job.start(url, LATEST);
+        running.until(|_| !after_storing || stored() > left_over);
+        running.until(|_| written() > stored().max(left_over));
+        running.kill();
+        written() > stored()
+    };
+    wait_until(|| "no kill left output beyond the checkpoint".into(), lands);
+}
+
 fn kills_at_random_moments(version: Version) {
-    let (server, job, done) =
-        (Server::start(version, &["--max-binlog-size=200000"]), Job::new(), AtomicBool::new(false));
+    let (server, job) = (Server::start(version, &["--max-binlog-size=200000"]), Job::new());
     let url = reader_url(&server);
     server.execute(TABLE);
     job.catch_up(&url, LATEST).success();
-    let written = thread::scope(|scope| {
-        let writer = scope.spawn(|| {
-            let (mut random, mut next) = (fastrand::Rng::with_seed(1), 0);
-            while !done.load(Ordering::Relaxed) && next < 20_000 {
-                let end = next + random.u64(1..20);
-                insert(&server, next..end, random.usize(..600));
-                next = end;
-                if random.u8(..40) == 0 {
-                    server.execute(&format!("ALTER TABLE t.t ADD c{next} INT FIRST"));
-                }
+    let mut written = 0;
+    thread::scope(|scope| {
+        let killer = scope.spawn(|| {
+            let mut random = fastrand::Rng::with_seed(2);
+            for round in 0..4 {
+                kill_in_mid_work(&job, &url, round % 2 == 1);
+                // This kill may land anywhere, as in the recovery from the last.
+                let running = job.start(&url, LATEST);
+                thread::sleep(Duration::from_millis(random.u64(..300)));
+                running.kill();
             }
-            next
         });
-        let mut random = fastrand::Rng::with_seed(2);
-        for round in 0..8 {
-            let running = job.start(&url, LATEST);
-            thread::sleep(Duration::from_millis(if round % 4 == 1 { 1300 } else { random.u64(..300) }));
-            running.kill();
+        let mut random = fastrand::Rng::with_seed(1);
+        while !killer.is_finished() {
+            let end = written + random.u64(1..20);
+            insert(&server, written..end, random.usize(..600));
+            written = end;
+            if random.u8(..20) == 0 {
+                server.execute(&format!("ALTER TABLE t.t ADD c{written} INT FIRST"));
+            }
+            thread::sleep(Duration::from_millis(10));
         }
-        done.store(true, Ordering::Relaxed);
-        writer.join().unwrap()
     });
     job.catch_up(&url, LATEST).success();
     assert_counts_to(&job, written);
-    let decoded = Run::of(crate::support::command(["decode"]).args(server.binlogs())).success().stdout;
-    assert!(decoded.ends_with(&job.output()), "a stream prints what decode prints");
+    let decoded = Run::of(crate::support::command(["decode"]).args(server.binlogs())).success();
+    // The stream began after the table was created.
+    let first_row = decoded.lines().iter().position(|line| line["op"] == "c").unwrap();
+    assert!(decoded.stdout.lines().skip(first_row).eq(job.output().lines()), "a stream prints what decode prints");
 }
 test_each_version!(kills_at_random_moments);
 
@@ -128,7 +147,9 @@ fn a_stalled_consumer_is_waited_for() {
     (0..30).for_each(|batch| insert(&server, 20 * batch..20 * batch + 20, 60_000));
     let mut command =
         crate::support::command(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--startup", &start]);
-    let child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // The stall counts only once the server has begun to send.
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     thread::sleep(Duration::from_secs(3));
     let run = Run::from(child.wait_with_output().unwrap()).success();
     assert_eq!((run.stdout.lines().count(), &*run.stderr), (600, ""));

@@ -8,6 +8,7 @@ use mysql::prelude::Queryable;
 use serde_json::json;
 
 use crate::support::live::{Job, reader_url};
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Run, Server, Version, command, rowtide, test_each_version};
 
 const SECRET: &str = "111-22-3333";
@@ -224,6 +225,7 @@ fn no_message_shows_a_password_whichever_flag_it_was_given_to() {
     for (verb, source) in [("stream", server), ("decode", log), ("check", server), ("schema", server), ("events", log)]
     {
         let help = rowtide([verb, "--help"]).success().stdout;
+        assert!(flags.find_iter(&help).count() > 1, "{help}");
         for flag in flags.captures_iter(&help).map(|found| found[1].to_owned()).filter(|flag| flag != "--help") {
             assert_hidden(&[verb, source, &flag, "mysql://u:a,S3cret@127.0.0.1:1?ssl-mode=disabled"]);
             assert_hidden(&[verb, source, &format!("{flag}=u:S3cret@127.0.0.1:1")]);
@@ -259,9 +261,13 @@ fn an_exclusion_is_not_escaped_by_letter_case_position_or_checkpoint() {
         run("decode", folder, &["--exclude-tables", "people", "--format", "text", "--skip-ops", "ddl"]).success(),
     ];
 
-    let job = Job::new();
-    let mut running = job.start(&url, &["--tables", "people", "--exclude-columns", "ssn", "--chunk-size=1"]);
-    running.until(|_| !job.output().is_empty());
+    // The stall keeps the snapshot in mid-table. A start reads from the newest log, which must be too short to meet it.
+    let (job, proxy) = (Job::new(), Proxy::start(server.port()));
+    server.execute("FLUSH LOGS");
+    proxy.inject(&[(200_000, Fault::Stall)]);
+    let flags = ["--tables=people", "--exclude-columns=ssn", "--chunk-size=50", "--parallelism=1"];
+    let mut running = job.start(&proxy.url(), &flags);
+    running.until(|_| proxy.faults_left() == 0 && !job.output().is_empty());
     running.signal("TERM");
     running.wait().success();
     assert_eq!(job.checkpoint()["snapshot"], json!([["d", "people", "restarting"]]));

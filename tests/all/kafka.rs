@@ -330,12 +330,19 @@ mod with_a_broker {
         });
         lab.catch_up("kills", &[]).success();
 
-        // This is too large to hold back, so it is killed with records sent that no checkpoint covers.
-        lab.server.execute("UPDATE kills.t SET pad = REPEAT('x', 15000)");
-        let mut stream = start();
-        until_it_sends(&mut stream, 1);
-        stream.kill();
-        lab.catch_up("kills", &[]).success();
+        // This is too large to hold back. Records that a kill leaves uncommitted use up offsets, which is the proof
+        // that it came in mid-transaction. One that came too late is tried again.
+        let rows: i64 = lab.server.connect().query_first("SELECT COUNT(*) FROM kills.t").unwrap().unwrap();
+        let is_sent_again = |letter| {
+            let before = lab.broker.sent(topic);
+            lab.server.execute(&format!("UPDATE kills.t SET pad = REPEAT('{letter}', 15000)"));
+            let mut stream = start();
+            until_it_sends(&mut stream, 50);
+            stream.kill();
+            lab.catch_up("kills", &[]).success();
+            lab.broker.sent(topic) > before + rows + 40
+        };
+        assert!(('a'..='e').any(is_sent_again), "no kill came between the records and their commit");
 
         let partitions = lab.broker.read(topic);
         assert!(partitions.iter().all(|records| !records.is_empty()));

@@ -16,7 +16,7 @@ use rowtide::schema::{Catalog, Statement};
 use rowtide::sink::{self, Checkpointed, Sink};
 use serde_json::Value;
 
-use crate::support::live::{Job, Running};
+use crate::support::live::{Job, Running, wait_until};
 use crate::support::{Run, Server, Version, command};
 
 /// A checkpoint that is known by its server's name.
@@ -26,8 +26,21 @@ fn checkpoint(name: &str, must_store: bool) -> Arc<Checkpoint> {
     checkpoint.into()
 }
 
+/// A process that another test is starting shares our locks until its `exec`, so they can outlive a dropped sink.
 fn open(job: &Job) -> Result<Checkpointed, sink::Error> {
-    Checkpointed::to_file(&job.path("state"), &job.path("out"), "lines").map(|(sink, _)| sink)
+    let open = || Checkpointed::to_file(&job.path("state"), &job.path("out"), "lines").map(|(sink, _)| sink);
+    let mut opened = open();
+    wait_until(
+        || "the lock of a dropped sink".into(),
+        || {
+            let is_locked = opened.as_ref().is_err_and(|error| error.to_string().contains("another rowtide"));
+            if is_locked {
+                opened = open();
+            }
+            !is_locked
+        },
+    );
+    opened
 }
 
 /// A sink whose stored checkpoint covers only the first of its two lines.

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use mysql::prelude::Queryable;
 use serde_json::{Value, json};
 
-use crate::support::live::{Job, check_strict_changelog, reader_url, wait_until};
+use crate::support::live::{Job, PATIENCE, check_strict_changelog, hold_snapshot_open, reader_url, wait_until};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Server, Version, command, rowtide, test_each_version};
 
@@ -157,12 +157,12 @@ fn write(server: &Server, seed: u64, done: &AtomicBool) {
     }
 }
 
-/// Runs `work` while `count` threads write. They stop when it ends or fails, or after half a minute.
+/// Runs `work` while `count` threads write. They stop when it ends or fails, or when patience runs out.
 fn with_writers<T>(count: u64, write: impl Fn(u64, &AtomicBool) + Sync, work: impl FnOnce() -> T) -> T {
     let (done, write) = (&AtomicBool::new(false), &write);
     thread::scope(|scope| {
         let (_working, ended) = std::sync::mpsc::channel::<()>();
-        scope.spawn(move || (ended.recv_timeout(Duration::from_secs(30)), done.store(true, Ordering::Relaxed)));
+        scope.spawn(move || (ended.recv_timeout(PATIENCE), done.store(true, Ordering::Relaxed)));
         (0..count).for_each(|writer| drop(scope.spawn(move || write(writer, done))));
         work()
     })
@@ -187,6 +187,7 @@ fn writers_and_kills(server: &Server) {
         create_tables(server);
         let (job, mut random) = (Job::new(), Rng::with_seed(round));
         let flags = ["--chunk-size=7", "--parallelism=3"];
+        let gate = hold_snapshot_open(server, "t");
         with_writers(
             4,
             |writer, done| write(server, 100 * round + writer, done),
@@ -194,9 +195,7 @@ fn writers_and_kills(server: &Server) {
                 // A stop stores a checkpoint in mid-table, and a kill then goes back to it.
                 for attempt in 0..6 {
                     let (written, mut running) = (job.output().len(), job.start(&url, &flags));
-                    running.until(|_| {
-                        job.output().len() > written + 20_000 || job.checkpoint()["snapshot"] == serde_json::json!([])
-                    });
+                    running.until(|_| job.output().len() > written + 20_000);
                     thread::sleep(Duration::from_millis(random.u64(..30)));
                     if attempt % 2 == 0 {
                         running.signal("TERM");
@@ -205,6 +204,8 @@ fn writers_and_kills(server: &Server) {
                         running.kill();
                     }
                 }
+                assert_ne!(job.checkpoint()["snapshot"], json!([]), "every stop came during the snapshot");
+                drop(gate);
                 job.catch_up(&url, &flags).success();
             },
         );
@@ -456,15 +457,17 @@ fn swaps_among_tables_at_every_stage() {
 
 /// Runs a snapshot beside one session that repeats `sql` without a pause, and fails unless the snapshot ends first.
 fn outrun(server: &Server, flags: &[&str], sql: &str) -> Job {
-    let (job, has_stopped) = (Job::new(), AtomicBool::new(false));
+    let (job, has_begun, has_stopped) = (Job::new(), AtomicBool::new(false), AtomicBool::new(false));
     let repeat = |_, done: &AtomicBool| {
         let mut session = server.connect();
         while !done.load(Ordering::Relaxed) {
             sql.split(';').for_each(|statement| session.query_drop(statement).unwrap());
+            has_begun.store(true, Ordering::Relaxed);
         }
         has_stopped.store(true, Ordering::Relaxed);
     };
     with_writers(1, repeat, || {
+        wait_until(|| sql.into(), || has_begun.load(Ordering::Relaxed));
         let stderr = job.catch_up(&server.url(), &[flags, &["--startup=snapshot"]].concat()).success().stderr;
         assert!(!has_stopped.load(Ordering::Relaxed), "starved by {sql}: {stderr}");
     });

@@ -2,7 +2,6 @@
 
 #![cfg(feature = "cli")]
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -84,21 +83,26 @@ fn await_texts(server: &Server, sql: &str, wanted: &[&str]) {
     wait_until(|| format!("{sql} never gave {wanted:?}"), is_there);
 }
 
+/// The cases whose logs do not say enough to make a copy, with the words of the refusal. Their snapshots do.
+const REFUSED_LOGS: &[(&str, &str)] =
+    &[("partitions", "rows that the log does not show"), ("mariadb-utf8-alias", "what `utf8` meant")];
+
 /// Each case goes through the log, and then through a snapshot, into other databases of the same server.
 fn cases(version: Version) {
     let (server, mut failures) =
         (Server::start(version, &[QUICK, &["--max-allowed-packet=256M"]].concat()), Vec::new());
     let wanted = std::env::var("CASE").unwrap_or_default();
-    for case in Case::all_in("tests/cases")
-        .iter()
-        .filter(|case| case.name.contains(&wanted) && case.versions().contains(&version))
-    {
+    let mut cases = Case::all_in("tests/cases");
+    cases.retain(|case| case.name.contains(&wanted));
+    assert!(!cases.is_empty(), "no case is named like {wanted:?}");
+    for case in cases.iter().filter(|case| case.versions().contains(&version)) {
         let recording = case.record(&server, "t");
         let files = recording.files().into_iter().map(|file| server.data_dir().join(file).display().to_string());
-        let decode = ["decode".into()].into_iter().chain(files).collect();
+        let decode: Vec<String> = ["decode".into()].into_iter().chain(files).collect();
         let snapshot =
             vec!["stream".into(), server.url(), "--startup=snapshot".into(), format!("--to-name={}", case.name)];
-        for route in [decode, snapshot] as [Vec<String>; 2] {
+        let refusal = REFUSED_LOGS.iter().find(|(name, _)| *name == case.name).map(|(_, words)| *words);
+        for (route, refusal) in [(decode, refusal), (snapshot, None)] {
             server.execute("DROP DATABASE IF EXISTS copy; CREATE DATABASE copy");
             let run = rowtide(route.iter().map(String::as_str).chain([
                 "--databases=t",
@@ -106,13 +110,10 @@ fn cases(version: Version) {
                 "--to",
                 &server.url(),
             ]));
-            let outcome = match run.status {
-                Some(1) if case.name == "partitions" && run.stderr.contains("rows that the log does not show") => {
-                    Ok(())
-                }
-                Some(1) if case.name == "mariadb-utf8-alias" && run.stderr.contains("what `utf8` meant") => Ok(()),
-                Some(0) => compare(&server, "t", &server, "copy"),
-                _ => Err(run.stderr),
+            let outcome = match (run.status, refusal) {
+                (Some(0), None) => compare(&server, "t", &server, "copy"),
+                (Some(1), Some(words)) if run.stderr.contains(words) => Ok(()),
+                (status, _) => Err(format!("exit {status:?}, expected refusal {refusal:?}: {}", run.stderr)),
             };
             failures.extend(outcome.err().map(|problem| format!("{} ({}): {problem:.600}", case.name, route[0])));
         }
@@ -131,19 +132,16 @@ fn cases_on_mariadb() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn cases_on_the_newest_mariadb() {
     cases(Version::MariaDb118);
 }
 
 #[test]
-#[ignore = "slow"]
 fn cases_on_the_oldest_mysql() {
     cases(Version::MySql57);
 }
 
 #[test]
-#[ignore = "slow"]
 fn cases_on_the_newest_mysql() {
     cases(Version::MySql96);
 }
@@ -313,32 +311,67 @@ fn kill_before_ddl_is_recorded(pair: &Pair, ddl: &str, words: &str) {
     pair.check("k", "DO 0");
 }
 
+const SMALL_CHUNKS: &[&str] = &["--chunk-size=8", "--lock-keyless-tables"];
+
+/// Kills the stream when it has applied a row and is about to store the checkpoint that covers it. A trigger holds it
+/// there. The row has no key, so it would show if it were applied twice.
+fn kill_before_a_row_is_recorded(pair: &Pair, id: &str) {
+    let count = format!("SELECT COUNT(*) FROM k.marks WHERE id = '{id}'");
+    pair.target.execute(&format!(
+        "CREATE TRIGGER rowtide.gate BEFORE INSERT ON rowtide.rowtide_checkpoints FOR EACH ROW
+         DO IF(({count}) > 0, GET_LOCK('gate', 600), 0)"
+    ));
+    let mut keeper = pair.target.connect();
+    keeper.query_drop("DO GET_LOCK('gate', 0); SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED").unwrap();
+    pair.source.execute(&format!("INSERT INTO k.marks VALUES ('{id}')"));
+    let held = "SELECT ID FROM information_schema.PROCESSLIST WHERE STATE = 'User lock' AND INFO LIKE 'DO IF%'";
+    let mut running = pair.spawn("k", SMALL_CHUNKS);
+    running.until(|_| !texts(&pair.target, held).is_empty());
+    assert_eq!(keeper.query_first(&count).unwrap(), Some(1), "the row is applied");
+    let session = texts(&pair.target, held).remove(0);
+    running.kill();
+    // The server may have been sent the COMMIT already, and may or may not have noticed that its client is gone.
+    _ = keeper.query_drop(format!("KILL {session}"));
+    pair.target.execute("DROP TRIGGER rowtide.gate");
+    assert_eq!(texts(&pair.target, &count), ["0"], "the row commits only with its checkpoint");
+}
+
+/// Kills two streams while the source is written to: one that has committed some work, and one as it starts.
+fn kill_beside_a_writer(pair: &Pair, random: &mut fastrand::Rng) {
+    let statement = |_| match random.u8(..40) {
+        0 => TABLE_SWAP.into(),
+        1 => COLUMN_SWAP.into(),
+        _ => random_change(random),
+    };
+    let statements: Vec<String> = (0..120).map(statement).collect();
+    let stored = || texts(&pair.target, "SELECT MD5(data) FROM rowtide.rowtide_checkpoints");
+    let before = stored();
+    thread::scope(|scope| {
+        scope.spawn(|| pair.source.execute(&format!("USE k; {}", statements.join("; DO SLEEP(0.004); "))));
+        let mut running = pair.spawn("k", SMALL_CHUNKS);
+        running.until(|_| stored() != before);
+        thread::sleep(Duration::from_millis(random.u64(..200)));
+        running.kill();
+        let running = pair.spawn("k", SMALL_CHUNKS);
+        thread::sleep(Duration::from_millis(random.u64(..400)));
+        running.kill();
+    });
+    // A dead stream's session keeps its lock until its statement ends, and the next waits only a few seconds for that.
+    let others = "SELECT ID FROM information_schema.PROCESSLIST WHERE USER = 'root' AND ID <> CONNECTION_ID()";
+    await_texts(&pair.target, others, &[]);
+}
+
 #[test]
 fn kills_lose_and_repeat_nothing() {
     let pair = Pair::start(Version::MySql57, Version::MySql84);
-    pair.source.execute(&format!("CREATE DATABASE k; USE k; {MOVING}; {FAMILY}"));
-    let (mut random, done) = (fastrand::Rng::with_seed(2), AtomicBool::new(false));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let (mut random, mut session) = (fastrand::Rng::with_seed(3), pair.source.connect());
-            session.query_drop("USE k").unwrap();
-            for _ in (0..2500).take_while(|_| !done.load(Ordering::Relaxed)) {
-                let sql = match random.u8(..40) {
-                    0 => TABLE_SWAP.into(),
-                    1 => COLUMN_SWAP.into(),
-                    _ => random_change(&mut random),
-                };
-                session.query_drop(sql).unwrap();
-                thread::sleep(Duration::from_millis(4));
-            }
-        });
-        for _ in 0..30 {
-            let running = pair.spawn("k", &["--chunk-size=8", "--lock-keyless-tables"]);
-            thread::sleep(Duration::from_millis(random.u64(50..600)));
-            running.kill();
-        }
-        done.store(true, Ordering::Relaxed);
-    });
+    // Another stream makes the table of checkpoints, for the trigger.
+    pair.check("other", "CREATE TABLE t (id INT PRIMARY KEY)");
+    pair.source.execute(&format!("CREATE DATABASE k; USE k; {MOVING}; {FAMILY}; CREATE TABLE marks (id TEXT)"));
+    kill_before_a_row_is_recorded(&pair, "in the snapshot");
+    let mut random = fastrand::Rng::with_seed(2);
+    (0..15).for_each(|_| kill_beside_a_writer(&pair, &mut random));
+    pair.check("k", "DO 0");
+    kill_before_a_row_is_recorded(&pair, "in the log");
     pair.check("k", "DO 0");
     for (swap, words) in [(TABLE_SWAP, "RENAME TABLE"), (COLUMN_SWAP, "ALTER TABLE")] {
         kill_before_ddl_is_recorded(&pair, swap, words);

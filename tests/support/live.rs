@@ -12,10 +12,13 @@ use serde_json::Value;
 use super::oracle::{Change, Contents};
 use super::{Run, Server, command, temp_dir};
 
+/// How long something that is bound to happen may take on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
 /// Waits for something that is bound to happen.
 #[track_caller]
 pub fn wait_until(what: impl Fn() -> String, mut done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + PATIENCE;
     while !done() {
         assert!(Instant::now() < deadline, "still waiting: {}", what());
         thread::sleep(Duration::from_millis(10));
@@ -29,6 +32,14 @@ pub fn reader_url(server: &Server) -> String {
          GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT, SHOW DATABASES ON *.* TO cdc@'127.0.0.1'",
     );
     format!("mysql://cdc:secret@127.0.0.1:{}", server.port())
+}
+
+/// Adds an empty table that is last in the snapshot of `database`, which cannot end until the session is dropped.
+pub fn hold_snapshot_open(server: &Server, database: &str) -> mysql::Conn {
+    let mut session = server.connect();
+    let sql = format!("USE {database}; CREATE TABLE zz_gate (id INT PRIMARY KEY); LOCK TABLES zz_gate WRITE");
+    super::server::execute(&mut session, &sql).unwrap();
+    session
 }
 
 /// An output file and its state folder, which run after run can share.

@@ -207,11 +207,11 @@ fn damaged_statements_leave_a_catalog_that_reads_back() {
     }
 }
 
-/// Prints times for `cargo test --release --test all many_tables -- --ignored --nocapture`.
+/// Also a measurement: `cargo test --release --test all many_tables -- --nocapture` prints times for larger sizes.
 #[test]
-#[ignore = "a measurement"]
 fn many_tables_and_statements() {
-    for tables in [10_000, 100_000] {
+    let sizes: &[usize] = if cfg!(debug_assertions) { &[1000] } else { &[10_000, 100_000] };
+    for &tables in sizes {
         let (mut catalog, start) = (Catalog::default(), std::time::Instant::now());
         let mut run = |sql: String| {
             // The decoder keeps the catalog as it was, in case the transaction fails.
