@@ -9,17 +9,23 @@ use mysql::prelude::Queryable;
 
 use crate::support::case::{Case, Step};
 use crate::support::oracle::{Change, Image, Row};
-use crate::support::{Server, Version, rowtide};
+use crate::support::{Server, Version, rowtide, temp_dir};
+
+const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// A script of `testdata` as run on one server. Its `kind` header names what is unusual about the log.
 struct Fixture<'a> {
     case: &'a Case,
     version: Version,
+    /// Where its logs and values are.
+    folder: &'a Path,
 }
 
 impl<'a> Fixture<'a> {
-    fn all(cases: &'a [Case]) -> impl Iterator<Item = Self> {
-        cases.iter().flat_map(|case| case.versions().into_iter().map(move |version| Self { case, version }))
+    fn all(cases: &'a [Case], folder: &'a Path) -> impl Iterator<Item = Self> {
+        cases
+            .iter()
+            .flat_map(move |case| case.versions().into_iter().map(move |version| Self { case, version, folder }))
     }
 
     fn is(&self, kind: &str) -> bool {
@@ -28,7 +34,7 @@ impl<'a> Fixture<'a> {
 
     fn path(&self, extension: &str) -> PathBuf {
         let server = if self.case.versions().len() > 1 { format!("-{}", self.version) } else { String::new() };
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("testdata/{}{server}.{extension}", self.case.name))
+        self.folder.join(format!("{}{server}.{extension}", self.case.name))
     }
 
     fn logs(&self) -> Vec<PathBuf> {
@@ -113,27 +119,36 @@ fn relay(source: &Server, logs: &[PathBuf]) {
     logs.iter().zip(&files[full..]).for_each(|(path, file)| fs::write(path, file).unwrap());
 }
 
-#[test]
-fn decode_prints_what_the_servers_gave() {
-    let cases = Case::all_in("testdata");
-    assert!(!cases.is_empty());
+fn check_all(cases: &[Case], folder: &Path) {
+    assert!(!cases.is_empty(), "testdata has no such script");
     let failure =
         |fixture: Fixture| Some(format!("{} on {}: {}", fixture.case.name, fixture.version, fixture.check().err()?));
-    let failures: Vec<_> = Fixture::all(&cases).filter_map(failure).collect();
+    let failures: Vec<_> = Fixture::all(cases, folder).filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
-#[ignore = "rewrites testdata; run by scripts/record-testdata"]
-fn record() {
-    let names = std::env::var("RECORD").expect("run scripts/record-testdata");
+fn decode_prints_what_the_servers_gave() {
+    check_all(&Case::all_in("testdata"), TESTDATA.as_ref());
+}
+
+/// Records one script of each kind into a scratch folder. `scripts/record-testdata` sets `RECORD` to the scripts that
+/// are to be recorded into `testdata` instead, or to nothing for all.
+#[test]
+fn new_recordings_pass_too() {
+    let scratch = temp_dir();
+    let (names, folder) = match std::env::var("RECORD") {
+        Ok(names) => (names, Path::new(TESTDATA)),
+        Err(_) => ("shop relay no-ddl minimal-image statements".into(), scratch.path()),
+    };
     let mut cases = Case::all_in("testdata");
     cases.retain(|case| names.is_empty() || names.split(' ').any(|name| name == case.name));
-    assert!(!cases.is_empty(), "testdata has no script named {names}");
     let cases = &cases;
     std::thread::scope(|scope| {
         for version in Version::ALL {
-            scope.spawn(move || Fixture::all(cases).filter(|it| it.version == version).for_each(|it| it.record()));
+            let fixtures = Fixture::all(cases, folder).filter(move |fixture| fixture.version == version);
+            scope.spawn(|| fixtures.for_each(|fixture| fixture.record()));
         }
     });
+    check_all(cases, folder);
 }

@@ -1,14 +1,8 @@
-//! `rowtide schema --as flink`, and the way from MySQL through Kafka into a real Flink job, which `scripts/flink` runs.
+//! `rowtide schema --as flink`, and the way from MySQL through Kafka into a real Flink job.
 
 #![cfg(feature = "cli")]
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::process::Command;
-
-use mysql::prelude::Queryable;
-
-use crate::support::{Run, Server, Version, rowtide, temp_dir};
+use crate::support::{Server, Version, rowtide};
 
 const TEXT: &str = "CAST($ AS CHAR)";
 const BITS: &str = "CAST($ + 0 AS CHAR)";
@@ -90,83 +84,86 @@ fn tables_have_types_that_hold_every_value() {
     }
 }
 
-fn script(name: &str, args: &[&str]) -> String {
-    Run::of(Command::new(format!("{}/scripts/{name}", env!("CARGO_MANIFEST_DIR"))).args(args)).success().stdout
-}
+#[cfg(feature = "kafka")]
+mod through_kafka {
+    use std::collections::BTreeMap;
+    use std::fs;
+    use std::process::Command;
 
-/// A Kafka broker's address. The broker stops on drop.
-struct Broker(String);
+    use mysql::prelude::Queryable;
 
-impl Drop for Broker {
-    fn drop(&mut self) {
-        script("kafka", &["stop", self.0.rsplit(':').next().unwrap()]);
+    use super::*;
+    use crate::support::kafka::Broker;
+    use crate::support::{Run, temp_dir};
+
+    const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/flink");
+
+    /// The rows that a query's changelog leaves, and how many of each.
+    fn replay(changelog: &str, query: &str) -> BTreeMap<Vec<String>, i32> {
+        let mut rows = BTreeMap::new();
+        for line in changelog.lines().filter_map(|line| line.strip_prefix(query)?.strip_prefix('\t')) {
+            let row = line.split('\t').skip(1).enumerate().map(comparable).collect();
+            *rows.entry(row).or_default() += if line.starts_with('+') { 1 } else { -1 };
+        }
+        rows.retain(|_, count| *count != 0);
+        rows
     }
-}
 
-/// The rows that a query's changelog leaves, and how many of each.
-fn replay(changelog: &str, query: &str) -> BTreeMap<Vec<String>, i32> {
-    let mut rows = BTreeMap::new();
-    for line in changelog.lines().filter_map(|line| line.strip_prefix(query)?.strip_prefix('\t')) {
-        let row = line.split('\t').skip(1).enumerate().map(comparable).collect();
-        *rows.entry(row).or_default() += if line.starts_with('+') { 1 } else { -1 };
+    /// Java and MySQL spell the same double differently, so those are compared by value.
+    fn comparable((index, text): (usize, &str)) -> String {
+        let is_real = index.checked_sub(1).is_some_and(|kind| KINDS[kind].3 == REAL);
+        text.parse::<f64>().ok().filter(|_| is_real).map_or(text.into(), |number| format!("{number:e}"))
     }
-    rows.retain(|_, count| *count != 0);
-    rows
-}
 
-/// Java and MySQL spell the same double differently, so those are compared by value.
-fn comparable((index, text): (usize, &str)) -> String {
-    let is_real = index.checked_sub(1).is_some_and(|kind| KINDS[kind].3 == REAL);
-    text.parse::<f64>().ok().filter(|_| is_real).map_or(text.into(), |number| format!("{number:e}"))
-}
-
-#[test]
-#[ignore = "needs Kafka and Flink; run scripts/flink"]
-fn a_flink_job_sees_what_mysql_holds() {
-    let (server, folder) = (server_with_tables(), temp_dir());
-    let broker = Broker(script("kafka", &["start", "any", "num.partitions=3"]).trim().into());
-    let stream = || {
-        let to = format!("kafka://{}", broker.0);
-        rowtide(["stream", &server.url(), "--to", &to, "--skip-ops", "t,ddl", "--until-caught-up"]).success()
-    };
-    let insert = |first: u32| {
-        let [low, high] = [0, 1].map(|edge| each_kind(|_, kind| kind.2[edge].into()));
-        let nulls = each_kind(|_, _| "NULL".into());
-        format!(
+    #[test]
+    fn a_flink_job_sees_what_mysql_holds() {
+        let (server, folder) = (server_with_tables(), temp_dir());
+        let broker = Broker::start(&["num.partitions=3"]);
+        let stream = || {
+            rowtide(["stream", &server.url(), "--to", &broker.url(), "--skip-ops", "t,ddl", "--until-caught-up"])
+                .success()
+        };
+        let insert = |first: u32| {
+            let [low, high] = [0, 1].map(|edge| each_kind(|_, kind| kind.2[edge].into()));
+            let nulls = each_kind(|_, _| "NULL".into());
+            format!(
             "{SESSION} USE shop; INSERT INTO kinds VALUES ({first}, {low}), ({first} + 1, {high}), ({first} + 2, {nulls});
              INSERT INTO `order's` WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
              SELECT 18446744073709000000 + {first} * 1000 + i, 1 + i % 3, i * 1.07 FROM n;"
         )
-    };
-    // The first run takes a snapshot, and the second follows the log.
-    server.execute(&insert(10));
-    stream();
-    server.execute(&format!(
-        "{} UPDATE kinds SET id = id + 100, c0 = 7 WHERE id = 11; DELETE FROM kinds WHERE id = 22;
+        };
+        // The first run takes a snapshot, and the second follows the log.
+        server.execute(&insert(10));
+        stream();
+        server.execute(&format!(
+            "{} UPDATE kinds SET id = id + 100, c0 = 7 WHERE id = 11; DELETE FROM kinds WHERE id = 22;
          UPDATE `order's` SET `a``b` = 'sent', total = -total WHERE id % 7 = 0;
          UPDATE `order's` SET id = id - 500000 WHERE id % 11 = 0; DELETE FROM `order's` WHERE id % 13 = 0;",
-        insert(20)
-    ));
-    stream();
+            insert(20)
+        ));
+        stream();
 
-    let tables = rowtide(["schema", &server.url(), "--as", "flink", "--brokers", &broker.0]).success().stdout;
-    let to_the_end = "/*+ OPTIONS('scan.bounded.mode' = 'latest-offset') */";
-    let aggregate =
-        format!("SELECT `a``b`, COUNT(*), SUM(total), MAX(id) FROM shop.`order's` {to_the_end} GROUP BY `a``b`");
-    let job = folder.path().join("job.sql");
-    fs::write(&job, format!("{tables}{aggregate};\nSELECT * FROM shop.kinds {to_the_end};\n")).unwrap();
-    let changelog = script("flink", &["sql", job.to_str().unwrap()]);
+        let tables =
+            rowtide(["schema", &server.url(), "--as", "flink", "--brokers", &broker.address()]).success().stdout;
+        let to_the_end = "/*+ OPTIONS('scan.bounded.mode' = 'latest-offset') */";
+        let aggregate =
+            format!("SELECT `a``b`, COUNT(*), SUM(total), MAX(id) FROM shop.`order's` {to_the_end} GROUP BY `a``b`");
+        let job = folder.path().join("job.sql");
+        fs::write(&job, format!("{tables}{aggregate};\nSELECT * FROM shop.kinds {to_the_end};\n")).unwrap();
+        let changelog = Run::of(Command::new(SCRIPT).arg("sql").arg(job)).success().stdout;
 
-    let mut connection = server.connect();
-    connection.query_drop(SESSION).unwrap();
-    let every_value = format!("SELECT id, {} FROM shop.kinds", each_kind(|name, kind| kind.3.replace('$', &name)));
-    for (query, sql, count) in [("0", aggregate, 3), ("1", every_value, 5)] {
-        let text =
-            |(index, value)| comparable((index, &mysql::from_value::<Option<String>>(value).unwrap_or("null".into())));
-        let rows =
-            connection.query_map(sql, |row: mysql::Row| (row.unwrap().into_iter().enumerate().map(text).collect(), 1));
-        let expected = BTreeMap::from_iter(rows.unwrap());
-        assert_eq!(expected.len(), count);
-        assert_eq!(replay(&changelog, query), expected);
+        let mut connection = server.connect();
+        connection.query_drop(SESSION).unwrap();
+        let every_value = format!("SELECT id, {} FROM shop.kinds", each_kind(|name, kind| kind.3.replace('$', &name)));
+        for (query, sql, count) in [("0", aggregate, 3), ("1", every_value, 5)] {
+            let text = |(index, value)| {
+                comparable((index, &mysql::from_value::<Option<String>>(value).unwrap_or("null".into())))
+            };
+            let rows = connection
+                .query_map(sql, |row: mysql::Row| (row.unwrap().into_iter().enumerate().map(text).collect(), 1));
+            let expected = BTreeMap::from_iter(rows.unwrap());
+            assert_eq!(expected.len(), count);
+            assert_eq!(replay(&changelog, query), expected);
+        }
     }
 }
