@@ -10,7 +10,7 @@ use rowtide::change::{Filter, Position};
 use rowtide::source::read_catalog;
 use rowtide::source::server::{ConnectOptions, Connection, Dump, DumpFault, DumpStart, Error, Password, SslMode};
 
-use crate::support::{Server, Version};
+use crate::support::{Server, SharedServer, Version};
 
 const FULL_FRAME: usize = 0xff_ffff;
 const HEARTBEAT: u8 = 27;
@@ -313,7 +313,7 @@ fn mysql_5_6_is_refused_by_name() {
 
 #[test]
 fn an_unknown_user_is_not_blamed_on_a_plugin() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     // The server picks a plugin at random for each name that it does not know.
     let refusals = (0..100).map(|n| Connection::open(&options(&server, &format!("typo{n}:x"))).unwrap_err());
     let error = refusals.into_iter().find(|error| error.server_code() == Some(1524)).expect("a missing plugin");

@@ -11,7 +11,7 @@ use rowtide::change::{Batch, Checkpoint, Decoder, Options, Position, Segment};
 
 use crate::support::live::{Job, hold_snapshot_open, reader_url, wait_until};
 use crate::support::proxy::Proxy;
-use crate::support::{Server, Version, test_each_version};
+use crate::support::{Server, SharedServer, Version, test_each_version};
 
 const LATEST: &[&str] = &["--startup", "latest"];
 const TABLE: &str = "CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY, pad TEXT)";
@@ -69,7 +69,7 @@ test_each_version!(a_reset_log_is_never_taken_for_the_old_one: mysql_8_4 MySql84
 
 #[test]
 fn files_begun_in_one_second_are_told_apart() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     server.execute(TABLE);
     for (startup, first) in [("latest", 100), ("earliest", 200)] {
         let job = Job::new();
@@ -167,7 +167,7 @@ fn a_format_description_that_is_sent_again_does_not_move_the_position() {
 
 #[test]
 fn a_signal_at_any_moment_leaves_a_checkpoint_that_resumes() {
-    let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
+    let (server, job) = (SharedServer::take(Version::MariaDb), Job::new());
     server.execute(&format!("{TABLE}; USE t; INSERT INTO t.t (id) SELECT seq FROM seq_0_to_19999"));
     let gate = hold_snapshot_open(&server, "t");
     let mut running = job.start(&server.url(), &["--chunk-size=1", "--until-caught-up"]);

@@ -9,7 +9,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{Run, Server, Version, command, rowtide, temp_dir, test_each_version};
+use crate::support::{Run, Server, SharedServer, Version, command, rowtide, temp_dir, test_each_version};
 
 const SHOP: &str = "testdata/shop.binlog";
 
@@ -99,7 +99,7 @@ fn a_mariadb_gtid_names_one_transaction() {
 
 #[test]
 fn times_are_local_unless_they_have_a_zone() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     let insert =
         |hour: u32| format!("SET timestamp = {}; INSERT INTO t.t VALUES ({hour});", 1_735_689_600 + 3600 * hour);
     server.execute(&format!(
@@ -241,7 +241,7 @@ test_each_version!(series_of_files);
 
 #[test]
 fn long_output_is_in_order_and_ends_quietly_when_the_pipe_closes() {
-    let server = Server::start(Version::MySql80, &[]);
+    let server = SharedServer::take(Version::MySql80);
     let insert = |from: u32, to: u32| {
         format!(
             "INSERT INTO t WITH RECURSIVE n (i) AS (SELECT {from} UNION ALL SELECT i + 1 FROM n WHERE i < {to} - 1) SELECT i, MD5(i) FROM n;"
@@ -271,7 +271,7 @@ fn long_output_is_in_order_and_ends_quietly_when_the_pipe_closes() {
 
 #[test]
 fn names_stay_text_and_passwords_stay_out() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     let name = "a\"\u{1b}[2J\nb";
     server.execute(&format!(
         "CREATE DATABASE t; USE t; CREATE USER reader IDENTIFIED BY 'hunter2'; CREATE TABLE `{name}` (`{name}` INT);

@@ -11,7 +11,7 @@ use mysql::prelude::Queryable;
 
 use crate::support::live::{Job, reader_url, wait_until};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Run, Server, Version, test_each_version};
+use crate::support::{Run, Server, SharedServer, Version, test_each_version};
 
 const LATEST: &[&str] = &["--startup", "latest"];
 const TABLE: &str = "CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY, pad TEXT)";
@@ -123,7 +123,7 @@ test_each_version!(cuts_and_stalls_in_mid_event: mysql_8_0 MySql80, mariadb Mari
 
 #[test]
 fn a_full_disk_loses_nothing() {
-    let (server, job) = (Server::start(Version::MySql57, &[]), Job::new());
+    let (server, job) = (SharedServer::take(Version::MySql57), Job::new());
     server.execute(TABLE);
     job.catch_up(&server.url(), LATEST).success();
     (0..10).for_each(|batch| insert(&server, 10 * batch..10 * batch + 10, 5000));

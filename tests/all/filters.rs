@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::support::live::{Job, reader_url};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Run, Server, Version, command, rowtide, test_each_version};
+use crate::support::{Run, Server, SharedServer, Version, command, rowtide, test_each_version};
 
 const SECRET: &str = "111-22-3333";
 const PEOPLE: &str = "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, SSN CHAR(11), phone CHAR(3));
@@ -21,7 +21,7 @@ fn run(verb: &str, source: &str, flags: &[&str]) -> Run {
 
 #[test]
 fn a_pattern_that_matches_nothing_is_refused_if_it_excludes_and_warned_of_if_it_includes() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     server.execute(PEOPLE);
     let (url, folder) = (reader_url(&server), server.data_dir().to_str().unwrap());
     let piped = |flags: &[&str]| {
@@ -168,7 +168,7 @@ test_each_version!(a_statement_that_may_reach_a_captured_table_stops_the_run: my
 
 #[test]
 fn a_checkpoint_refuses_another_output_and_flags_are_never_ignored() {
-    let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
+    let (server, job) = (SharedServer::take(Version::MariaDb), Job::new());
     server.execute(&format!("{PEOPLE}; CREATE TABLE d.broken (id INT) ENGINE=MERGE UNION=(d.gone)"));
     let url = reader_url(&server);
     job.catch_up(&url, &[]).fails(1, &["d.broken"]);

@@ -2,7 +2,7 @@
 
 #![cfg(feature = "cli")]
 
-use crate::support::{Server, Version, rowtide};
+use crate::support::{SharedServer, Version, rowtide};
 
 const TEXT: &str = "CAST($ AS CHAR)";
 const BITS: &str = "CAST($ + 0 AS CHAR)";
@@ -57,8 +57,8 @@ fn each_kind(piece: impl Fn(String, &(&str, &str, [&str; 2], &str)) -> String) -
     KINDS.iter().enumerate().map(|(index, kind)| piece(format!("c{index}"), kind)).collect::<Vec<_>>().join(", ")
 }
 
-fn server_with_tables() -> Server {
-    let server = Server::start(Version::MySql96, &[]);
+fn server_with_tables() -> SharedServer {
+    let server = SharedServer::take(Version::MySql96);
     server.execute(&format!(
         "{SESSION} CREATE DATABASE shop; USE shop;
          CREATE TABLE kinds (id INT PRIMARY KEY, {});

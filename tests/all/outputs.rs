@@ -17,7 +17,7 @@ use rowtide::sink::{self, Checkpointed, Sink};
 use serde_json::Value;
 
 use crate::support::live::{Job, Running, wait_until};
-use crate::support::{Run, Server, Version, command};
+use crate::support::{Run, Server, SharedServer, Version, command};
 
 /// A checkpoint that is known by its server's name.
 fn checkpoint(name: &str, must_store: bool) -> Arc<Checkpoint> {
@@ -240,7 +240,7 @@ fn the_metrics_port_outlasts_its_clients(server: &Server) {
 
 #[test]
 fn with_a_server() {
-    let server = &Server::start(Version::MariaDb, &[]);
+    let server = &SharedServer::take(Version::MariaDb);
     server.execute("CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY); INSERT INTO d.t VALUES (1), (2), (3)");
     let pipe: Channel = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into())).unwrap();
     let socket: Channel = || UnixStream::pair().map(|(reader, writer)| (reader.into(), writer.into())).unwrap();

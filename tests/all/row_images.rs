@@ -8,7 +8,7 @@ use std::process::Command;
 use mysql::prelude::Queryable;
 use serde_json::{Value, json};
 
-use crate::support::{Run, Server, Version, rowtide, temp_dir};
+use crate::support::{Run, Server, SharedServer, Version, rowtide, temp_dir};
 
 fn decode(server: &Server, database: &str, flags: &[&str]) -> Run {
     rowtide([&["decode", &server.url(), "--databases", database], flags].concat())
@@ -103,7 +103,7 @@ const EDITS: [&str; 8] = [
 
 #[test]
 fn json_edits_without_the_old_document() {
-    let server = &Server::start(Version::MySql84, &[]);
+    let server = &SharedServer::take(Version::MySql84);
     let changes = EDITS.map(|edit| format!("UPDATE t SET {edit}")).join(";");
     server.execute(&format!(
         r#"CREATE DATABASE d; USE d; CREATE TABLE t (id INT PRIMARY KEY, other JSON, doc JSON); SET @pad = REPEAT('.', 300);
@@ -130,7 +130,7 @@ fn json_edits_without_the_old_document() {
     assert_eq!(rows("copy"), expected);
 
     // MariaDB keeps a document's text, which must be what MySQL prints.
-    let other = Server::start(Version::MariaDb, &[]);
+    let other = SharedServer::take(Version::MariaDb);
     decode(server, "d", &["--to", &other.url()]).success();
     let documents = |server| texts(server, "SELECT CONCAT_WS(' ', other, doc) FROM d.t ORDER BY id");
     assert_eq!(documents(&other), documents(server));

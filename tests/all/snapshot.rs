@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::support::live::{Job, PATIENCE, check_strict_changelog, hold_snapshot_open, reader_url, wait_until};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Server, Version, command, rowtide, test_each_version};
+use crate::support::{Server, SharedServer, Version, command, rowtide, test_each_version};
 
 const ROWS: u32 = 120;
 
@@ -371,7 +371,7 @@ fn interrupt(server: &Server, flags: &[&str], sql: &str) -> Job {
 
 #[test]
 fn ddl_during_a_snapshot() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     let truncations = |job: &Job| job.lines().iter().filter(|line| line["op"] == "t").count();
     let run = |sql: &str| {
         server.execute(&format!(
@@ -410,7 +410,7 @@ fn ddl_during_a_snapshot() {
 
 #[test]
 fn swaps_among_tables_at_every_stage() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     let swap = |a: &str, b: &str| format!("RENAME TABLE {a} TO tmp, {b} TO {a}, tmp TO {b}");
     let shadow = |name: &str| {
         format!(
@@ -476,7 +476,7 @@ fn outrun(server: &Server, flags: &[&str], sql: &str) -> Job {
 
 #[test]
 fn constant_ddl_and_statements_do_not_starve_a_snapshot() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     let key = "id INT PRIMARY KEY";
     server.execute(&format!("CREATE DATABASE t; {} {}", fill("a", key, 1000, 1), fill("b", key, 1, 1)));
     for sql in [
@@ -539,7 +539,7 @@ fn check_partial(job: &Job, server: &Server, tables: &[&str]) {
 }
 
 fn partial_images(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     // The second takes one SELECT.
     let keys = [("a", "id INT PRIMARY KEY"), ("b", "id VARCHAR(9) COLLATE utf8mb4_unicode_ci, PRIMARY KEY (id(5))")];
     let doc = format!(r#"'{{"a": 0, "padding": "{}"}}'"#, "x".repeat(40));
@@ -607,7 +607,7 @@ test_each_version!(partial_images);
 
 #[test]
 fn periods_and_history_are_read_beside_a_busy_writer() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     server.execute(
         "CREATE DATABASE t; USE t; CREATE TABLE versioned (id INT PRIMARY KEY, n INT) WITH SYSTEM VERSIONING;
          INSERT INTO versioned SELECT seq, 0 FROM seq_1_to_50;
@@ -622,7 +622,7 @@ fn periods_and_history_are_read_beside_a_busy_writer() {
 
 #[test]
 fn a_table_too_large_to_hold_is_merged_as_it_goes_out() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     server.execute(&format!(
         "CREATE DATABASE t; {}",
         fill("a", "id SET('a', 'b', 'c', 'd', 'e', 'f', 'g') PRIMARY KEY", 127, 100_000)
@@ -635,7 +635,7 @@ fn a_table_too_large_to_hold_is_merged_as_it_goes_out() {
 
 #[test]
 fn a_row_logged_without_its_key_makes_its_table_start_again() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     server.execute(&format!("CREATE DATABASE t; {}", fill("a", "id INT DEFAULT 9999 PRIMARY KEY", 1000, 1000)));
     let job = interrupt(&server, &[], "SET binlog_row_image = MINIMAL; INSERT INTO t.a (pad) VALUES ('by default')");
     check_strict_changelog(&job.output(), &server, "t").unwrap();
@@ -643,7 +643,7 @@ fn a_row_logged_without_its_key_makes_its_table_start_again() {
 
 #[test]
 fn tables_that_newly_match_get_their_own_snapshot() {
-    let (server, job) = (Server::start(Version::MariaDb, &[]), Job::new());
+    let (server, job) = (SharedServer::take(Version::MariaDb), Job::new());
     server.execute(&format!(
         "CREATE DATABASE t; {} {}",
         fill("a", "id INT PRIMARY KEY", 9, 1),
@@ -662,7 +662,7 @@ fn tables_that_newly_match_get_their_own_snapshot() {
 
 #[test]
 fn large_rows_and_large_keyless_tables_survive_a_cut() {
-    let server = Server::start(Version::MySql80, &[]);
+    let server = SharedServer::take(Version::MySql80);
     server.execute(&format!(
         "CREATE DATABASE t; {} {}",
         fill("wide", "id INT PRIMARY KEY", 40, 300_000),
@@ -727,7 +727,7 @@ fn long_keys_are_compared_in_queries_that_fit_a_packet() {
 
 #[test]
 fn a_busy_keyless_table_waits_for_a_pause_or_takes_a_lock() {
-    let server = Server::start(Version::MySql84, &[]);
+    let server = SharedServer::take(Version::MySql84);
     server.execute("CREATE DATABASE t; CREATE TABLE t.heap (n INT) ENGINE = InnoDB");
     let (waiting, locking) = (Job::new(), Job::new());
     // While one session has the table and keeps writing to it, every try fails.

@@ -10,7 +10,7 @@ use mysql::prelude::Queryable;
 use serde_json::json;
 
 use crate::support::live::{Job, reader_url};
-use crate::support::{Run, Server, Version, rowtide, temp_dir, test_each_version};
+use crate::support::{Run, Server, SharedServer, Version, rowtide, temp_dir, test_each_version};
 
 const LATEST: &[&str] = &["--startup", "latest"];
 
@@ -62,7 +62,7 @@ test_each_version!(startup_modes);
 
 #[test]
 fn a_start_by_time_finds_its_transaction() {
-    let server = Server::start(Version::MySql57, &[]);
+    let server = SharedServer::take(Version::MySql57);
     let now = jiff::Timestamp::now();
     let insert = |id: i64| format!("SET timestamp = {}; INSERT INTO t.t VALUES ({id});", now.as_second() + 100 * id);
     server.execute(&format!(
@@ -76,7 +76,7 @@ fn a_start_by_time_finds_its_transaction() {
 }
 
 fn rows_get_the_schema_of_their_time(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     let url = reader_url(&server);
     server.execute(
         "CREATE DATABASE t CHARSET latin1; USE t; CREATE TABLE steady (id INT UNSIGNED PRIMARY KEY, word CHAR(1));
@@ -119,7 +119,7 @@ fn rows_get_the_schema_of_their_time(version: Version) {
 test_each_version!(rows_get_the_schema_of_their_time);
 
 fn xa_rows_survive_restarts_and_late_starts(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     let (url, early, late) = (reader_url(&server), Job::new(), Job::new());
     server.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY)");
     early.catch_up(&url, LATEST).success();
@@ -245,7 +245,7 @@ fn a_statement_stops_the_stream_without_being_passed() {
 }
 
 fn readers_never_share_a_server_id(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     let url = reader_url(&server);
     server.execute("CREATE DATABASE t; CREATE TABLE t.t (id INT PRIMARY KEY)");
     let jobs = [Job::new(), Job::new(), Job::new()];
@@ -271,7 +271,7 @@ fn readers_never_share_a_server_id(version: Version) {
 test_each_version!(readers_never_share_a_server_id: mysql_5_7 MySql57, mysql_9_6 MySql96, mariadb MariaDb);
 
 fn members_that_show_create_table_garbles_are_recovered(version: Version) {
-    let (server, job) = (Server::start(version, &[]), Job::new());
+    let (server, job) = (SharedServer::take(version), Job::new());
     server.execute(
         "CREATE DATABASE t; CREATE TABLE t.t (e ENUM('a', '🦀', 'b🍋'), s SET('why?', '🌲', 'z')) CHARSET utf8mb4;
          INSERT INTO t.t VALUES ('🦀', 'why?,🌲')",

@@ -12,19 +12,17 @@ use rowtide::sink::{MySql, MySqlOptions, Sink};
 use crate::support::case::Case;
 use crate::support::live::{Running, wait_until};
 use crate::support::oracle::Contents;
-use crate::support::{Run, Server, Version, command, rowtide, temp_dir};
-
-const QUICK: &[&str] = &["--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0"];
+use crate::support::{Run, Server, SharedServer, Version, command, rowtide, temp_dir};
 
 /// A source and a target. Each database is copied by a stream of the same name.
 struct Pair {
-    source: Server,
-    target: Server,
+    source: SharedServer,
+    target: SharedServer,
 }
 
 impl Pair {
     fn start(source: Version, target: Version) -> Self {
-        Self { source: Server::start(source, QUICK), target: Server::start(target, QUICK) }
+        Self { source: SharedServer::take(source), target: SharedServer::take(target) }
     }
 
     fn args(&self, database: &str, more: &[&str]) -> Vec<String> {
@@ -89,8 +87,7 @@ const REFUSED_LOGS: &[(&str, &str)] =
 
 /// Each case goes through the log, and then through a snapshot, into other databases of the same server.
 fn cases(version: Version) {
-    let (server, mut failures) =
-        (Server::start(version, &[QUICK, &["--max-allowed-packet=256M"]].concat()), Vec::new());
+    let (server, mut failures) = (Server::start(version, &["--max-allowed-packet=256M"]), Vec::new());
     let wanted = std::env::var("CASE").unwrap_or_default();
     let mut cases = Case::all_in("tests/cases");
     cases.retain(|case| case.name.contains(&wanted));
@@ -509,11 +506,9 @@ fn cascades_during_a_snapshot() {
 
 #[test]
 fn guards() {
-    let pair = Pair {
-        source: Server::start(Version::MariaDb, QUICK),
-        target: Server::start(Version::MariaDb, &["--max-allowed-packet=64K"]),
-    };
+    let pair = Pair::start(Version::MariaDb, Version::MariaDb);
     let (source, target) = (&pair.source, &pair.target);
+    target.execute("SET GLOBAL max_allowed_packet = 65536");
 
     source.execute(
         "CREATE DATABASE a; CREATE TABLE a.t (id VARCHAR(5) COLLATE utf8mb4_bin PRIMARY KEY, v TEXT, \
@@ -592,7 +587,7 @@ fn guards() {
 
 #[test]
 fn on_the_source_s_own_server() {
-    let server = Server::start(Version::MariaDb, QUICK);
+    let server = SharedServer::take(Version::MariaDb);
     server.execute("CREATE DATABASE a; CREATE TABLE a.t (id INT PRIMARY KEY); CREATE TABLE a.u LIKE a.t");
     let (url, alias) = (server.url(), format!("mysql://root@localhost?socket={}", server.socket().display()));
     let args = |more: &[&'static str]| [&["stream", &url, "--to", &alias], more].concat();

@@ -1,6 +1,5 @@
 //! A real Kafka broker, and a consumer that sees only what was committed.
 
-use std::process::Command;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -12,20 +11,21 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use super::live::wait_until;
+use super::script::{self, Holder};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka");
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A broker on loopback that is deleted on drop.
 pub struct Broker {
     port: u16,
+    _holder: Holder,
 }
 
 impl Broker {
     /// Starts a broker with these `KEY=VALUE` properties, installing it on first use.
     pub fn start(properties: &[&str]) -> Self {
-        let address = script(&[&["start", "any"], properties].concat());
-        Self { port: address.rsplit(':').next().unwrap().parse().unwrap() }
+        let (_holder, address) = Holder::start("kafka", &[&["any"], properties].concat());
+        Self { port: address.rsplit(':').next().unwrap().parse().unwrap(), _holder }
     }
 
     pub fn port(&self) -> u16 {
@@ -42,7 +42,7 @@ impl Broker {
 
     /// Kills the broker with SIGKILL, and starts it again on the same data.
     pub fn crash_and_restart(&self) {
-        script(&["restart", &self.port.to_string()]);
+        script::run("kafka", &["restart", &self.port.to_string()]);
     }
 
     fn consumer(&self, isolation: &str) -> BaseConsumer {
@@ -120,16 +120,4 @@ impl Broker {
 
 fn partitions(consumer: &BaseConsumer, topic: &str) -> std::ops::Range<i32> {
     0..consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len() as i32
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        _ = Command::new(SCRIPT).args(["stop", &self.port.to_string()]).status();
-    }
-}
-
-fn script(args: &[&str]) -> String {
-    let output = Command::new(SCRIPT).args(args).output().expect("scripts/kafka runs");
-    assert!(output.status.success(), "scripts/kafka {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }

@@ -15,11 +15,14 @@ pub mod live;
 pub mod oracle;
 pub mod proxy;
 pub mod random_tables;
+mod script;
 mod server;
+mod shared;
 
 #[cfg(feature = "cli")]
 pub use command::{Run, command, rowtide};
 pub use server::{Position, Server, Version};
+pub use shared::SharedServer;
 
 /// A folder that is deleted on drop.
 pub fn temp_dir() -> tempfile::TempDir {

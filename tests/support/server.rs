@@ -2,19 +2,21 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use mysql::prelude::Queryable;
 use mysql::{Conn, OptsBuilder, Row};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/server");
+use super::script::{self, Holder};
 
-/// Commits skip the disk flush, which loses nothing when only the process is killed. The performance schema would
-/// double the time that a start takes.
-const QUICK: [&str; 5] = [
+/// Nothing waits for the disk, which loses nothing when only the process is killed. The performance schema would
+/// double the time that a start takes, and the threads that serve the redo log spin.
+const QUICK: [&str; 8] = [
     "--sync-binlog=0",
     "--innodb-flush-log-at-trx-commit=2",
+    "--innodb-flush-method=nosync",
     "--innodb-doublewrite=0",
+    "--loose-debug-no-sync",
+    "--loose-innodb-log-writer-threads=OFF",
     "--max-allowed-packet=1G",
     "--performance-schema=OFF",
 ];
@@ -54,7 +56,7 @@ impl Version {
 
     /// The folder that holds `mysql`, `mysqldump` and `mysqlbinlog`.
     pub fn programs_dir(self) -> PathBuf {
-        script(&["bin", self.name()]).into()
+        script::run("server", &["bin", self.name()]).into()
     }
 }
 
@@ -92,14 +94,16 @@ pub struct Server {
     version: Version,
     port: u16,
     data_dir: PathBuf,
+    _holder: Holder,
 }
 
 impl Server {
     /// Starts a server with row logging and these `mysqld` options, installing it on first use.
     pub fn start(version: Version, options: &[&str]) -> Self {
-        let data_dir = PathBuf::from(script(&[&["start", version.name(), "any"], &QUICK[..], options].concat()));
+        let (_holder, data_dir) = Holder::start("server", &[&[version.name(), "any"], &QUICK[..], options].concat());
+        let data_dir = PathBuf::from(data_dir);
         let port = data_dir.iter().nth_back(1).and_then(|folder| folder.to_str()?.parse().ok()).expect("a port");
-        Self { version, port, data_dir }
+        Self { version, port, data_dir, _holder }
     }
 
     /// Like [`Self::start`], with GTIDs on.
@@ -193,14 +197,7 @@ impl Server {
     }
 
     fn control(&self, verb: &str, options: &[&str]) {
-        script(&[&[verb, &self.port.to_string()], options].concat());
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // A panic here would abort a test that is already failing, and hide its message.
-        let _ = Command::new(SCRIPT).args(["stop", &self.port.to_string()]).status();
+        script::run("server", &[&[verb, &self.port.to_string()], options].concat());
     }
 }
 
@@ -211,10 +208,4 @@ pub(super) fn execute(connection: &mut Conn, sql: &str) -> mysql::Result<()> {
         rows.try_for_each(|row| row.map(drop))?;
     }
     Ok(())
-}
-
-fn script(args: &[&str]) -> String {
-    let output = Command::new(SCRIPT).args(args).output().expect("scripts/server runs");
-    assert!(output.status.success(), "scripts/server {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }

@@ -4,7 +4,7 @@ use rowtide::binlog::ServerVersion;
 use rowtide::schema::{Catalog, Statement};
 use serde_json::{Value, json};
 
-use crate::support::{Run, Server, Version, rowtide, temp_dir};
+use crate::support::{Run, Server, SharedServer, Version, rowtide, temp_dir};
 
 /// Runs `sql` in a log file of its own, and returns that file.
 fn log_of(server: &Server, sql: &str) -> String {
@@ -94,7 +94,7 @@ fn ddl_lines_hold_no_password() {
 
 #[test]
 fn letter_case_counts_as_it_does_on_the_server() {
-    let server = Server::start(Version::MariaDb, &[]);
+    let server = SharedServer::take(Version::MariaDb);
     let log = log_of(
         &server,
         "CREATE DATABASE d; USE d; CREATE TABLE t (small INT); DROP TABLE IF EXISTS T; CREATE TABLE T (large INT); ALTER TABLE T ADD b INT; \
@@ -115,7 +115,7 @@ fn letter_case_counts_as_it_does_on_the_server() {
 
 #[test]
 fn what_mariadb_leaves_unsaid_is_not_guessed() {
-    let server = Server::start(Version::MariaDb118, &[]);
+    let server = SharedServer::take(Version::MariaDb118);
     let log = log_of(
         &server,
         "CREATE DATABASE d; USE d; CREATE TABLE t (id INT, a DATE, b DATE, e ENUM('x', '😀') CHARSET utf8, \

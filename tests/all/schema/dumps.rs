@@ -7,7 +7,7 @@ use rowtide::binlog::ServerVersion;
 use rowtide::schema::{Catalog, Dump, LoadError, TableName};
 
 use super::facts::{self, Facts};
-use crate::support::{Server, Version, test_each_version};
+use crate::support::{Server, SharedServer, Version, test_each_version};
 
 fn run(server: &Server, program: &str, args: &[&str]) -> Vec<u8> {
     let mut command = Command::new(server.programs_dir().join(program));
@@ -46,7 +46,7 @@ fn without_database(facts: &Facts) -> Facts {
 }
 
 fn loads_real_output(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     server.execute(include_str!("dumps.sql"));
     if version.is_mariadb() {
         server.execute("CREATE SEQUENCE shop.numbers");

@@ -9,7 +9,7 @@ use rowtide::source::server::Connection;
 
 use super::facts::{self, Facts, TableFacts};
 use super::generate::{DATABASES, Generator};
-use crate::support::{Server, Version, rowtide, test_each_version};
+use crate::support::{Server, SharedServer, Version, rowtide, test_each_version};
 
 const STEPS: usize = 30;
 
@@ -351,7 +351,7 @@ fn check_renames_that_copy(server: &Server) {
 }
 
 fn follows_random_ddl(version: Version) {
-    let server = Server::start(version, &[]);
+    let server = SharedServer::take(version);
     check_rare_rules(&server);
     check_misleading_settings(&server);
     if version == Version::MySql57 {
