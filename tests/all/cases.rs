@@ -69,5 +69,11 @@ fn full_metadata(version: Version) {
 }
 
 test_each_version!(default_settings);
-test_each_version!(full_metadata: mysql_8_0_21 MySql8021, mysql_8_4 MySql84, mysql_9_6 MySql96, mariadb MariaDb,
+test_each_version!(full_metadata: mysql_8_4 MySql84, mysql_9_6 MySql96, mariadb MariaDb,
     mariadb_11_8 MariaDb118);
+
+/// Only the cases on table maps' metadata name this release.
+#[test]
+fn metadata_before_8_0_22() {
+    full_metadata(Version::MySql8021);
+}

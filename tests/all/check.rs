@@ -8,7 +8,7 @@ use rowtide::change::Filter;
 use rowtide::source::server::Connection;
 use rowtide::source::server::check::{Finding, Fix, Severity, Topic, check};
 
-use crate::support::{Server, SharedServer, Version};
+use crate::support::{Server, Version};
 
 fn problems(server: &Server, user: &str, server_id: u32) -> Vec<Finding> {
     let options = format!("mysql://{user}@127.0.0.1:{}", server.port()).parse().unwrap();
@@ -107,7 +107,8 @@ fn register_without_uuid(server: &Server, server_id: u32) -> TcpStream {
 
 #[test]
 fn a_reader_with_no_uuid_is_listed() {
-    let server = SharedServer::take(Version::MySql57);
+    // Once such a reader has left, MySQL 5.7.20 may crash at any later dump. So the server is not shared.
+    let server = Server::start(Version::MySql57, &[]);
     let _reader = register_without_uuid(&server, 77);
     let clashes = |id| problems(&server, "root", id).iter().any(|finding| finding.message.contains("77"));
     assert_eq!((clashes(77), clashes(78)), (true, false));

@@ -220,7 +220,7 @@ fn tls(server: &Server, dir: &Path) {
         // This build has no cipher that rustls accepts.
         assert_eq!(attempt("cdc", "127.0.0.1", SslMode::Preferred, "ca.pem", false), Ok(false));
         let error = attempt("cdc", "127.0.0.1", SslMode::Required, "ca.pem", false).unwrap_err();
-        return assert!(error.contains("--ssl-mode"), "{error}");
+        return assert!(error.contains("ssl_mode"), "{error}");
     }
     assert_eq!(attempt("cdc", "127.0.0.1", SslMode::Required, "other.pem", false), Ok(true));
     assert_eq!(attempt("cdc", "localhost", SslMode::VerifyCa, "ca.pem", false), Ok(true));
@@ -228,7 +228,7 @@ fn tls(server: &Server, dir: &Path) {
     assert!(
         attempt("certified", "127.0.0.1", SslMode::VerifyIdentity, "ca.pem", false).unwrap_err().contains("denied")
     );
-    assert!(attempt("cdc", "127.0.0.1", SslMode::VerifyCa, "other.pem", false).unwrap_err().contains("--ssl-ca"));
+    assert!(attempt("cdc", "127.0.0.1", SslMode::VerifyCa, "other.pem", false).unwrap_err().contains("ssl_ca"));
     assert!(attempt("cdc", "localhost", SslMode::VerifyIdentity, "ca.pem", false).unwrap_err().contains("verify-ca"));
 }
 
@@ -294,7 +294,7 @@ fn mariadb_proves_its_own_certificate_through_the_password() {
         assert!(attempt(&format!("{plugin}:wrong"), None).unwrap_err().contains("error 1045"));
     }
     assert!(attempt("root", None).unwrap_err().contains("an account with a password"));
-    assert!(attempt("parsec:secret", Some("ca.pem")).unwrap_err().contains("leave out --ssl-ca"));
+    assert!(attempt("parsec:secret", Some("ca.pem")).unwrap_err().contains("leave out ConnectOptions::ssl_ca"));
 
     // The password stands in for an authority only where the certificate has none.
     let file = |option, name| format!("--ssl-{option}={}", dir.path().join(name).display());

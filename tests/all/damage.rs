@@ -206,7 +206,7 @@ fn an_unknown_event_is_passed_over_only_if_it_is_ignorable() {
     let all = decode(&log).0;
     edit_event(&mut log, EventType::DELETE_ROWS, |event| event[4] = 100);
     let error = decode(&log).1.unwrap_err();
-    assert!(error.contains("type 100") && error.contains("--on-bad-event"), "{error}");
+    assert!(error.contains("type 100") && error.contains("on_bad_event"), "{error}");
     let (skipped, outcome) = decode_series(&[&log], OnError::Skip);
     assert_eq!(outcome, Ok(()));
     assert_eq!(memchr::memchr_iter(b'\n', &skipped).count(), memchr::memchr_iter(b'\n', &all).count() - 1);

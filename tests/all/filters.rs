@@ -273,7 +273,8 @@ fn an_exclusion_is_not_escaped_by_letter_case_position_or_checkpoint() {
     assert_eq!(job.checkpoint()["snapshot"], json!([["d", "people", "restarting"]]));
 
     server.execute(&format!(
-        "ALTER TABLE d.people ADD first INT FIRST; INSERT INTO d.people VALUES (0, '{SECRET}', 0);
+        "INSERT INTO d.people VALUES ('{SECRET}0', 0);
+         ALTER TABLE d.people ADD first INT FIRST; INSERT INTO d.people VALUES (0, '{SECRET}', 0);
          CREATE TABLE d.remote CONNECTION = 'mysql://u:{SECRET}@127.0.0.1:1/d/t' SELECT 1 AS n"
     ));
     let nameless = server.binlogs().pop().unwrap();

@@ -20,14 +20,25 @@ const HOSTILE: [&str; 3] = [
     "--init-command=SET time_zone = '+09:15', sql_mode = 'ANSI,TRADITIONAL,PAD_CHAR_TO_FULL_LENGTH'",
 ];
 
+test_each_version!(random_changes);
 test_each_version!(scripts);
 
-fn scripts(version: Version) {
+/// A server with an account, `dml`, that can only read and write rows.
+fn start_server(version: Version) -> Server {
     let has_gtids = matches!(version, Version::MySql80 | Version::MySql96);
     let server = if has_gtids { Server::with_gtids } else { Server::start }(version, &["--innodb-file-per-table=0"]);
     server.execute("CREATE USER dml@'127.0.0.1'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO dml@'127.0.0.1'");
+    server
+}
+
+fn random_changes(version: Version) {
+    let server = start_server(version);
     let seeds = std::env::var("ROWTIDE_SEEDS").map_or(1, |count| count.parse().unwrap());
     (0..seeds).for_each(|seed| random_changes_go_back_and_forth(&server, seed * 5 + version as u64));
+}
+
+fn scripts(version: Version) {
+    let server = start_server(version);
     conflicts_roll_back(&server);
     undo_refuses_what_it_cannot_reverse(&server);
     foreign_keys_hold(&server);
