@@ -112,7 +112,7 @@ impl Catalog {
             }
             Command::CreateTable { name, mode, body } => self.create_table(name, mode, body, statement)?,
             Command::CreateTemporary(name) => {
-                self.set_temporary(&name, statement, true);
+                self.add_temporary(&name, statement);
                 NOTHING
             }
             Command::AlterTable { name, changes, .. } if self.is_temporary(&name, statement) => {
@@ -139,7 +139,7 @@ impl Catalog {
             }
             // The server logs the drop of a temporary table apart, and always with that word.
             Command::DropTables { names, temporary: true, .. } => {
-                names.iter().for_each(|name| self.set_temporary(name, statement, false));
+                names.iter().for_each(|name| _ = self.drop_temporary(name, statement));
                 NOTHING
             }
             Command::DropTables { names, if_exists, .. } => {
@@ -336,28 +336,27 @@ impl Catalog {
     }
 
     fn is_temporary(&self, name: &TableName, statement: &Statement<'_>) -> bool {
-        statement.thread_id.is_some_and(|thread| self.temporary.get(&(thread, self.spell_table(name))).is_some())
+        self.temporary_key(name, statement).is_some_and(|key| self.temporary.contains_key(&key))
     }
 
-    fn set_temporary(&mut self, name: &TableName, statement: &Statement<'_>, exists: bool) {
-        if let Some(thread) = statement.thread_id {
-            let key = (thread, self.spell_table(name));
-            if exists {
-                self.temporary.insert(key, ());
-            } else {
-                self.temporary.remove(&key);
-            }
-        }
+    /// The key of a temporary table, if the statement may name one.
+    fn temporary_key(&self, name: &TableName, statement: &Statement<'_>) -> Option<(u32, TableName)> {
+        Some((statement.thread_id?, self.spell_table(name)))
+    }
+
+    /// Notes that a temporary table has this name.
+    fn add_temporary(&mut self, name: &TableName, statement: &Statement<'_>) {
+        self.temporary_key(name, statement).into_iter().for_each(|key| self.temporary.insert(key, ()));
+    }
+
+    /// Returns whether there was such a temporary table.
+    fn drop_temporary(&mut self, name: &TableName, statement: &Statement<'_>) -> bool {
+        self.temporary_key(name, statement).is_some_and(|key| self.temporary.remove(&key).is_some())
     }
 
     /// Renames `old` if it is a temporary table, and returns whether it is.
     fn rename_temporary(&mut self, old: &TableName, new: &TableName, statement: &Statement<'_>) -> bool {
-        let is_temporary = self.is_temporary(old, statement);
-        if is_temporary {
-            self.set_temporary(old, statement, false);
-            self.set_temporary(new, statement, true);
-        }
-        is_temporary
+        self.drop_temporary(old, statement).then(|| self.add_temporary(new, statement)).is_some()
     }
 }
 

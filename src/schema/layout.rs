@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::logical::logged_type;
 use super::name::same_name;
 use super::resolve::{MAX_VARCHAR_BYTES, in_utf8mb3};
 use super::{Column, DataType, Generated, Key, KeyKind, KeyPart, Table, TableName};
@@ -234,16 +235,6 @@ impl Column {
         let byte_lengths = |length: u32| widths.clone().map(move |width| u64::from(length) * u64::from(width));
         let spans = |length, max_bytes: u16| byte_lengths(length).any(|bytes| bytes == u64::from(max_bytes));
         match (self.data_type, kind) {
-            (Defined::Integer { bytes, .. }, _) => kind == Logged::Integer { bytes },
-            (Defined::Decimal { precision, scale }, _) => kind == Logged::Decimal { precision, scale },
-            (Defined::Bit { bits }, _) => kind == Logged::Bit { bits },
-            (Defined::Time { fraction_digits }, Logged::Time { .. }) => kind == Logged::Time { fraction_digits },
-            (Defined::DateTime { fraction_digits }, Logged::DateTime { .. }) => {
-                kind == Logged::DateTime { fraction_digits }
-            }
-            (Defined::Timestamp { fraction_digits }, Logged::Timestamp { .. }) => {
-                kind == Logged::Timestamp { fraction_digits }
-            }
             (Defined::Time { fraction_digits }, Logged::OldTime)
             | (Defined::DateTime { fraction_digits }, Logged::OldDateTime)
             | (Defined::Timestamp { fraction_digits }, Logged::OldTimestamp) => {
@@ -265,25 +256,14 @@ impl Column {
                 let fits = |size: u8| size == length_bytes || (may_grow && size + 1 == length_bytes);
                 compressed == self.compressed && size.is_none_or(|size| fits(size as u8))
             }
-            (Defined::Enum, Logged::Enum { bytes }) => bytes == if self.labels.len() < 256 { 1 } else { 2 },
-            (Defined::Set, Logged::Set { bytes }) => match self.labels.len().div_ceil(8) {
-                5.. => bytes == 8,
-                needed => usize::from(bytes) == needed,
-            },
             (Defined::Json, Logged::Blob { length_bytes: 4, .. }) => server.is_mariadb(),
             (Defined::Vector { dimensions }, Logged::VarChar { max_bytes, .. }) => {
                 u64::from(dimensions) * 4 == u64::from(max_bytes)
             }
-            (Defined::Float { .. }, Logged::Float)
-            | (Defined::Double { .. }, Logged::Double)
-            | (Defined::Year, Logged::Year)
-            | (Defined::Date, Logged::Date)
-            | (Defined::Json, Logged::Json { .. })
+            (Defined::Json, Logged::Json { .. })
             | (Defined::Geometry { .. }, Logged::Geometry { .. })
-            | (Defined::Vector { .. }, Logged::Vector { .. })
-            | (Defined::Uuid | Defined::Inet6, Logged::Char { max_bytes: 16 })
-            | (Defined::Inet4, Logged::Char { max_bytes: 4 }) => true,
-            _ => false,
+            | (Defined::Vector { .. }, Logged::Vector { .. }) => true,
+            (defined, _) => defined.length().is_none() && kind == logged_type(self),
         }
     }
 

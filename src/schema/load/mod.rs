@@ -239,6 +239,7 @@ impl Loader {
             Err(_) => return Ok(()),
         };
         match &reader.object {
+            // Older checkpoints have these names folded, and no mark.
             Object::NewTrigger(table) if self.is_own && !sql.ends_with(b"EXACT NAME */") => {
                 self.catalog.triggers.add_folded(table)
             }
@@ -253,12 +254,14 @@ impl Loader {
             }
             Command::CreateDatabase { name, mode, .. } => {
                 let says_partial = sql.trim_ascii_end().ends_with(b"PARTIAL */");
-                (*mode, partial) = (CreateMode::New, (says_partial || !self.is_own).then(|| name.clone()));
+                partial = (says_partial || !self.is_own).then(|| name.clone());
+                *mode = CreateMode::New;
             }
             Command::CreateTable { name, mode, .. } => {
                 let earlier =
                     self.catalog.exact(&name.database, &name.table).filter(|_| *mode != CreateMode::OrReplace);
-                (*mode, created) = (CreateMode::New, Some((name.clone(), earlier.cloned())));
+                created = Some((name.clone(), earlier.cloned()));
+                *mode = CreateMode::New;
             }
             _ => {}
         }
