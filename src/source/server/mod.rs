@@ -29,5 +29,4 @@ pub(super) use reader::{LogReader, RANDOM_IDS, file_created, fingerprint};
 pub(super) use status::GtidMode;
 pub use status::LogFile;
 
-pub(crate) use crate::client::code;
 pub use crate::client::{ConnectOptions, Connection, DumpFault, Error, Password, Row, Rows, ShutdownHandle, SslMode};
