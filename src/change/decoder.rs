@@ -168,7 +168,7 @@ impl Decoder {
     }
 
     /// How what it has read lay against its range and filter.
-    pub fn seen(&self) -> &SelectionSummary {
+    pub fn selection_summary(&self) -> &SelectionSummary {
         &self.interpreter.tracker.summary
     }
 

@@ -10,7 +10,7 @@ use crate::binlog::{
     self, Encoding, Event, EventType, GtidEvent, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent, RowsKind,
     TableMapEvent,
 };
-use crate::change::{self, Cause, Maps};
+use crate::change::{self, Cause, TableMapCache};
 use crate::source::{self, FIRST_EVENT};
 
 const MOST_TABLES_NAMED: usize = 8;
@@ -25,7 +25,7 @@ pub struct Census {
     /// The index of each table's totals.
     tables: HashMap<(String, String), usize>,
     /// That index for each table map, and how to count its rows if that is known.
-    maps: Maps<(usize, Option<RowPlan>)>,
+    maps: TableMapCache<(usize, Option<RowPlan>)>,
     /// The open transaction, but for what follows.
     open: Transaction,
     open_tables: Vec<usize>,
@@ -41,7 +41,7 @@ impl Census {
             top,
             events: Box::new([(0, 0); 256]),
             tables: HashMap::default(),
-            maps: Maps::default(),
+            maps: TableMapCache::default(),
             open: Transaction::default(),
             open_tables: Vec::new(),
             open_times: (0, 0),

@@ -7,7 +7,7 @@ use super::statement::shown_sql;
 use super::{Located, Visitor};
 use crate::Error;
 use crate::binlog::{self, Event, EventType, RawEvent, RowPlan, RowsEvent, TableMapEvent};
-use crate::change::{self, Cause, Maps, Position};
+use crate::change::{self, Cause, Position, TableMapCache};
 use crate::format::{GtidWriter, local_time};
 use crate::sink::Sink;
 use crate::source;
@@ -27,7 +27,7 @@ pub struct Listing<S> {
     lines: Vec<u8>,
     listed: u64,
     is_done: bool,
-    maps: Maps<Mapped>,
+    maps: TableMapCache<Mapped>,
     gtids: GtidWriter,
     /// The last event's file and time, each with its text.
     file: (Arc<str>, Spelled),
@@ -142,7 +142,7 @@ impl<S: Sink> Visitor for Listing<S> {
 }
 
 /// Appends what the event itself says.
-fn describe(event: &RawEvent<'_>, maps: &mut Maps<Mapped>, line: &mut Line<'_>) -> Result<(), Cause> {
+fn describe(event: &RawEvent<'_>, maps: &mut TableMapCache<Mapped>, line: &mut Line<'_>) -> Result<(), Cause> {
     let text = String::from_utf8_lossy;
     match event.parse()? {
         Event::FormatDescription(log) => {

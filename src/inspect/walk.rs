@@ -6,7 +6,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
 use crate::binlog::{self, Event, EventType, Inflater, LogFormat, RawEvent};
-use crate::change::{self, Blocks, Boundaries, Cause, Position, Segment, Stretch};
+use crate::change::{self, Blocks, BoundaryFinder, Cause, Position, Segment, VerifiedSpan};
 use crate::source::{Error, Input, OpenLog};
 
 /// How many blocks the reading thread may be ahead.
@@ -53,7 +53,7 @@ pub trait Visitor {
 }
 
 /// A block of events, as far as they are sound.
-type Verified = (Segment, Vec<Stretch>);
+type Verified = (Segment, Vec<VerifiedSpan>);
 
 /// Visits the events of `inputs` in order and in bounded memory, and adds the stored bytes to `bytes_read`. An error in
 /// a log comes only after every event before it.
@@ -118,7 +118,7 @@ fn walk_payload<V: Visitor>(outer: &Located<'_>, inflater: &mut Inflater, visito
 /// Reads and verifies the logs, until they end or nobody listens.
 fn verify(inputs: Vec<Input>, bytes_read: &Arc<AtomicU64>, sender: &SyncSender<Verified>) -> Result<(), Error> {
     for input in inputs {
-        let (mut log, mut boundaries) = (OpenLog::open(input, bytes_read.clone())?, Boundaries::new());
+        let (mut log, mut boundaries) = (OpenLog::open(input, bytes_read.clone())?, BoundaryFinder::new());
         let mut capacity = 0;
         while let Some(segment) = log.next_segment()? {
             let mut stretches = Vec::with_capacity(capacity);

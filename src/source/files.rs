@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use super::dump::{PendingDump, Purpose};
 use super::{Error, Input, OpenLog, Source};
 use crate::binlog::{self, Header, RawEvent, ServerVersion};
-use crate::change::{self, Batch, Cause, Decoder, Ending, Entry, Position, Progress, Segment, log_number};
+use crate::change::{self, Batch, Cause, Decoder, Entry, FileEnd, Position, Progress, Segment, log_number};
 
 /// Reads binlogs or relay logs, in the order given.
 #[derive(Default)]
@@ -207,7 +207,7 @@ impl Files {
         !starts_later && range.stop_position.as_ref().is_none_or(|stop| *stop > previous.position())
     }
 
-    fn check_end(&mut self, log: &OpenLog, ending: Option<&Ending>) -> Result<(), change::Error> {
+    fn check_end(&mut self, log: &OpenLog, ending: Option<&FileEnd>) -> Result<(), change::Error> {
         let open = self.decoder.open_transaction();
         let goes_on = log.is_relay_log && !log.is_cut() && !self.inputs.is_empty();
         if goes_on && ending.is_none() {
@@ -229,12 +229,12 @@ impl Files {
 }
 
 /// Whether nothing was logged between the end of `previous` and the start of `next`.
-fn continues(previous: &OpenLog, ending: Option<&Ending>, next: &OpenLog) -> bool {
+fn continues(previous: &OpenLog, ending: Option<&FileEnd>, next: &OpenLog) -> bool {
     let numbers = log_number(&previous.name).zip(log_number(&next.name));
     let is_next = numbers.is_some_and(|((stem, number), next)| next == (stem, number.wrapping_add(1)));
     match ending {
-        Some(Ending::Rotated(name)) => is_next || **name == *next.name,
-        Some(Ending::Stopped) => is_next,
+        Some(FileEnd::Rotated(name)) => is_next || **name == *next.name,
+        Some(FileEnd::Stopped) => is_next,
         // With no ending, either the server crashed, which loses nothing committed, or this is an incomplete copy.
         None => is_next && (previous.is_relay_log || next.follows_startup),
     }

@@ -33,7 +33,7 @@ fn listed<T: Display>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIter
 impl Outcome<'_> {
     /// Gives the reason if nothing was printed, and otherwise names what was `asked` for in vain.
     pub fn explain(&self, asked: &Range) {
-        let seen = self.decoder.seen();
+        let seen = self.decoder.selection_summary();
         let reason = match &self.searched {
             _ if seen.within == 0 => self.outside_range(),
             _ if seen.chosen == 0 => self.outside_gtids(),
@@ -46,7 +46,7 @@ impl Outcome<'_> {
     }
 
     fn note_idle(&self, asked: &Range) {
-        let (seen, end) = (self.decoder.seen(), self.decoder.position());
+        let (seen, end) = (self.decoder.selection_summary(), self.decoder.position());
         if self.is_files {
             seen.unmatched.warnings("in the logs read").for_each(|warning| log::warn!("{warning}"));
         }
@@ -65,7 +65,8 @@ impl Outcome<'_> {
     }
 
     fn outside_range(&self) -> String {
-        let (range, seen, end) = (&self.decoder.options().range, self.decoder.seen(), self.decoder.position());
+        let (range, seen, end) =
+            (&self.decoder.options().range, self.decoder.selection_summary(), self.decoder.position());
         let past_end = range.start_position.as_ref().filter(|start| start.is_after(&end) != Some(false));
         match (seen.before, seen.after) {
             (_, None) if let Some(start) = past_end => format!("{start} is past the end of the logs, which is {end}"),
@@ -92,7 +93,7 @@ impl Outcome<'_> {
     }
 
     fn outside_gtids(&self) -> String {
-        let (range, seen) = (&self.decoder.options().range, self.decoder.seen());
+        let (range, seen) = (&self.decoder.options().range, self.decoder.selection_summary());
         match &range.include_gtids {
             Some(_) if seen.gtids.is_empty() => {
                 "the transactions read have no GTIDs; choose by time or position".into()
@@ -105,7 +106,7 @@ impl Outcome<'_> {
     }
 
     fn filtered(&self) -> String {
-        let (options, seen) = (self.decoder.options(), self.decoder.seen());
+        let (options, seen) = (self.decoder.options(), self.decoder.selection_summary());
         let skips = if options.skip_ops == OpSet::default() { "" } else { " and --skip-ops" };
         let none = format!("nothing in the transactions chosen ({}) passes the filters{skips}", seen.chosen);
         match seen.filtered.is_empty() {

@@ -9,7 +9,7 @@ use bytes::BytesMut;
 
 use super::{Dump, DumpStart, LogFile, PinnedServer};
 use crate::binlog::{self, Event, EventType, Header, LogFormat, RawEvent};
-use crate::change::{self, Position, Sample, Segment};
+use crate::change::{self, EventsDigest, Position, Segment};
 use crate::client::{self, DumpFault, ShutdownHandle};
 use crate::source::{Error, FIRST_EVENT};
 
@@ -154,7 +154,7 @@ pub(crate) fn file_created(server: &PinnedServer, file: &str) -> Result<u32, Err
 pub(crate) struct Fingerprint {
     /// When the server began it.
     pub created: u32,
-    pub sample: Option<Sample>,
+    pub sample: Option<EventsDigest>,
 }
 
 /// Samples the events that start between `from` and the offset `end`, if any do. The file's format description is not
@@ -174,7 +174,7 @@ pub(crate) fn fingerprint(server: &PinnedServer, from: &Position, end: u64) -> R
         reached = segment.offset + segment.bytes.len() as u64;
         events.extend_from_slice(&segment.bytes);
     }
-    let sample = (!events.is_empty()).then(|| Sample::of(reached - events.len() as u64, &events));
+    let sample = (!events.is_empty()).then(|| EventsDigest::of(reached - events.len() as u64, &events));
     Ok(Fingerprint { created: reader.log.created.front().map_or(0, |&(_, created)| created), sample })
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::io::Write;
 
 use crate::binlog::{RowError, RowPlan, Rows, ServerVersion};
-use crate::change::{Bound, Table};
+use crate::change::{KeyBound, Table};
 use crate::client::{Connection, Error};
 use crate::schema::quote::push_hex;
 use crate::schema::{self, DataType, KeyPart, quote_identifier};
@@ -118,7 +118,7 @@ impl Index {
     }
 
     /// Whether each of `keys` comes at or before `bound`.
-    pub fn are_within(&self, connection: &mut Connection, keys: &[&Key], bound: &Bound) -> Result<Vec<bool>, Error> {
+    pub fn are_within(&self, connection: &mut Connection, keys: &[&Key], bound: &KeyBound) -> Result<Vec<bool>, Error> {
         let mut orders = vec![Ordering::Equal; keys.len()];
         for (index, ((part, limit), collation)) in self.parts.iter().zip(&bound.key).zip(&bound.collations).enumerate()
         {

@@ -8,7 +8,7 @@ use super::deferred::Reason;
 use super::key::Key;
 use super::state::{Attempt, Context, Phase, State};
 use super::workers::MOST_CHUNK_BYTES;
-use crate::change::{Bound, Position, TableProgress};
+use crate::change::{KeyBound, Position, TableProgress};
 use crate::client::Connection;
 use crate::source::Error;
 
@@ -129,7 +129,7 @@ fn record_progress(state: &mut State, chunk: Chunk, selected: BTreeSet<Key>) {
         Extent::Range | Extent::Table => {
             let mut missing = BTreeSet::new();
             state.edit_missing(name, |earlier| missing = std::mem::take(earlier));
-            state.tables.set(name.clone(), TableProgress::After(Bound { missing, ..end_of(&chunk) }));
+            state.tables.set(name.clone(), TableProgress::After(KeyBound { missing, ..end_of(&chunk) }));
             state.edit_missing(name, |missing| missing.extend(chunk.unknown));
             state.learned.deferred.remove(name);
         }
@@ -142,7 +142,7 @@ fn record_progress(state: &mut State, chunk: Chunk, selected: BTreeSet<Key>) {
 }
 
 /// Where the edge stands once `chunk` has gone out.
-fn end_of(chunk: &Chunk) -> Bound {
+fn end_of(chunk: &Chunk) -> KeyBound {
     let collations = chunk.query.keyed.as_ref().map(|keyed| keyed.collations.clone()).unwrap_or_default();
-    Bound { key: chunk.end.clone().unwrap_or_default(), collations, ..Bound::default() }
+    KeyBound { key: chunk.end.clone().unwrap_or_default(), collations, ..KeyBound::default() }
 }

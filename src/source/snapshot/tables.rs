@@ -11,13 +11,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::key::Key;
-use crate::change::{Bound, Checkpoint, Filter, TableProgress, Unfinished};
+use crate::change::{Checkpoint, Filter, KeyBound, TableProgress, UnfinishedTables};
 use crate::schema::TableName;
 
 /// The unfinished tables.
 #[derive(Default)]
 pub(crate) struct Tables {
-    progress: Unfinished,
+    progress: UnfinishedTables,
     /// Those whose key has a column that the filter leaves out. Their edges must not be stored with the output.
     pub(super) secret_keys: BTreeSet<Arc<TableName>>,
     /// Whether the last checkpoint has them as they are.
@@ -27,16 +27,16 @@ pub(crate) struct Tables {
 }
 
 impl std::ops::Deref for Tables {
-    type Target = Unfinished;
+    type Target = UnfinishedTables;
 
-    fn deref(&self) -> &Unfinished {
+    fn deref(&self) -> &UnfinishedTables {
         &self.progress
     }
 }
 
 impl Tables {
     /// Those of the `saved` ones that `filter` captures.
-    pub fn resume(saved: &Unfinished, filter: &Filter) -> Self {
+    pub fn resume(saved: &UnfinishedTables, filter: &Filter) -> Self {
         let captured = saved.iter().filter(|(name, _)| filter.has_table(&name.database, &name.table));
         Self {
             progress: captured.map(|(name, progress)| (name.clone(), progress.clone())).collect(),
@@ -66,7 +66,7 @@ impl Tables {
     }
 
     /// Gives the tables to be changed, so that the next checkpoint must take them again.
-    pub(super) fn edit(&mut self) -> &mut Unfinished {
+    pub(super) fn edit(&mut self) -> &mut UnfinishedTables {
         self.is_saved = false;
         &mut self.progress
     }
@@ -76,7 +76,7 @@ impl Tables {
     }
 
     /// How far the output has the table's rows, if it has some that can be built on.
-    pub(super) fn edge(&self, name: &TableName) -> Option<&Bound> {
+    pub(super) fn edge(&self, name: &TableName) -> Option<&KeyBound> {
         if let TableProgress::After(edge) = self.get(name)? { Some(edge) } else { None }
     }
 

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::current::CurrentSchema;
 use super::scan::{self, LastDdl, ddl_from};
-use crate::change::{Decoder, Ending, Entry, Filter, History, HistoryError, Position, Range};
+use crate::change::{Decoder, Entry, FileEnd, Filter, History, HistoryError, Position, Range};
 use crate::client::ConnectOptions;
 use crate::schema::{Catalog, TableName};
 use crate::setting::{SCHEMA, SCHEMA_FROM};
@@ -79,7 +79,7 @@ impl ServerHistory {
     /// Where the server's log carries on from `files`, which have been read to the end of the `last`.
     fn takes_over(&self, files: &Files, last: Option<OpenLog>) -> Result<Position, Error> {
         let end = match files.decoder().ending() {
-            Some(Ending::Rotated(next)) => Position::new(next.as_str(), FIRST_EVENT),
+            Some(FileEnd::Rotated(next)) => Position::new(next.as_str(), FIRST_EVENT),
             _ => files.decoder().position(),
         };
         let is_own = last.is_some_and(|log| log.server_id == self.server.server_id);
@@ -157,7 +157,7 @@ impl FileHistory {
     }
 
     /// The tables that the server has now.
-    pub(crate) fn today(&self) -> &Catalog {
+    pub(crate) fn current_catalog(&self) -> &Catalog {
         &self.live.current.catalog
     }
 

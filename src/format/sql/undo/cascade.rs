@@ -1,7 +1,7 @@
 //! What foreign keys mean for reversing a change to their parent.
 
 use super::findings::Obstacle;
-use super::later::CurrentSchema;
+use super::later::PresentTables;
 use super::orphans::Orphans;
 use crate::change::{Change, Column, Entry, Filter, Op, Referrer, Row, Table};
 use crate::format::sql::checks::{KeyScope, KnownKeys};
@@ -98,7 +98,7 @@ impl ChildKey {
 }
 
 impl Cascades {
-    pub fn new(table: &Table, present: Option<&CurrentSchema>, filter: &Filter) -> Self {
+    pub fn new(table: &Table, present: Option<&PresentTables>, filter: &Filter) -> Self {
         let mut candidates = table.key.clone();
         if let Some(definition) = &table.definition {
             let unique = definition.keys.iter().filter(|key| key.kind == KeyKind::Unique);

@@ -6,13 +6,13 @@ use crate::source::{Error, Files, Input};
 
 /// The tables that a server has now, whether or not they are selected.
 #[derive(Debug)]
-pub struct CurrentSchema {
+pub struct PresentTables {
     pub catalog: Catalog,
     /// Whether the account sees every database, so that no foreign key can be missing.
     pub is_whole: bool,
 }
 
-impl CurrentSchema {
+impl PresentTables {
     pub fn referrers(&self, table: &Table, filter: &Filter) -> Vec<Referrer> {
         Referrer::all(&self.catalog, &TableName::new(&table.database, &table.name), filter)
     }

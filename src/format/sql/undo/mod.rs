@@ -19,7 +19,7 @@ use crate::source::Input;
 use crate::{client::ConnectOptions, source, source::FileHistory};
 use cascade::Filtered;
 use findings::Findings;
-use later::{CurrentSchema, LaterLog};
+use later::{LaterLog, PresentTables};
 use table::{ASK, UndoTable};
 
 /// Prepares the statements that fail with a message, as [`checks`](super::checks) explains.
@@ -82,7 +82,7 @@ pub struct Undo {
     is_open_ended: bool,
     filter: Filter,
     filters: Filtered,
-    present: Option<Arc<CurrentSchema>>,
+    present: Option<Arc<PresentTables>>,
     later_log: Arc<Mutex<LaterLog>>,
     findings: Arc<Mutex<Findings>>,
     tables: PerTable<UndoTable>,
@@ -131,7 +131,8 @@ impl Undo {
     #[cfg(feature = "driver")]
     pub fn with_server(self, server: &ConnectOptions, inputs: &[Input]) -> Result<Self, source::Error> {
         let history = FileHistory::new(server, &Filter::default(), inputs)?;
-        let present = CurrentSchema { catalog: history.today().clone(), is_whole: history.sees_every_database()? };
+        let present =
+            PresentTables { catalog: history.current_catalog().clone(), is_whole: history.sees_every_database()? };
         *lock(&self.later_log) = LaterLog::Server(history.into());
         Ok(Self { present: Some(present.into()), ..self })
     }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::cascade::{Cascades, Filtered};
 use super::findings::{Findings, Obstacle, name_of};
-use super::later::CurrentSchema;
+use super::later::PresentTables;
 use crate::binlog::ColumnType;
 use crate::change::{Change, Entry, Filter, Op, Table};
 use crate::format::lock;
@@ -42,7 +42,7 @@ pub struct UndoTable {
 }
 
 impl UndoTable {
-    pub fn new(table: &Table, present: Option<&CurrentSchema>, filter: &Filter) -> Self {
+    pub fn new(table: &Table, present: Option<&PresentTables>, filter: &Filter) -> Self {
         let (mut target, cascades) = (SqlTable::new(table), Cascades::new(table, present, filter));
         target.has_odd_names |= cascades.has_odd_names();
         let may_be_document = |&index: &usize| {
