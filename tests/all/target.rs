@@ -361,8 +361,9 @@ fn kill_beside_a_writer(pair: &Pair, random: &mut fastrand::Rng) {
 #[test]
 fn kills_lose_and_repeat_nothing() {
     let pair = Pair::start(Version::MySql57, Version::MySql84);
-    // Another stream makes the table of checkpoints, for the trigger.
+    // The trigger needs both of its tables. Another stream makes the one of checkpoints.
     pair.check("other", "CREATE TABLE t (id INT PRIMARY KEY)");
+    pair.target.execute("CREATE DATABASE k; CREATE TABLE k.marks (id TEXT)");
     pair.source.execute(&format!("CREATE DATABASE k; USE k; {MOVING}; {FAMILY}; CREATE TABLE marks (id TEXT)"));
     kill_before_a_row_is_recorded(&pair, "in the snapshot");
     let mut random = fastrand::Rng::with_seed(2);
