@@ -193,6 +193,7 @@ fn check_struct(server: &Server, row: &OwnedRow) {
         doc: serde_json::from_str(&select::<String>(server, "doc")).unwrap(),
         not_a_column: None,
     };
+    assert_eq!(field::<[u8; 16]>(row, "padded").unwrap()[..], expected.padded);
     assert_eq!(row.deserialize(), Ok(expected));
 
     #[derive(Debug, Deserialize)]
@@ -225,6 +226,7 @@ fn check_jiff(server: &Server, row: &OwnedRow) {
     assert_eq!(row.try_get("debt"), Ok(jiff::SignedDuration::from_secs(select(server, "TIME_TO_SEC(debt)"))));
     assert_eq!(row.try_get("instant"), Ok(jiff::Timestamp::try_from(instant(server)).unwrap()));
     assert_eq!(field(row, "instant"), row.try_get::<jiff::Timestamp>("instant"));
+    assert_eq!(field(row, "day"), row.try_get::<Option<Date>>("day"));
 }
 
 #[cfg(all(feature = "chrono", feature = "rust_decimal", feature = "uuid"))]
