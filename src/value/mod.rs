@@ -1,18 +1,7 @@
 //! Typed column values that borrow from the log.
 //!
 //! A value is never formatted while it is decoded. Each type that has a text form offers `write_to`, which appends
-//! it to a buffer without allocating, and `Display`, which gives the same text.
-//!
-//! `TryFrom` converts a [`Value`] to numbers, strings, dates and the like, exactly or not at all:
-//!
-//! ```
-//! use rowtide::value::Value;
-//!
-//! assert_eq!(u8::try_from(Value::Int(200)), Ok(200));
-//! assert!(i8::try_from(Value::Int(200)).is_err());
-//! assert_eq!(Option::<u8>::try_from(Value::Null), Ok(None));
-//! assert!(Option::<u8>::try_from(Value::Absent).is_err());
-//! ```
+//! it to a buffer without allocating, and `Display`, which gives the same text. `TryFrom` converts a [`Value`].
 
 // The formats and snapshots use helpers of this module that the parser alone does not.
 #![cfg_attr(not(feature = "driver"), allow(dead_code, unused_imports))]

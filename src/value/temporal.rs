@@ -134,12 +134,8 @@ impl Time {
         out.push_with(
             #[inline(always)]
             |text: &mut [u8; 16]| {
-                fill_clock(
-                    text,
-                    [(self.hours % 100) as u8, self.minutes, self.seconds],
-                    self.micros,
-                    self.fraction_digits,
-                )
+                let clock = [(self.hours % 100) as u8, self.minutes, self.seconds];
+                fill_clock(text, clock, self.micros, self.fraction_digits)
             },
         );
     }
@@ -239,12 +235,8 @@ impl DateTime {
             |text: &mut [u8; 27]| {
                 self.date.fill(text);
                 text[10] = b' ';
-                11 + fill_clock(
-                    &mut text[11..],
-                    [self.hour, self.minute, self.second],
-                    self.micros,
-                    self.fraction_digits,
-                )
+                let clock = [self.hour, self.minute, self.second];
+                11 + fill_clock(&mut text[11..], clock, self.micros, self.fraction_digits)
             },
         );
     }

@@ -38,18 +38,17 @@ impl Encoding {
         !matches!(self, Self::Utf16Be | Self::Utf16Le | Self::Utf32 | Self::NationalVariant(_))
     }
 
-    /// Appends `bytes` as UTF-8. `utf8_table` must be this encoding's own.
-    pub(super) fn transcode(&self, bytes: &[u8], utf8_table: &Utf8Table, out: &mut String) {
+    /// Appends `bytes` as UTF-8. `cache` must be this encoding's own.
+    pub(super) fn transcode(&self, bytes: &[u8], cache: &Utf8Table, out: &mut String) {
         let ascii = self.is_ascii_superset();
-        let by_pairs = |pairs| utf8_table.0.get_or_init(|| pairs_as_utf8(pairs));
+        let by_pairs = |pairs| cache.0.get_or_init(|| pairs_as_utf8(pairs));
         match *self {
             Self::Utf8 => convert(bytes, ascii, &[], out, utf8),
             Self::Utf16Be => convert(bytes, ascii, &[], out, |rest| utf16(rest, u16::from_be_bytes)),
             Self::Utf16Le => convert(bytes, ascii, &[], out, |rest| utf16(rest, u16::from_le_bytes)),
             Self::Utf32 => convert(bytes, ascii, &[], out, utf32),
             Self::SingleByte(table) | Self::NationalVariant(table) => {
-                let singles =
-                    utf8_table.0.get_or_init(|| (0..256).map(|byte| Utf8Char::new(entry(table, byte))).collect());
+                let singles = cache.0.get_or_init(|| (0..256).map(|byte| Utf8Char::new(entry(table, byte))).collect());
                 convert_singles(bytes, ascii, singles, out);
             }
             Self::DoubleByte(pairs) => convert(bytes, ascii, by_pairs(pairs), out, |rest| double_byte(rest, pairs)),

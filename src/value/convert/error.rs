@@ -5,6 +5,15 @@ use std::fmt;
 use crate::value::{Error, Value};
 
 /// A value or a row that the wanted type cannot hold exactly.
+///
+/// ```
+/// use rowtide::value::Value;
+///
+/// assert_eq!(u8::try_from(Value::Int(200)), Ok(200));
+/// assert!(i8::try_from(Value::Int(200)).is_err());
+/// assert_eq!(Option::<u8>::try_from(Value::Null), Ok(None));
+/// assert!(Option::<u8>::try_from(Value::Absent).is_err());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConvertError(Box<Details>);
 

@@ -15,9 +15,27 @@ use super::binary::{Content, LARGE_ARRAY, LARGE_OBJECT, Node, is_inline};
 use crate::value::Error;
 use crate::value::word::length_encoded;
 
-pub const REPLACE: u8 = 0;
-pub const INSERT: u8 = 1;
-const REMOVE: u8 = 2;
+/// What a [`JsonEdit`](super::JsonEdit) does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JsonAction {
+    /// Replaces the value that is there.
+    Replace,
+    /// Adds a member, or an element before the one that is there. Past the end of an array, it appends.
+    Insert,
+    /// Removes a member or an element.
+    Remove,
+}
+
+impl JsonAction {
+    /// `replace`, `insert` or `remove`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Replace => "replace",
+            Self::Insert => "insert",
+            Self::Remove => "remove",
+        }
+    }
+}
 
 /// A document opened only along the paths that were edited.
 pub enum EditedTree<'a> {
@@ -37,28 +55,25 @@ pub fn apply<'a>(old: Node<'a>, mut edits: &'a [u8]) -> Result<EditedTree<'a>, E
     // An entry takes three bytes or more. Only overlapping offsets can open more entries than this.
     let (mut tree, mut budget) = (EditedTree::Stored(old), (old.stored()?.1.len() + edits.len()) / 3);
     while !edits.is_empty() {
-        let (operation, path, value) = take_edit(&mut edits).ok_or(Error::JsonDiff)?;
+        let (action, path, value) = take_edit(&mut edits).ok_or(Error::JsonDiff)?;
         let value = value.map(|value| EditedTree::Stored(Node::root(value)));
-        tree.edit(operation, path, value, &mut budget).ok_or(Error::JsonDiff)?;
+        tree.edit(action, path, value, &mut budget).ok_or(Error::JsonDiff)?;
     }
     Ok(tree)
 }
 
-/// An operation, its path and its value.
-type Edit<'a> = (u8, &'a [u8], Option<&'a [u8]>);
+/// An action, its path and its value.
+type Edit<'a> = (JsonAction, &'a [u8], Option<&'a [u8]>);
 
 #[inline(always)]
 pub fn take_edit<'a>(edits: &mut &'a [u8]) -> Option<Edit<'a>> {
-    let operation = *edits.split_off_first()?;
+    let code = *edits.split_off_first()?;
     let mut length_prefixed = || {
         let len = length_encoded(edits)?;
         edits.split_off(..usize::try_from(len).ok()?)
     };
-    match operation {
-        REPLACE | INSERT => Some((operation, length_prefixed()?, Some(length_prefixed()?))),
-        REMOVE => Some((operation, length_prefixed()?, None)),
-        _ => None,
-    }
+    let action = *[JsonAction::Replace, JsonAction::Insert, JsonAction::Remove].get(usize::from(code))?;
+    Some((action, length_prefixed()?, if action == JsonAction::Remove { None } else { Some(length_prefixed()?) }))
 }
 
 pub fn is_path(path: &[u8]) -> bool {
@@ -112,16 +127,16 @@ impl<'a> EditedTree<'a> {
         Ok(if let Self::Object(_) = self { LARGE_OBJECT } else { LARGE_ARRAY })
     }
 
-    fn edit(&mut self, operation: u8, path: &'a [u8], value: Option<Self>, budget: &mut usize) -> Option<()> {
+    fn edit(&mut self, action: JsonAction, path: &'a [u8], value: Option<Self>, budget: &mut usize) -> Option<()> {
         let (mut target, mut path) = (self, path.strip_prefix(b"$")?);
         for _ in 0..=MAX_DEPTH {
             if path.is_empty() {
-                *target = value.filter(|_| operation == REPLACE)?;
+                *target = value.filter(|_| action == JsonAction::Replace)?;
                 return Some(());
             }
             let (rest, step) = path_step(path).ok()?;
             target.open(budget)?;
-            if rest.is_empty() && operation != REPLACE {
+            if rest.is_empty() && action != JsonAction::Replace {
                 return target.insert_or_remove(step, value);
             }
             (target, path) = (target.child(&step)?, rest);

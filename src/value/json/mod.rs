@@ -10,7 +10,8 @@ pub(crate) mod print;
 
 use super::Error;
 use binary::Node;
-pub use edit::{JsonAction, JsonEdit};
+pub use diff::JsonAction;
+pub use edit::JsonEdit;
 pub(crate) use escape::{push_if_plain, push_string};
 pub use node::JsonNode;
 use print::Printer;
