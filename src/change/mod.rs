@@ -19,15 +19,15 @@ mod options;
 mod selection;
 mod tracking;
 
-pub(crate) use assembly::assembler::{FileEnd};
+pub(crate) use assembly::assembler::FileEnd;
 pub(crate) use assembly::blocks::{Blocks, events_in, whole_events};
 pub(crate) use assembly::boundaries::{BoundaryFinder, VerifiedSpan};
 pub use assembly::held::Segment;
+pub(crate) use checkpoint::EventsDigest;
 pub use checkpoint::position::Position;
 pub(crate) use checkpoint::position::log_number;
 pub(crate) use checkpoint::snapshot::{KeyBound, TableProgress, UnfinishedTables};
 pub use checkpoint::{Checkpoint, CheckpointError};
-pub(crate) use checkpoint::{EventsDigest};
 pub use decoder::{Decoder, Progress};
 pub(crate) use error::HistoryError;
 pub use error::{Cause, Error};

@@ -6,8 +6,9 @@ use super::alter_algorithm::needs_copy;
 use super::catalog::Presence;
 use super::command::{Changes, Command, CreateMode, EncodingClause, Object, Partner, TableBody};
 use super::name::follow_rename;
+use super::replayable::Wording;
 use super::sql::{self, Parsed};
-use super::{Catalog, Effect, Encoding, Statement, Table, TableName, Target};
+use super::{Catalog, Effect, Encoding, Statement, Table, TableName, TableOperation, Target};
 
 /// What a command did, before the statement's text is attached.
 pub(super) enum Outcome {
@@ -42,7 +43,15 @@ impl Catalog {
         self.apply_parsed(Parsed::of(statement), statement)
     }
 
-    pub(super) fn apply_parsed(&mut self, parsed: Parsed, statement: &Statement<'_>) -> Effect {
+    /// Does what [`Self::apply`] does, and also gives all else that reading the statement has shown.
+    pub(crate) fn follow(&mut self, statement: &Statement<'_>) -> (Effect, TableOperation, Wording) {
+        let parsed = Parsed::of(statement);
+        let (operation, wording) =
+            (self.operation(&parsed), Wording { dialect: parsed.dialect, object: parsed.object.clone() });
+        (self.apply_parsed(parsed, statement), operation, wording)
+    }
+
+    fn apply_parsed(&mut self, parsed: Parsed, statement: &Statement<'_>) -> Effect {
         let Parsed { command, subjects, object, dialect } = parsed;
         if let Object::NewTrigger(table) = &object {
             self.triggers.add(table);

@@ -1,7 +1,6 @@
 //! A logged statement, and what it means for a reader of row changes.
 
 use super::TableName;
-use super::sql::Parsed;
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
 
@@ -54,12 +53,6 @@ impl<'a> Statement<'a> {
             in_transaction: false,
             failed: false,
         }
-    }
-
-    /// The `sql_mode` in which the text is written. It is not the logged one if the server printed the text itself, or
-    /// if MariaDB's `SET STATEMENT` set another.
-    pub(crate) fn text_mode(&self) -> u64 {
-        Parsed::of(self).dialect.sql_mode
     }
 }
 

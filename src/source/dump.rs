@@ -6,10 +6,10 @@ use super::Error;
 use super::open_log::sound_events;
 use crate::binlog::{Event, EventType, Gtid, LogFormat, RawEvent};
 use crate::change::{Decoder, Position, Range, Segment};
-use crate::schema::{Dump, DumpPoint};
+use crate::schema::{Dump, DumpCoordinates};
 use crate::setting::START_POSITION;
 
-impl DumpPoint {
+impl DumpCoordinates {
     /// The position, if the dump records one.
     pub fn to_position(&self) -> Option<Position> {
         self.position.as_ref().map(|(file, offset)| Position::new(file.as_str(), *offset))
@@ -25,7 +25,7 @@ impl DumpPoint {
 
 impl Range {
     /// Leaves out the transactions that a dump has.
-    pub fn start_after(&mut self, dump: &DumpPoint) {
+    pub fn start_after(&mut self, dump: &DumpCoordinates) {
         match &dump.gtids {
             Some(set) => {
                 let others = self.exclude_gtids.as_ref().map(|others| format!(",{others}")).unwrap_or_default();

@@ -26,7 +26,7 @@ pub struct Statement {
     pub unlogged_rows: bool,
     /// The tables that it touches, captured or not. A rename lists the old name, then the new one.
     pub tables: Vec<Redefinition>,
-    pub(crate) outline: schema::Outline,
+    pub(crate) operation: schema::TableOperation,
     /// The server that logged it.
     pub(crate) server: ServerVersion,
     /// The session's `time_zone`, if the statement used it.
@@ -34,7 +34,7 @@ pub struct Statement {
     /// The fraction of the time at which it began.
     pub(crate) microseconds: u32,
     /// What running it again takes, and the filter that chose it. A snapshot's statements have none.
-    pub(crate) logged: Option<Arc<(schema::Logged, Filter)>>,
+    pub(crate) logged: Option<Arc<(schema::Replayable, Filter)>>,
 }
 
 /// What a statement did to one table. A definition is `None` where the table does not exist or is unknown.

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 
 use crate::change::{Cause, Filter, History, Position, Redefinition, Statement};
-use crate::schema::{Catalog, Outline, TableName};
+use crate::schema::{Catalog, TableName, TableOperation};
 
 /// The engines that keep a table's rows themselves. MERGE, for one, writes to other tables.
 pub(crate) const PLAIN_ENGINES: [&str; 4] = ["innodb", "myisam", "aria", "memory"];
@@ -45,16 +45,16 @@ impl PlainTables {
         };
         // With IF NOT EXISTS, the name may be a view's.
         let is_conditional = || statement.sql.as_ref().is_some_and(|sql| sql.to_ascii_uppercase().contains("EXISTS"));
-        match statement.outline {
-            Outline::Truncate => {}
-            Outline::Other if statement.understood => {}
-            Outline::Create if is_conditional() => {}
-            Outline::Create if self.0.len() < MOST_TABLES => {
+        match statement.operation {
+            TableOperation::Truncate => {}
+            TableOperation::Other if statement.understood => {}
+            TableOperation::Create if is_conditional() => {}
+            TableOperation::Create if self.0.len() < MOST_TABLES => {
                 let created = statement.tables.iter().filter(|table| !table.captured);
                 self.0.extend(created.map(|table| (table.name.clone(), has_plain_engine(table))));
             }
-            Outline::Alter { new_name: None, .. } if statement.tables.iter().all(has_plain_engine) => {}
-            Outline::Drop | Outline::Rename(_) | Outline::Alter { .. } => {
+            TableOperation::Alter { new_name: None, .. } if statement.tables.iter().all(has_plain_engine) => {}
+            TableOperation::Drop | TableOperation::Rename(_) | TableOperation::Alter { .. } => {
                 statement.tables.iter().for_each(|table| _ = self.0.remove(&table.name));
             }
             _ => self.0.clear(),

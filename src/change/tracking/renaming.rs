@@ -1,14 +1,16 @@
 //! What DDL renames, and what that means for a filter.
 
 use crate::change::{Filter, Renaming, Statement};
-use crate::schema::Outline;
+use crate::schema::TableOperation;
 
 impl Renaming {
     /// What a statement renames, in order.
     pub fn all_in(statement: &Statement) -> Vec<Self> {
-        match (&statement.outline, statement.tables.first()) {
-            (Outline::Rename(pairs), _) => pairs.iter().cloned().map(|(old, new)| Self::Table(old, new)).collect(),
-            (Outline::Alter { renamed_columns, new_name, .. }, Some(table)) => {
+        match (&statement.operation, statement.tables.first()) {
+            (TableOperation::Rename(pairs), _) => {
+                pairs.iter().cloned().map(|(old, new)| Self::Table(old, new)).collect()
+            }
+            (TableOperation::Alter { renamed_columns, new_name, .. }, Some(table)) => {
                 // The statement may spell the old name in a case that only the server takes for the same.
                 let defined = |old: &String| {
                     table.before.as_ref().and_then(|it| it.column(old)).map_or(old, |it| &it.name).clone()
@@ -27,7 +29,7 @@ impl Filter {
     pub(crate) fn follow_statement(&mut self, statement: &Statement) {
         Renaming::all_in(statement).iter().for_each(|renaming| self.follow(renaming));
         // The former names of tables that come and go would pile up.
-        if let Outline::Drop = statement.outline {
+        if let TableOperation::Drop = statement.operation {
             statement.tables.iter().for_each(|table| self.renames.forget(&table.name));
         }
     }

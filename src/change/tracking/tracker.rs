@@ -12,7 +12,7 @@ use crate::change::{
     Cause, Error, Filter, History, OnError, Op, Options, Position, Redefinition, Referrer, SelectionSummary, Statement,
     Table, Unmatched,
 };
-use crate::schema::{self, Catalog, Effect, Outline, TableName, Target};
+use crate::schema::{self, Catalog, Effect, TableName, TableOperation, Target};
 use crate::setting::{SCHEMA, SCHEMA_FROM};
 use crate::value::Charset;
 
@@ -84,7 +84,7 @@ pub(crate) fn logged_statement<'a>(
 pub(crate) fn creates_table(statement: &schema::Statement<'_>) -> bool {
     let verbs = [b"INSERT", b"UPDATE", b"DELETE"];
     !statement.sql.first_chunk::<6>().is_some_and(|start| verbs.iter().any(|verb| start.eq_ignore_ascii_case(*verb)))
-        && matches!(Catalog::default().outline(statement), Outline::Create)
+        && matches!(Catalog::default().follow(statement), (_, TableOperation::Create, _))
 }
 
 /// Whether a table is unknown, or its charsets are.
@@ -294,7 +294,8 @@ impl Tracker {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
             Some(captured.map(TableName::to_string).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
         };
-        let effect = match self.catalog.apply(&logged) {
+        let (effect, operation, wording) = self.catalog.follow(&logged);
+        let effect = match effect {
             Effect::Nothing if fills_a_temporary_table(sql) => Effect::Dml { tables: Some(Vec::new()) },
             effect => effect,
         };
@@ -338,12 +339,13 @@ impl Tracker {
             server: logged.server,
             time_zone: session.time_zone.map(|zone| String::from_utf8_lossy(zone).into()),
             microseconds: session.microseconds,
-            outline: before.outline(&logged),
+            operation,
+            sql_mode: wording.dialect.sql_mode,
             tables: targets.into_iter().filter_map(redefinition).collect(),
             sql,
             understood,
             unlogged_rows,
-            logged: Some((schema::Logged::new(&logged, &session, &before), filter.clone()).into()),
+            logged: Some((schema::Replayable::new(&logged, wording, &session, &before), filter.clone()).into()),
             ..Statement::default()
         };
         if let Some(table) =
@@ -355,8 +357,7 @@ impl Tracker {
         self.plain_tables.follow(&statement);
         self.summary.unmatched.see_statement(&statement);
         options.filter.follow_statement(&statement);
-        let Some(Target { database, table }) = first else { return Ok(None) };
-        Ok(Some((op, Statement { database, table, sql_mode: logged.text_mode(), ..statement })))
+        Ok(first.map(|Target { database, table }| (op, Statement { database, table, ..statement })))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rowtide::binlog::ServerVersion;
 use rowtide::change::{Batch, OnError, Options, Range};
-use rowtide::schema::{Dump, DumpPoint};
+use rowtide::schema::{Dump, DumpCoordinates};
 use rowtide::source::server::{ConnectOptions, Connection};
 use rowtide::source::{Source, Startup, StreamOptions};
 
@@ -32,7 +32,7 @@ pub fn is_start(dump: &Dump, range: &Range) -> bool {
     is_backup && !has_start
 }
 
-fn place(point: &DumpPoint) -> String {
+fn place(point: &DumpCoordinates) -> String {
     let position = || point.to_position().unwrap_or_default().to_string();
     point.gtids.as_ref().map_or_else(position, ToString::to_string)
 }
@@ -73,7 +73,7 @@ pub fn start_at(dump: Dump, replays: bool, options: &mut StreamOptions) -> Resul
 }
 
 /// Whether the dump has the first change that `changes` selects.
-fn starts_within(point: &DumpPoint, server: &ConnectOptions, changes: &Options) -> Result<bool, Failure> {
+fn starts_within(point: &DumpCoordinates, server: &ConnectOptions, changes: &Options) -> Result<bool, Failure> {
     let mut options = StreamOptions::new(server.clone());
     options.changes.range = changes.range.clone();
     let Options { filter, on_bad_event, on_schema_mismatch, skip_unparseable_ddl, .. } = &mut options.changes;

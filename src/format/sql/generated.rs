@@ -8,7 +8,7 @@ use super::problem::Failure;
 use super::statement::{Checked, SqlTable, StatementWriter, is_logged};
 use crate::binlog::ColumnType;
 use crate::change::Table;
-use crate::schema::Generated;
+use crate::schema::{Generated, column_mentions};
 use crate::value::Value;
 
 /// A table's generated columns, if it has any.
@@ -33,15 +33,14 @@ impl GeneratedColumns {
         let mut all: Vec<(Stored, bool)> = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             let (expression, is_stored) = match table.definition_of(column).and_then(|it| it.generated.as_ref()) {
-                Some(Generated::Stored(expression)) => (expression.to_lowercase(), true),
-                Some(Generated::Virtual(expression)) => (expression.to_lowercase(), false),
+                Some(Generated::Stored(expression)) => (expression.to_ascii_lowercase(), true),
+                Some(Generated::Virtual(expression)) => (expression.to_ascii_lowercase(), false),
                 _ => continue,
             };
-            let name = |at: usize| table.columns[at].name.to_lowercase().replace('`', "``");
+            let uses = |at: usize| column_mentions(&expression, &table.columns[at].name);
             let others = || (0..table.columns.len()).filter(|&at| at != index);
-            let mut inputs = Vec::from_iter(others().filter(|&at| uses(&expression, &name(at)).next().is_some()));
-            let reads_value =
-                |at| uses(&expression, &name(at)).any(|rest| !rest.trim_start_matches('`').starts_with(" is "));
+            let mut inputs = Vec::from_iter(others().filter(|&at| uses(at).next().is_some()));
+            let reads_value = |at| uses(at).any(|rest| !rest.starts_with(" is "));
             let mut depends_on_zone = expression.contains("unixtime")
                 || is_timestamp(index)
                 || others().any(|at| is_timestamp(at) && reads_value(at));
@@ -101,11 +100,4 @@ impl GeneratedColumns {
         );
         Ok(())
     }
-}
-
-/// What follows each place where `name` stands in `expression`.
-fn uses<'a>(expression: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
-    let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    let starts = expression.match_indices(name).filter(move |&(at, _)| !expression[..at].ends_with(is_part));
-    starts.map(|(at, _)| &expression[at + name.len()..]).filter(move |rest| !rest.starts_with(is_part))
 }

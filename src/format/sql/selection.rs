@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::change::{Filter, Statement};
-use crate::schema::{Object, Outline, TableName, quote_identifier};
+use crate::schema::{Object, TableName, TableOperation, quote_identifier};
 
 pub enum Share {
     Whole,
@@ -33,8 +33,8 @@ pub fn share(statement: &Statement) -> Result<Share, String> {
         |name: &TableName| format!("it takes rows from {name}, which is not selected; select that too");
     let selects_all_tables = filter.tables.is_empty() && filter.exclude_tables.is_empty();
     let outsider = statement.tables.iter().find(|table| !table.captured).map(|table| &table.name);
-    Ok(match (&statement.outline, outsider) {
-        (Outline::DropDatabase(known), _) if statement.unlogged_rows && !selects_all_tables => {
+    Ok(match (&statement.operation, outsider) {
+        (TableOperation::DropDatabase(known), _) if statement.unlogged_rows && !selects_all_tables => {
             let database = &statement.database;
             let named = named_tables(filter, database);
             let doubt = (named.is_none() && !logged.knows_all_of(database)).then(|| {
@@ -46,10 +46,10 @@ pub fn share(statement: &Statement) -> Result<Share, String> {
             let tables = BTreeSet::from_iter(known.iter().chain(&named).filter(|name| is_selected(name)));
             Share::Part { statements: drop_tables(tables).into_iter().collect(), doubt }
         }
-        (Outline::Drop, Some(_)) => {
+        (TableOperation::Drop, Some(_)) => {
             Share::of(drop_tables(statement.tables.iter().filter(|table| table.captured).map(|table| &table.name)))
         }
-        (Outline::Rename(pairs), Some(_)) => {
+        (TableOperation::Rename(pairs), Some(_)) => {
             // A selected table may pass through other names, as in a swap.
             let (mut borrowed, mut kept) = (BTreeSet::new(), Vec::new());
             for (old, new) in pairs {
@@ -62,10 +62,10 @@ pub fn share(statement: &Statement) -> Result<Share, String> {
             }
             Share::of([format!("RENAME TABLE {}", kept.join(", "))])
         }
-        (Outline::Alter { new_name, .. }, Some(name)) if new_name.as_ref() != Some(name) => {
+        (TableOperation::Alter { new_name, .. }, Some(name)) if new_name.as_ref() != Some(name) => {
             return Err(format!("it moves rows to or from {name}, which is not selected; select that too"));
         }
-        (Outline::Other, _) if !selects_all_tables => match logged.original().object() {
+        (TableOperation::Other, _) if !selects_all_tables => match logged.object() {
             Object::NewTrigger(table) if !is_selected(&table) => Share::of([]),
             // Its table is not named, so it may be one whose CREATE TRIGGER was left out.
             Object::DroppedTrigger(name) => {

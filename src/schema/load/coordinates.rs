@@ -9,14 +9,14 @@ use crate::binlog::{Gtid, GtidSet};
 /// The place in the log at which a dump holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct DumpPoint {
+pub struct DumpCoordinates {
     /// The file and offset that `--source-data` or `--master-data` records.
     pub position: Option<(String, u64)>,
     /// The transactions in a MySQL dump, if it was taken with GTIDs on.
     pub gtids: Option<GtidSet>,
 }
 
-impl DumpPoint {
+impl DumpCoordinates {
     /// Whether the dump records neither.
     pub fn is_unknown(&self) -> bool {
         self.position.is_none() && self.gtids.is_none()

@@ -13,7 +13,7 @@ use super::sql::{self, Dialect, Reader, SyntaxError, mode};
 use super::{Catalog, Statement, Table, TableName};
 use crate::binlog::ServerVersion;
 use crate::value::Charset;
-pub use coordinates::DumpPoint;
+pub use coordinates::DumpCoordinates;
 pub(super) use split::DIRECTIVE;
 use split::{Item, Splitter};
 
@@ -52,7 +52,7 @@ pub struct Dump {
     /// Its tables.
     pub catalog: Catalog,
     /// Where in the log it was taken.
-    pub point: DumpPoint,
+    pub point: DumpCoordinates,
     /// Whether it was taken with its tables' rows.
     pub has_rows: bool,
 }
@@ -60,7 +60,7 @@ pub struct Dump {
 struct Loader {
     catalog: Catalog,
     /// `None` once the text has recorded two.
-    point: Option<DumpPoint>,
+    point: Option<DumpCoordinates>,
     has_rows: bool,
     /// The server that has the tables, if that is known. It decides which version comments count.
     runs_on: Option<ServerVersion>,
@@ -93,7 +93,7 @@ impl Dump {
         let mut items = Splitter::new(BufReader::with_capacity(1 << 15, text));
         let mut loader = Loader {
             catalog: Catalog::default(),
-            point: Some(DumpPoint::default()),
+            point: Some(DumpCoordinates::default()),
             has_rows: false,
             runs_on: server,
             sql_mode: 0,

@@ -32,7 +32,6 @@ fn column_at(token: Token<'_>, expression: &str) -> Option<String> {
 }
 
 /// What follows each place where a kept `expression` names `column`.
-#[allow(dead_code)]
 pub fn column_mentions<'a>(expression: &'a str, column: &str) -> impl Iterator<Item = &'a str> {
     let names_it = move |token: &Token<'_>| column_at(*token, expression).is_some_and(|name| same_name(&name, column));
     tokens(expression.as_bytes(), Dialect::plain()).filter(names_it).map(|token| &expression[token.end()..])
@@ -46,8 +45,8 @@ pub fn with_renamed_columns(expression: &str, renames: &HashMap<String, &str>) -
 }
 
 /// If the statement creates or enables an event, its text in UTF-8 with the event disabled.
-pub fn with_event_disabled(statement: &Statement<'_>, dialect: Dialect) -> Option<String> {
-    let mut reader = Reader::new(statement, dialect);
+pub fn with_event_disabled(sql: &[u8], dialect: Dialect) -> Option<String> {
+    let mut reader = Reader::new(&Statement::new(sql, "", dialect.server), dialect);
     reader.statement_settings().ok()?;
     let creates = reader.choose(&[("CREATE OR REPLACE", true), ("CREATE", true), ("ALTER", false)])?;
     while reader.view_or_routine_prefix().ok()? {}
@@ -57,7 +56,7 @@ pub fn with_event_disabled(statement: &Statement<'_>, dialect: Dialect) -> Optio
     if reader.eat("RENAME TO") {
         reader.table_name().ok()?;
     }
-    let (sql, token) = (statement.sql, reader.next);
+    let token = reader.next;
     let rest =
         if token.is("ENABLE") { token.end() } else { (creates && !token.is("DISABLE")).then_some(token.offset)? };
     Some(format!("{} DISABLE {}", dialect.decode(&sql[..token.offset]), dialect.decode(&sql[rest..])))

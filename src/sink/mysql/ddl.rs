@@ -10,7 +10,7 @@ use super::store::{Step, Store};
 use super::tables::{Tables, copy_afresh};
 use crate::change::{Entry, Filter, Redefinition, Statement};
 use crate::format::sql::timestamp;
-use crate::schema::{Column, Outline, Table, TableName, quote_identifier, quote_text, same_name};
+use crate::schema::{Column, Table, TableName, TableOperation, quote_identifier, quote_text, same_name};
 use crate::setting::SCHEMA;
 
 pub(super) struct Planner<'a> {
@@ -36,29 +36,29 @@ impl<'a> Planner<'a> {
         filter_after.follow_statement(statement);
         let mut planner = Self { tables, store, entry, statement, filter_after, steps: Vec::new() };
         let mut touched: Vec<_> = planner.captured().map(|table| table.name.clone()).collect();
-        match &statement.outline {
-            Outline::Truncate => planner.truncate()?,
+        match &statement.operation {
+            TableOperation::Truncate => planner.truncate()?,
             _ if !statement.understood => {
                 log::warn!("{}: DDL that cannot be read is not applied to the target", entry.origin.position)
             }
-            Outline::Create => planner.create()?,
-            Outline::Drop => touched.iter().try_for_each(|name| planner.drop(name))?,
-            Outline::DropDatabase(listed) if statement.unlogged_rows => {
+            TableOperation::Create => planner.create()?,
+            TableOperation::Drop => touched.iter().try_for_each(|name| planner.drop(name))?,
+            TableOperation::DropDatabase(listed) if statement.unlogged_rows => {
                 let used = planner.tables.known().filter(|name| name.database == statement.database);
                 touched.extend(listed.iter().chain(used).filter(|name| planner.tables.captures(name)).cloned());
                 touched.sort();
                 touched.dedup();
                 touched.iter().try_for_each(|name| planner.drop(name))?;
             }
-            Outline::Alter { .. } if statement.unlogged_rows => {
+            TableOperation::Alter { .. } if statement.unlogged_rows => {
                 return Err(planner.cannot_follow(&touched, "removes or moves rows that the log does not show"));
             }
-            Outline::Alter { new_name, .. } => {
+            TableOperation::Alter { new_name, .. } => {
                 let name = &statement.tables[0].name;
                 planner.carry_over(&[(name, new_name.as_ref().unwrap_or(name))])?;
             }
-            Outline::Rename(pairs) => planner.carry_over(&net_moves(pairs))?,
-            Outline::DropDatabase(_) | Outline::Other => {}
+            TableOperation::Rename(pairs) => planner.carry_over(&net_moves(pairs))?,
+            TableOperation::DropDatabase(_) | TableOperation::Other => {}
         }
         touched.iter().for_each(|name| planner.tables.forget(name));
         planner.tables.options.filter = planner.filter_after;
@@ -151,7 +151,7 @@ impl<'a> Planner<'a> {
             let Some((actual, comment)) = self.tables.read(&from)? else { continue };
             match (&old.before, &new.after) {
                 (Some(before), Some(after)) => self.alter(&from, [before, after], &actual, &comment)?,
-                _ if matches!(self.statement.outline, Outline::Rename(_)) => {}
+                _ if matches!(self.statement.operation, TableOperation::Rename(_)) => {}
                 _ => {
                     let reason = &format!("changes a definition that is unknown ({SCHEMA} gives it)");
                     return Err(self.cannot_follow(std::slice::from_ref(old_name), reason));
@@ -209,8 +209,10 @@ impl<'a> Planner<'a> {
 
     /// The column of `before` whose values the column now called `name` has.
     fn origin<'t>(&self, before: &'t Table, name: &str) -> Option<&'t str> {
-        let (dropped, renamed) = match &self.statement.outline {
-            Outline::Alter { dropped_columns, renamed_columns, .. } => (&dropped_columns[..], &renamed_columns[..]),
+        let (dropped, renamed) = match &self.statement.operation {
+            TableOperation::Alter { dropped_columns, renamed_columns, .. } => {
+                (&dropped_columns[..], &renamed_columns[..])
+            }
             _ => Default::default(),
         };
         let index = |name: &str| before.column_index(name);

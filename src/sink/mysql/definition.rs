@@ -4,9 +4,10 @@ use foldhash::HashSet;
 
 use crate::binlog::ServerVersion;
 use crate::change::Filter;
+use crate::schema::lexer::{Dialect, tokens};
 use crate::schema::{
-    BlobSize, Column, DataType, DefaultValue, Encoding, Generated, Key, KeyKind, KeyPart, LogicalType, Table, fold,
-    quote_identifier, quote_text, same_name,
+    BlobSize, Column, DataType, DefaultValue, Encoding, Generated, Key, KeyKind, KeyPart, LogicalType, Table,
+    column_mentions, quote_identifier, quote_text, same_name,
 };
 use crate::value::Charset;
 
@@ -23,7 +24,8 @@ impl Dialects {
     pub fn copy_of(&self, source: &Table, filter: &Filter) -> Table {
         let is_captured = |column: &&Column| filter.has_column(&source.name.database, &source.name.table, &column.name);
         let (captured, excluded): (Vec<_>, Vec<_>) = source.columns.iter().partition(is_captured);
-        let needs_excluded = |sql: &str| excluded.iter().any(|column| mentions(sql, &column.name));
+        let needs_excluded =
+            |sql: &str| excluded.iter().any(|column| column_mentions(sql, &column.name).next().is_some());
         let mut copy = Table {
             name: source.name.clone(),
             columns: captured.into_iter().map(|column| self.column(column.clone(), &needs_excluded)).collect(),
@@ -117,17 +119,11 @@ impl Dialects {
     }
 }
 
-/// Whether an expression may use the column.
-fn mentions(sql: &str, column: &str) -> bool {
-    let (sql, column) = (fold(sql), fold(column).replace('`', "``"));
-    let in_name = |character: char| character.is_alphanumeric() || character == '_';
-    sql.match_indices(&column)
-        .any(|(at, _)| !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name))
-}
-
 /// Sequences are not copied.
 fn uses_sequence(sql: &str) -> bool {
-    ["nextval", "lastval", "value for"].iter().any(|words| mentions(sql, words))
+    let words = Vec::from_iter(tokens(sql.as_bytes(), Dialect::plain()));
+    words.iter().any(|word| word.is_any(&["NEXTVAL", "LASTVAL"]))
+        || words.array_windows().any(|[first, second]| first.is("VALUE") && second.is("FOR"))
 }
 
 /// The clauses that turn `before` into `after`, on a table that is now `actual`. `origins` has, for each column of

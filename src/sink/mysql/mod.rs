@@ -27,7 +27,7 @@ use super::{Pace, Schedule, Sink};
 use crate::change::{Checkpoint, Entry, Op, Statement, TableProgress};
 use crate::format::sql::{STRICT_MODE, TargetRow};
 use crate::format::{Output, TargetFormat, TargetRows};
-use crate::schema::{Outline, TableName};
+use crate::schema::{TableName, TableOperation};
 use applier::Applier;
 use ddl::Planner;
 use error::Error;
@@ -156,7 +156,7 @@ impl MySql {
     }
 
     fn follow(&mut self, entry: &Entry, statement: &Statement) -> Result<(), Error> {
-        if entry.op == Op::Truncate && matches!(statement.outline, Outline::Other) {
+        if entry.op == Op::Truncate && matches!(statement.operation, TableOperation::Other) {
             return self.empty(&statement.tables[0].name);
         }
         // What is held may yet need the copies as they are now.

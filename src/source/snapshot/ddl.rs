@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::key::Index;
 use super::state::{Phase, State};
 use crate::change::{Op, Redefinition, Statement, TableProgress};
-use crate::schema::{Outline, TableName};
+use crate::schema::{TableName, TableOperation};
 
 const CAUSE: &str = "DDL";
 
@@ -53,10 +53,10 @@ fn spoils_every_table(state: &State, statement: &Statement, moves: &[Move<'_>]) 
     let tables = &statement.tables;
     let is_unfinished = || tables.iter().any(|table| state.tables.contains_key(&table.name));
     let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
-    match &statement.outline {
+    match &statement.operation {
         _ if state.tables.is_empty() => false,
         _ if !statement.understood => is_unfinished(),
-        Outline::Alter { .. } if statement.unlogged_rows => true,
+        TableOperation::Alter { .. } if statement.unlogged_rows => true,
         _ if moves.iter().all(|(old, new)| old == new) => false,
         _ => is_unfinished() || moves.iter().any(|(old, new)| !is_captured(old) && is_captured(new)),
     }
@@ -75,11 +75,11 @@ type Move<'a> = (&'a TableName, &'a TableName);
 
 fn moves(statement: &Statement) -> Vec<Move<'_>> {
     let mut moves: Vec<Move<'_>> = Vec::new();
-    match &statement.outline {
-        Outline::Alter { new_name: Some(new), .. } => {
+    match &statement.operation {
+        TableOperation::Alter { new_name: Some(new), .. } => {
             moves.extend(statement.tables.first().map(|old| (&old.name, new)))
         }
-        Outline::Rename(pairs) => {
+        TableOperation::Rename(pairs) => {
             for (old, new) in pairs {
                 match moves.iter_mut().find(|(_, now)| *now == old) {
                     Some((_, now)) => *now = new,
@@ -108,7 +108,7 @@ impl Kept {
         };
         // Where a column is dropped or renamed, another with the same definition may take its name.
         let mut replaced = Vec::new();
-        if let Outline::Alter { dropped_columns, renamed_columns, .. } = &statement.outline {
+        if let TableOperation::Alter { dropped_columns, renamed_columns, .. } = &statement.operation {
             let renamed = renamed_columns.iter().filter(|(old, new)| old != new).map(|(old, _)| old);
             replaced.extend(dropped_columns.iter().chain(renamed).filter_map(|name| before.column_index(name)));
         }

@@ -7,7 +7,7 @@ use crate::format::sql::literal::identifier;
 use crate::format::sql::script::{push_line, push_prepared, push_sealed, timestamp};
 use crate::format::sql::selection::{self, Share};
 use crate::schema::quote::{push_hex, push_utf8, text_literal};
-use crate::schema::{Logged, Object, Outline, TableName, quote_identifier};
+use crate::schema::{Object, Replayable, TableName, TableOperation, quote_identifier};
 use crate::setting::ON_BAD_EVENT;
 use crate::value::Charset;
 
@@ -29,15 +29,14 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
         statements.iter().for_each(|sql| push_own(sql, out));
         return Ok(());
     }
-    let original = logged.original();
-    if original.has_password() {
+    if logged.has_password() {
         return Err(format!(
             "the statement holds a password, which is never printed; run it by hand and replay the rest, \
                     or pass over it with {ON_BAD_EVENT} warn"
         ));
     }
     // A binary string in the text means its very bytes, and only a table's DDL can be sent as those.
-    let (object, (charset, bytes)) = (original.object(), original.bytes());
+    let (object, (charset, bytes)) = (logged.object(), logged.bytes());
     let as_bytes = statement.table.is_some() && bytes != sql.as_bytes();
     if !as_bytes && bytes != sql.as_bytes() && (charset.is_utf8() || charset == Charset::BINARY) {
         return Err("the statement holds bytes that are not text; run it by hand and replay the rest".into());
@@ -48,7 +47,7 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
         let is_needed = statement.table.is_none()
             || filter.has_database(&statement.default_database)
             || statement.tables.iter().any(|table| table.name.database == statement.default_database)
-            || (matches!(statement.outline, Outline::Create) && sql.to_uppercase().contains("LIKE"));
+            || (matches!(statement.operation, TableOperation::Create) && sql.to_uppercase().contains("LIKE"));
         push_use(if is_needed { &statement.default_database } else { "information_schema" }, out);
     }
     let mut settings = settings(statement, logged, time, &object);
@@ -62,7 +61,7 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
     let marked = sql.rsplit_once("\n) START TRANSACTION").filter(|_| sql.starts_with("CREATE TABLE "));
     if let Some((columns, options)) = marked {
         push_text(statement, &format!("{columns}\n){options}"), out);
-    } else if let Some(disabled) = original.with_event_disabled() {
+    } else if let Some(disabled) = logged.with_event_disabled() {
         log::warn!("an event in {} is replayed as disabled, since the log holds what it does", statement.database);
         push_text(statement, &disabled, out);
     } else if as_bytes {
@@ -79,7 +78,7 @@ pub fn push_statement(statement: &Statement, time: u32, out: &mut Vec<u8>) -> Re
 }
 
 /// The settings of the session that ran it, where they can bear on the result.
-fn settings(statement: &Statement, logged: &Logged, time: u32, object: &Object) -> Vec<(&'static str, String)> {
+fn settings(statement: &Statement, logged: &Replayable, time: u32, object: &Object) -> Vec<(&'static str, String)> {
     let session = &logged.session;
     let zone = statement.time_zone.as_deref().map(text_literal);
     let time = timestamp(time.into(), statement.microseconds.into());

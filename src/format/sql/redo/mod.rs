@@ -155,7 +155,7 @@ impl Sql {
         self.set_up(false, out);
         push_statement(statement, entry.origin.timestamp, out).map_err(|reason| entry.error(None, reason))?;
         // A transaction that comes to need this may be too long to go back in.
-        if statement.logged.as_ref().is_some_and(|it| matches!(it.0.original().object(), Object::NewTrigger(_))) {
+        if statement.logged.as_ref().is_some_and(|it| matches!(it.0.object(), Object::NewTrigger(_))) {
             binlog::push_description(entry, statement.server, out);
         }
         self.session = None;

@@ -6,7 +6,7 @@ use super::orphans::Orphans;
 use crate::change::{Entry, Op, Position};
 use crate::format::sql::checks::{self, KeyScope, KnownKeys};
 use crate::format::sql::selection;
-use crate::schema::{Outline, TableName, same_name};
+use crate::schema::{TableName, TableOperation, same_name};
 use crate::setting::{COLUMNS, EXCLUDE_COLUMNS, SCHEMA, SCHEMA_FROM};
 
 /// More reasons than this are only counted.
@@ -141,12 +141,12 @@ impl Findings {
             }
         }
         let keeps_columns = !statement.unlogged_rows
-            && match &statement.outline {
-                Outline::Alter { dropped_columns, renamed_columns, new_name } => {
+            && match &statement.operation {
+                TableOperation::Alter { dropped_columns, renamed_columns, new_name } => {
                     dropped_columns.is_empty() && renamed_columns.is_empty() && new_name.is_none()
                 }
                 // A table that was there already is left as it is.
-                outline => matches!(outline, Outline::Create),
+                operation => matches!(operation, TableOperation::Create),
             };
         for (name, _) in self.written.iter().filter(|(name, it)| it.first.as_ref() < Some(position) && touches(name)) {
             if keeps_columns {

@@ -2,11 +2,11 @@
 
 use super::command::{ColumnEdit, Command};
 use super::sql::Parsed;
-use super::{Catalog, Statement, TableName};
+use super::{Catalog, TableName};
 
 /// Which table or column became which.
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Outline {
+pub(crate) enum TableOperation {
     /// It makes, changes and removes no table, or is no logged statement.
     #[default]
     Other,
@@ -26,25 +26,23 @@ pub(crate) enum Outline {
 }
 
 impl Catalog {
-    /// The outline of a statement that this catalog has yet to follow.
-    pub(crate) fn outline(&self, statement: &Statement<'_>) -> Outline {
-        self.outline_of(&Parsed::of(statement))
-    }
-
-    pub(super) fn outline_of(&self, parsed: &Parsed) -> Outline {
+    /// The operation of a statement that this catalog has yet to follow.
+    pub(super) fn operation(&self, parsed: &Parsed) -> TableOperation {
         match &parsed.command {
-            Ok(Command::Truncate(_)) => Outline::Truncate,
-            Ok(Command::CreateTable { .. }) => Outline::Create,
-            Ok(Command::DropTables { .. }) => Outline::Drop,
+            Ok(Command::Truncate(_)) => TableOperation::Truncate,
+            Ok(Command::CreateTable { .. }) => TableOperation::Create,
+            Ok(Command::DropTables { .. }) => TableOperation::Drop,
             // CREATE OR REPLACE DATABASE drops it first; the statement's `unlogged_rows` tells.
             Ok(Command::DropDatabase { name, .. } | Command::CreateDatabase { name, .. }) => {
                 let tables = self.database(name).into_iter().flat_map(|database| database.tables.values());
                 let names = tables.map(|table| &table.name);
-                Outline::DropDatabase(names.filter(|table| table.database == self.spell(name)).cloned().collect())
+                TableOperation::DropDatabase(
+                    names.filter(|table| table.database == self.spell(name)).cloned().collect(),
+                )
             }
-            Ok(Command::RenameTables { pairs, .. }) => {
-                Outline::Rename(pairs.iter().map(|(old, new)| (self.spell_table(old), self.spell_table(new))).collect())
-            }
+            Ok(Command::RenameTables { pairs, .. }) => TableOperation::Rename(
+                pairs.iter().map(|(old, new)| (self.spell_table(old), self.spell_table(new))).collect(),
+            ),
             Ok(Command::AlterTable { changes, .. }) => {
                 let changed = changes.columns.iter().map(|change| &change.clause);
                 let changed = changed.filter_map(|clause| Some((clause.replaces.clone()?, clause.column.name.clone())));
@@ -52,13 +50,13 @@ impl Catalog {
                     (old, ColumnEdit::Rename(new)) => Some((old.clone(), new.clone())),
                     _ => None,
                 });
-                Outline::Alter {
+                TableOperation::Alter {
                     dropped_columns: changes.dropped_columns.iter().map(|dropped| dropped.clause.clone()).collect(),
                     renamed_columns: changed.chain(renamed).collect(),
                     new_name: changes.new_name.as_ref().map(|name| self.spell_table(name)),
                 }
             }
-            _ => Outline::Other,
+            _ => TableOperation::Other,
         }
     }
 }
