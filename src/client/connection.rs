@@ -8,9 +8,7 @@ use super::login::log_in;
 use super::transport::Transport;
 use super::{ConnectOptions, Error, Rows, session};
 use crate::binlog::ServerVersion;
-use crate::protocol::{
-    self, BinaryRow, ColumnDefinition, Command, Completion, PrepareReader, ResultPart, ResultReader,
-};
+use crate::protocol::{self, BinaryRow, ColumnDefinition, Command, PrepareReader, ResultPart, ResultReader};
 
 /// Servers stop at 1 GiB, plus an event's header.
 const MAX_PACKET: usize = (1 << 30) + (1 << 20);
@@ -91,7 +89,7 @@ impl Connection {
             match part {
                 ResultPart::Header => {}
                 ResultPart::Row(row) => rows.push(columns, row)?,
-                ResultPart::End(_) => each(std::mem::take(&mut rows)),
+                ResultPart::End { .. } => each(std::mem::take(&mut rows)),
             }
             Ok(())
         })
@@ -152,7 +150,7 @@ impl Connection {
         loop {
             let part = reader.read(self.transport.receive()?).map_err(|error| settle(&mut self.busy, error))?;
             each(reader.columns(), part)?;
-            if let ResultPart::End(Completion { more_results: false, .. }) = part {
+            if let ResultPart::End { more_results: false } = part {
                 self.busy = false;
                 return Ok(());
             }

@@ -130,7 +130,7 @@ const MOST_PARSEC_COST: u8 = 10;
 
 /// One plugin's part in a login.
 pub(super) struct Exchange<'a> {
-    credentials: Credentials<'a>,
+    pub(super) credentials: Credentials<'a>,
     plugin: Plugin,
     nonce: Vec<u8>,
     asked_for_key: bool,

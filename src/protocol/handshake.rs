@@ -106,7 +106,6 @@ pub enum Step {
 
 /// A login in progress.
 pub struct Handshake<'a> {
-    credentials: Credentials<'a>,
     exchange: Exchange<'a>,
     greeting_nonce: Vec<u8>,
     packets: usize,
@@ -134,7 +133,7 @@ impl<'a> Handshake<'a> {
             }
             put_string(&mut out, &attributes);
         }
-        Ok((Self { credentials, exchange, greeting_nonce: greeting.nonce[..NONCE_LENGTH].into(), packets: 0 }, out))
+        Ok((Self { exchange, greeting_nonce: greeting.nonce[..NONCE_LENGTH].into(), packets: 0 }, out))
     }
 
     /// Takes the server's next packet.
@@ -148,7 +147,7 @@ impl<'a> Handshake<'a> {
             [EOF, switch @ ..] => {
                 let (name, data) = parse("login packet", switch, (c_string, nom::combinator::rest))?;
                 let message;
-                (self.exchange, message) = Exchange::start(self.credentials, Plugin::named(name)?, data)?;
+                (self.exchange, message) = Exchange::start(self.exchange.credentials, Plugin::named(name)?, data)?;
                 Ok(Step::Send(message))
             }
             // MariaDB marks its plugins' data only where it could be taken for another packet.
@@ -165,7 +164,7 @@ impl<'a> Handshake<'a> {
 
     /// Checks that the server has proved a certificate that needs it. MariaDB does so in its OK packet's message.
     fn check_proof(&self, fields: &[u8]) -> Result<(), AuthError> {
-        let Channel::UnprovenTls(fingerprint) = self.credentials.channel else { return Ok(()) };
+        let Channel::UnprovenTls(fingerprint) = self.exchange.credentials.channel else { return Ok(()) };
         match parse("OK packet", fields, (integer, integer, le_u16, le_u16, string)) {
             Ok((.., [1, proof @ ..])) if self.exchange.is_proven(&self.greeting_nonce, &fingerprint, proof) => Ok(()),
             _ => Err(AuthError::UnprovenCertificate),

@@ -16,7 +16,7 @@ pub use auth::{AuthError, Channel, Credentials, ServerKey};
 pub use command::Command;
 pub use framer::Framer;
 pub use handshake::{Greeting, Handshake, Step};
-pub use response::{Completion, DumpPacket, ServerError};
+pub use response::{DumpPacket, ServerError};
 pub use result::{ColumnDefinition, PrepareReader, ResultPart, ResultReader};
 pub use row::{BinaryRow, BinaryValues, text_values};
 pub(crate) use wire::printable;

@@ -2,17 +2,15 @@
 
 use nom::bytes::complete::{tag, take};
 use nom::combinator::{opt, rest};
-use nom::number::complete::{le_u8, le_u16};
+use nom::number::complete::le_u16;
 use nom::sequence::preceded;
 
-use super::wire::{integer, parse, printable};
+use super::wire::{parse, printable};
 use super::{Error, ProtocolError};
 
 pub(super) const OK: u8 = 0x00;
 pub(super) const EOF: u8 = 0xfe;
 pub(super) const ERROR: u8 = 0xff;
-
-const MORE_RESULTS: u16 = 0x0008;
 
 /// An error that the server reported.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,26 +47,6 @@ fn read_error(body: &[u8]) -> Error {
 #[inline]
 pub(super) fn is_eof(packet: &[u8]) -> bool {
     packet.first() == Some(&EOF) && packet.len() < 9
-}
-
-/// How a statement ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Completion {
-    /// Whether the result of another statement follows.
-    pub more_results: bool,
-}
-
-impl Completion {
-    pub(super) fn from_ok(packet: &[u8]) -> Result<Self, ProtocolError> {
-        let (_, _affected_rows, _last_insert_id, status) =
-            parse("OK packet", packet, (le_u8, integer, integer, le_u16))?;
-        Ok(Self { more_results: status & MORE_RESULTS != 0 })
-    }
-
-    pub(super) fn from_eof(packet: &[u8]) -> Result<Self, ProtocolError> {
-        let (_, _warnings, status) = parse("EOF packet", packet, (le_u8, le_u16, le_u16))?;
-        Ok(Self { more_results: status & MORE_RESULTS != 0 })
-    }
 }
 
 /// A packet that answers one of the dump commands.

@@ -2,11 +2,12 @@
 
 use nom::number::complete::{le_u8, le_u16, le_u32};
 
-use super::response::{Completion, OK, is_eof, reject_error};
+use super::response::{OK, is_eof, reject_error};
 use super::wire::{integer, parse, string};
 use super::{Error, ProtocolError};
 
 const LOCAL_FILE_REQUEST: u8 = 0xfb;
+const MORE_RESULTS: u16 = 0x0008;
 
 /// A column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +58,10 @@ pub enum ResultPart<'a> {
     /// A row, for [`text_values`](super::text_values) or [`BinaryRow`](super::BinaryRow).
     Row(&'a [u8]),
     /// The end of one statement's result. The reader is ready for the next statement's.
-    End(Completion),
+    End {
+        /// Whether the result of another statement follows.
+        more_results: bool,
+    },
 }
 
 /// Follows the packets that answer a query, or the execution of a prepared statement.
@@ -87,16 +91,19 @@ impl ResultReader {
         reject_error(packet)?;
         match self.state {
             State::Rows if !is_eof(packet) => Ok(ResultPart::Row(packet)),
-            _ => Ok(self.read_frame(packet)?.map_or(ResultPart::Header, ResultPart::End)),
+            _ => Ok(self.read_frame(packet)?),
         }
     }
 
     /// Reads a packet from before or after the rows.
-    fn read_frame(&mut self, packet: &[u8]) -> Result<Option<Completion>, ProtocolError> {
+    fn read_frame(&mut self, packet: &[u8]) -> Result<ResultPart<'static>, ProtocolError> {
+        let end = |status: u16| ResultPart::End { more_results: status & MORE_RESULTS != 0 };
         match (self.state, packet.first()) {
             (State::Start, Some(&OK)) => {
                 self.list = ColumnList::default();
-                return Completion::from_ok(packet).map(Some);
+                let (_, _affected_rows, _last_insert_id, status) =
+                    parse("OK packet", packet, (le_u8, integer, integer, le_u16))?;
+                return Ok(end(status));
             }
             (State::Start, Some(&LOCAL_FILE_REQUEST)) => return Err(ProtocolError::LocalFileRequest),
             (State::Start, _) => {
@@ -111,10 +118,11 @@ impl ResultReader {
             }
             (State::Rows, _) => {
                 self.state = State::Start;
-                return Completion::from_eof(packet).map(Some);
+                let (_, _warnings, status) = parse("EOF packet", packet, (le_u8, le_u16, le_u16))?;
+                return Ok(end(status));
             }
         }
-        Ok(None)
+        Ok(ResultPart::Header)
     }
 }
 

@@ -25,19 +25,15 @@ pub(super) fn c_string(input: &[u8]) -> Parsed<'_, &[u8]> {
     terminated(take_till(|byte| byte == 0), opt(take(1usize))).parse(input)
 }
 
-pub(super) fn put_integer(out: &mut Vec<u8>, value: u64) {
-    let (marker, width): (&[u8], _) = match value {
+pub(super) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
+    let (marker, width): (&[u8], _) = match string.len() {
         0..=0xfa => (&[], 1),
         0xfb..=0xffff => (&[0xfc], 2),
         0x1_0000..=0xff_ffff => (&[0xfd], 3),
         _ => (&[0xfe], 8),
     };
     out.put_slice(marker);
-    out.put_uint_le(value, width);
-}
-
-pub(super) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
-    put_integer(out, string.len() as u64);
+    out.put_uint_le(string.len() as u64, width);
     out.put_slice(string);
 }
 
