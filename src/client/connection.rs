@@ -29,7 +29,7 @@ impl Connection {
     /// Connects and logs in.
     pub fn open(options: &ConnectOptions) -> Result<Self, Error> {
         let mut transport = log_in(options)?;
-        transport.framer.set_limit(MAX_PACKET);
+        transport.framer.limit = MAX_PACKET;
         let mut connection = Self { transport, version: ServerVersion::default(), busy: false };
         let results = connection.query_all(session::reset())?;
         let [.., version, shown] = &results[..] else { return Err(Error::Answer("lacks its settings".into())) };
@@ -48,7 +48,7 @@ impl Connection {
 
     /// Whether the connection uses TLS.
     pub fn is_encrypted(&self) -> bool {
-        self.transport.is_encrypted()
+        self.transport.tls.is_some()
     }
 
     /// Changes the longest silence that is allowed while a statement runs.

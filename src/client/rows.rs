@@ -8,21 +8,19 @@ use crate::protocol::{ColumnDefinition, printable, text_values};
 
 /// The result of one statement.
 #[derive(Clone, Debug, Default)]
-pub struct Rows {
-    rows: Vec<Row>,
-}
+pub struct Rows(Vec<Row>);
 
 impl Rows {
     pub(super) fn push(&mut self, columns: &[ColumnDefinition], packet: &[u8]) -> Result<(), Error> {
-        let columns = self.rows.first().map_or_else(|| columns.into(), |first| first.columns.clone());
+        let columns = self.0.first().map_or_else(|| columns.into(), |first| first.columns.clone());
         let values = text_values(packet, columns.len())?.into_iter().map(|value| value.map(Vec::from)).collect();
-        self.rows.push(Row { columns, values });
+        self.0.push(Row { columns, values });
         Ok(())
     }
 
     /// The first row, which must exist.
     pub fn one(&self) -> Result<&Row, Error> {
-        self.rows.first().ok_or_else(|| Error::Answer("has no row".into()))
+        self.0.first().ok_or_else(|| Error::Answer("has no row".into()))
     }
 }
 
@@ -30,7 +28,7 @@ impl std::ops::Deref for Rows {
     type Target = [Row];
 
     fn deref(&self) -> &[Row] {
-        &self.rows
+        &self.0
     }
 }
 

@@ -40,7 +40,7 @@ impl ShutdownHandle {
     }
 }
 
-struct Tls {
+pub(super) struct Tls {
     session: ClientConnection,
     /// rustls asks for 4 KB at a time, which would cost a system call each.
     input: BufReader<Socket>,
@@ -75,8 +75,8 @@ impl Tls {
 
 pub(crate) struct Transport {
     pub(crate) framer: Framer,
-    handle: ShutdownHandle,
-    tls: Option<Box<Tls>>,
+    pub(crate) handle: ShutdownHandle,
+    pub(super) tls: Option<Box<Tls>>,
     timeout: Option<Duration>,
 }
 
@@ -109,14 +109,6 @@ impl Transport {
         }
         self.tls = Some(Box::new(Tls { session, input: BufReader::with_capacity(128 << 10, socket) }));
         Ok(())
-    }
-
-    pub(super) fn is_encrypted(&self) -> bool {
-        self.tls.is_some()
-    }
-
-    pub(crate) fn shutdown_handle(&self) -> ShutdownHandle {
-        self.handle.clone()
     }
 
     pub(super) fn send_command(&mut self, command: Command<'_>) -> Result<(), Error> {

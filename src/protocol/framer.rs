@@ -25,7 +25,8 @@ pub struct Framer {
     start: usize,
     end: usize,
     sequence: u8,
-    limit: usize,
+    /// The size of the largest packet accepted.
+    pub limit: usize,
     last_length: usize,
 }
 
@@ -39,11 +40,6 @@ impl Framer {
     /// A framer that refuses packets of more than `limit` bytes.
     pub fn new(limit: usize) -> Self {
         Self { buffer: Vec::new(), start: 0, end: 0, sequence: 0, limit, last_length: 0 }
-    }
-
-    /// Changes the size of the largest packet accepted.
-    pub fn set_limit(&mut self, limit: usize) {
-        self.limit = limit;
     }
 
     /// Whether every byte received has been lent.

@@ -108,6 +108,6 @@ impl Dump {
 
     /// A handle with which another thread can end the dump.
     pub fn shutdown_handle(&self) -> ShutdownHandle {
-        self.0.transport.shutdown_handle()
+        self.0.transport.handle.clone()
     }
 }

@@ -10,7 +10,7 @@ use bytes::BytesMut;
 use super::{Dump, DumpStart, LogFile, PinnedServer};
 use crate::binlog::{self, Event, EventType, Header, LogFormat, RawEvent};
 use crate::change::{self, EventsDigest, Position, Segment};
-use crate::client::{self, DumpFault, ShutdownHandle};
+use crate::client::{self, DumpFault};
 use crate::source::{Error, FIRST_EVENT};
 
 /// Heartbeats also pace an idle stream: its checkpoints, its status, and how soon it sees a request to stop.
@@ -25,7 +25,7 @@ const WRAP: u64 = 1 << 32;
 /// Reads a server's log on a connection of its own.
 pub(crate) struct LogReader {
     server: PinnedServer,
-    dump: Dump,
+    pub dump: Dump,
     log: Segmenter,
     server_id: u32,
     by_gtid: bool,
@@ -138,10 +138,6 @@ impl LogReader {
     /// When a file that was read lately was begun.
     pub fn file_created(&self, file: &str) -> Option<u32> {
         self.log.created.iter().rfind(|(name, _)| **name == *file).map(|&(_, created)| created)
-    }
-
-    pub fn shutdown_handle(&self) -> ShutdownHandle {
-        self.dump.shutdown_handle()
     }
 }
 

@@ -61,7 +61,7 @@ impl Session {
                 let by_gtid = decoder.gtids().filter(|_| self.by_gtid).cloned().map(DumpStart::After);
                 let start = by_gtid.unwrap_or_else(|| DumpStart::At(decoder.position()));
                 let reader = LogReader::open(&self.server, &start, server_id)?;
-                self.server.stop.watch(Some(reader.shutdown_handle()));
+                self.server.stop.watch(Some(reader.dump.shutdown_handle()));
                 self.reader.insert(reader)
             }
         };
