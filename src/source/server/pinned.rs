@@ -41,6 +41,9 @@ impl Stop {
 #[derive(Clone, Debug)]
 pub(crate) struct PinnedServer {
     pub options: ConnectOptions,
+    /// What tells its log from another's: MySQL's `server_uuid`. MariaDB has nothing like it: its `server_uid` comes
+    /// from the port and the network card, and so changes whenever a container is made anew. Servers that replicate to
+    /// each other do differ in their ids, so that stands in.
     pub identity: String,
     pub server_id: u32,
     pub stop: Stop,
@@ -50,9 +53,12 @@ impl PinnedServer {
     /// Connects to whichever server has the address now.
     pub fn reach(options: &ConnectOptions, stop: &Stop) -> Result<(Self, Connection), Error> {
         let mut connection = Connection::open(options)?;
-        let identity = connection.identity()?;
-        let (options, stop) = (options.clone(), stop.clone());
-        Ok((Self { options, identity: identity.name, server_id: identity.server_id, stop }, connection))
+        connection.check_release()?;
+        let uuid = if connection.version().is_mariadb() { "NULL" } else { "@@global.server_uuid" };
+        let rows = connection.query(format!("SELECT @@global.server_id, {uuid}"))?;
+        let server_id = rows.one()?.get(0)?;
+        let identity = rows.one()?.optional(1)?.unwrap_or_else(|| format!("server_id {server_id}"));
+        Ok((Self { options: options.clone(), identity, server_id, stop: stop.clone() }, connection))
     }
 
     /// Another connection to the same server.

@@ -36,17 +36,6 @@ pub(crate) enum GtidMode {
     On,
 }
 
-/// What tells one server's log from another's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ServerIdentity {
-    /// Its `server_id`.
-    pub server_id: u32,
-    /// MySQL's `server_uuid`. MariaDB has nothing like it: its `server_uid` comes from the port and the network card,
-    /// and so changes whenever a container is made anew. Servers that replicate to each other do differ in their ids,
-    /// so that stands in.
-    pub name: String,
-}
-
 impl Connection {
     /// Where the log ends now. A transaction is logged before it is committed, so `SELECT` may not see all of it yet.
     pub fn log_end(&mut self) -> Result<Position, Error> {
@@ -74,7 +63,7 @@ impl Connection {
         if file.get::<String>(0)?.ends_with(".ibb") { Err(Error::EngineLog) } else { Ok(()) }
     }
 
-    fn check_release(&self) -> Result<(), Error> {
+    pub(super) fn check_release(&self) -> Result<(), Error> {
         let version = self.version();
         if version.is_mariadb() || version.is_mysql_since(50700) { Ok(()) } else { Err(Error::TooOld(version)) }
     }
@@ -112,16 +101,6 @@ impl Connection {
             "OFF" => GtidMode::Off,
             _ => GtidMode::Permissive,
         })
-    }
-
-    /// What tells this server from others.
-    pub(crate) fn identity(&mut self) -> Result<ServerIdentity, Error> {
-        self.check_release()?;
-        let uuid = if self.version().is_mariadb() { "NULL" } else { "@@global.server_uuid" };
-        let rows = self.query(format!("SELECT @@global.server_id, {uuid}"))?;
-        let server_id = rows.one()?.get(0)?;
-        let name = rows.one()?.optional(1)?.unwrap_or_else(|| format!("server_id {server_id}"));
-        Ok(ServerIdentity { server_id, name })
     }
 
     /// Whether the server ignores the letter case of databases' and tables' names.

@@ -67,7 +67,8 @@ fn check_server_id(connection: &mut Connection, id: u32) -> Result<Finding, Erro
     let fix = Fix::Advice(format!("pass another {SERVER_ID}, or none for a random one"));
     let clash =
         |severity, holder| Finding::problem(Topic::ReaderId, severity, format!("server id {id} is {holder}"), fix);
-    if connection.identity()?.server_id == id {
+    connection.check_release()?;
+    if connection.query_value::<u32>("SELECT @@global.server_id")? == id {
         return Ok(clash(Severity::Failure, "the server's own"));
     }
     let pass = |state| Finding::pass(Topic::ReaderId, format!("server id {id} is {state}"));
