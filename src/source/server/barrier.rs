@@ -82,7 +82,8 @@ impl Barrier {
         {
             return Ok(false);
         }
-        let lookahead = self.lookahead.take().map_or_else(|| Lookahead::open(server, position), Ok)?;
+        let begin = |reader| Lookahead { reader, reached: position.clone(), starts: VecDeque::new() };
+        let lookahead = self.lookahead.take().map_or_else(|| LogReader::secondary(server, position).map(begin), Ok)?;
         self.lookahead.insert(lookahead).finds(committing, position, &end, &server.stop)
     }
 }
@@ -98,10 +99,6 @@ struct Lookahead {
 }
 
 impl Lookahead {
-    fn open(server: &PinnedServer, from: &Position) -> Result<Self, Error> {
-        Ok(Self { reader: LogReader::secondary(server, from)?, reached: from.clone(), starts: VecDeque::new() })
-    }
-
     fn is_near(&self, position: &Position) -> bool {
         self.reached.file == position.file && position.offset < self.reached.offset + MOST_LAG
     }

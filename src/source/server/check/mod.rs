@@ -6,6 +6,7 @@ mod settings;
 mod tables;
 
 pub use finding::{Finding, Fix, Severity, Topic};
+pub(crate) use tables::of_tables;
 
 use super::dump::REPLICA_HOST;
 use crate::change::{Filter, Unmatched};
@@ -55,12 +56,6 @@ pub(crate) fn of_server(connection: &mut Connection) -> Result<Vec<Finding>, Err
     let mut findings = settings::Settings::read(connection)?.check(connection)?;
     findings.extend(grants::check(connection)?);
     Ok(findings)
-}
-
-/// The checks of the `captured` tables.
-pub(crate) fn of_tables(connection: &mut Connection, captured: &Catalog) -> Result<Vec<Finding>, Error> {
-    let logs_cascades = settings::Settings::read(connection)?.logs_cascades();
-    tables::check(connection, &Vec::from_iter(captured.tables().cloned()), logs_cascades)
 }
 
 fn check_server_id(connection: &mut Connection, id: u32) -> Result<Finding, Error> {

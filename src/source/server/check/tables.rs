@@ -1,21 +1,18 @@
 //! Checks of the captured tables, made on what `SHOW CREATE TABLE` prints: MariaDB's `information_schema` hides
 //! foreign keys from an account that has only SELECT.
 
-use std::sync::Arc;
-
 use super::Severity::{Failure, Warning};
+use super::settings::Settings;
 use super::{Finding, Fix, Topic};
 use crate::client::{Connection, Error, code, unless};
-use crate::schema::{Generated, Table, quote_identifier};
+use crate::schema::{Catalog, Generated, quote_identifier};
 use crate::setting::{DATABASES, EXCLUDE_COLUMNS};
 
-pub(super) fn check(
-    connection: &mut Connection,
-    tables: &[Arc<Table>],
-    logs_cascades: bool,
-) -> Result<Vec<Finding>, Error> {
-    let mut findings = Vec::from_iter(unlogged_databases(connection, tables)?);
-    for table in tables {
+/// The checks of the `captured` tables.
+pub(crate) fn of_tables(connection: &mut Connection, captured: &Catalog) -> Result<Vec<Finding>, Error> {
+    let logs_cascades = Settings::read(connection)?.logs_cascades();
+    let mut findings = Vec::from_iter(unlogged_databases(connection, captured)?);
+    for table in captured.tables() {
         let name = table.name.quoted();
         let mut warn =
             |topic, text, fix| findings.push(Finding::problem(topic, Warning, format!("{name} {text}"), fix));
@@ -48,14 +45,15 @@ pub(super) fn check(
         [(Topic::Keys, "a key"), (Topic::Cascades, "no unlogged cascade"), (Topic::Engines, "InnoDB as its engine")]
     {
         if findings.iter().all(|finding| finding.topic != topic) {
-            findings.push(Finding::pass(topic, format!("each captured table ({}) has {state}", tables.len())));
+            findings
+                .push(Finding::pass(topic, format!("each captured table ({}) has {state}", captured.tables().count())));
         }
     }
     Ok(findings)
 }
 
 /// Finds a captured database that `binlog_do_db` or `binlog_ignore_db` keeps out of the log.
-fn unlogged_databases(connection: &mut Connection, tables: &[Arc<Table>]) -> Result<Option<Finding>, Error> {
+fn unlogged_databases(connection: &mut Connection, captured: &Catalog) -> Result<Option<Finding>, Error> {
     let status = match unless(&[code::PRIVILEGE_NEEDED], connection.log_status()) {
         Ok(None) | Err(Error::LogOff) => return Ok(None),
         Ok(Some(status)) => status,
@@ -64,7 +62,7 @@ fn unlogged_databases(connection: &mut Connection, tables: &[Arc<Table>]) -> Res
     let (only, ignored): (String, String) = (status.get(2)?, status.get(3)?);
     let lists = |list: &str, database: &str| format!(",{list},").contains(&format!(",{database},"));
     let left_out = |database| if only.is_empty() { lists(&ignored, database) } else { !lists(&only, database) };
-    Ok(tables.iter().map(|table| &*table.name.database).find(|&database| left_out(database)).map(|database| {
+    Ok(captured.tables().map(|table| &*table.name.database).find(|&database| left_out(database)).map(|database| {
         let message = format!("the server does not log changes to the database {}", quote_identifier(database));
         let advice =
             format!("remove binlog_do_db and binlog_ignore_db from the server's options, or narrow {DATABASES}");
