@@ -84,15 +84,6 @@ struct Retry {
     pause: Duration,
 }
 
-/// What to do once the decoder has used up its input.
-enum Next {
-    /// Read more of the log, up to a limit if there is one.
-    Read(Option<Position>),
-    /// Give out what the snapshot has made ready.
-    Continue,
-    End,
-}
-
 impl Stream {
     /// Connects, and finds the start: `saved` if there is one, and otherwise the startup mode's.
     pub fn open(options: StreamOptions, saved: Option<Checkpoint>) -> Result<Self, Error> {
@@ -217,12 +208,8 @@ impl Stream {
                 Progress::NeedsInput if batch.entries().is_empty() && !has_read => {}
                 _ => return Ok(Stage::Running),
             }
-            match (self.plan()?, &mut self.session) {
-                (Next::Read(limit), Some(session)) => {
-                    session.read(&mut self.decoder, limit.as_ref(), self.server_id)?
-                }
-                (Next::End, _) => return Ok(Stage::Ended(None)),
-                _ => {}
+            if !self.read_on()? {
+                return Ok(Stage::Ended(None));
             }
             self.check_file()?;
             has_read = true;
@@ -254,9 +241,10 @@ impl Stream {
         checkpoint.position = position;
     }
 
-    /// First the log up to today's schema, then the snapshot, and then the rest of the log.
-    fn plan(&mut self) -> Result<Next, Error> {
-        let Some(session) = &mut self.session else { return Ok(Next::Continue) };
+    /// Gets more input, and returns `false` if there is to be none. First comes the log up to today's schema, then the
+    /// snapshot, and then the rest of the log.
+    fn read_on(&mut self) -> Result<bool, Error> {
+        let Some(session) = &mut self.session else { return Ok(true) };
         let position = self.decoder.position();
         if let Some(current) = session.current.take_if(|current| position >= current.position) {
             if position == current.position {
@@ -265,19 +253,22 @@ impl Stream {
             session.by_gtid = false;
         }
         if self.options.startup == Startup::Snapshot && self.snapshot.is_finished() {
-            return Ok(Next::End);
+            return Ok(false);
         }
-        if let Some(current) = &session.current {
-            return Ok(Next::Read(Some(current.position.clone())));
-        }
-        if !self.snapshot.is_finished() {
-            let limit = self.snapshot.advance(&mut session.context(&mut self.decoder)?)?;
-            return Ok(limit.map_or(Next::Continue, |limit| Next::Read(Some(limit))));
-        }
-        if !self.options.until_caught_up {
-            return Ok(Next::Read(None));
-        }
-        Ok(session.end_ahead(&mut self.decoder)?.map_or(Next::End, |end| Next::Read(Some(end))))
+        let limit = if let Some(current) = &session.current {
+            Some(current.position.clone())
+        } else if !self.snapshot.is_finished() {
+            // The snapshot may have made rows ready that need no more of the log.
+            let Some(limit) = self.snapshot.advance(&mut session.context(&mut self.decoder)?)? else { return Ok(true) };
+            Some(limit)
+        } else if self.options.until_caught_up {
+            let Some(end) = session.end_ahead(&mut self.decoder)? else { return Ok(false) };
+            Some(end)
+        } else {
+            None
+        };
+        session.read(&mut self.decoder, limit.as_ref(), self.server_id)?;
+        Ok(true)
     }
 
     /// Prepares to connect again, if that can help, and gives the stage that `error` leads to.
