@@ -67,7 +67,7 @@ impl Snapshot {
     pub fn restart<'a>(&mut self, tables: &BTreeSet<TableName>, earlier: impl Iterator<Item = &'a TableName>) {
         *self.tables().edit() = earlier.map(|name| (name.clone().into(), TableProgress::Vanished)).collect();
         tables.iter().for_each(|name| self.tables().set(name.clone(), TableProgress::Restarting));
-        self.state.learned.deferred = Default::default();
+        self.state.deferred = Default::default();
     }
 
     /// Whether there is nothing left to do, so that the log's entries can go straight out.
@@ -139,7 +139,7 @@ impl Snapshot {
                 }
                 if let Some(name) = plan::next_table(state) {
                     let lock_on = state.options.lock_keyless_tables.then_some(context.server);
-                    state.attempt.lock = state.learned.deferred.before_try(&name, lock_on)?;
+                    state.attempt.lock = state.deferred.before_try(&name, lock_on)?;
                 }
                 state.attempt.phase = Phase::CatchingUp(context.connection.log_end()?);
             }

@@ -44,8 +44,8 @@ pub(super) fn start_workers(state: &mut State, context: &mut Context<'_>) -> Res
 pub(super) fn next_table(state: &State) -> Option<Arc<TableName>> {
     let newest = state.attempt.chunks.back().map(|chunk| &chunk.query.name);
     let later = state.tables.range::<Arc<TableName>, _>((newest.map_or(Unbounded, Excluded), Unbounded));
-    let usual = later.map(|(name, _)| name).find(|name| state.learned.deferred.reason(name).is_none());
-    usual.or(state.learned.deferred.next().filter(|_| newest.is_none())).cloned()
+    let usual = later.map(|(name, _)| name).find(|name| state.deferred.reason(name).is_none());
+    usual.or(state.deferred.next().filter(|_| newest.is_none())).cloned()
 }
 
 /// The table that the next chunk is of, and the key that it starts after. That is empty past the table's end.
@@ -59,7 +59,7 @@ fn next_chunk(state: &State) -> Option<(Arc<TableName>, Option<Key>)> {
 
 /// Starts chunks until every worker has one, and one more is waiting.
 pub(super) fn start_chunks(state: &mut State, context: &mut Context<'_>) -> Result<(), Error> {
-    while state.attempt.chunks.len() + state.learned.restraint <= state.options.parallelism.get()
+    while state.attempt.chunks.len() + state.restraint <= state.options.parallelism.get()
         && let Some((name, after)) = next_chunk(state)
     {
         await_visibility(state, context)?;
@@ -77,10 +77,10 @@ fn await_visibility(state: &mut State, context: &mut Context<'_>) -> Result<(), 
     let Context { server, connection, decoder } = context;
     state.connected.barrier.wait(server, connection, &decoder.position(), decoder.gtids())?;
     // A commit from before the first barrier was not read, and may be an XA one too.
-    if state.learned.last_xa.is_some() || state.connected.cutting.is_none() {
-        state.learned.prepared_xa.wait(connection, &server.stop)?;
+    if state.last_xa.is_some() || state.connected.cutting.is_none() {
+        state.prepared_xa.wait(connection, &server.stop)?;
     }
-    if let Some(read) = state.learned.last_xa.take() {
+    if let Some(read) = state.last_xa.take() {
         std::thread::sleep(XA_GRACE.saturating_sub(read.elapsed()));
     }
     Ok(())
@@ -103,13 +103,13 @@ fn start_chunk(
         state.restart_table(name, "a key that has lost its order");
         return Ok(());
     }
-    if let Some(reason) = deferral.filter(|_| state.learned.deferred.reason(name).is_none()) {
-        state.learned.deferred.insert(name.clone(), reason);
+    if let Some(reason) = deferral.filter(|_| state.deferred.reason(name).is_none()) {
+        state.deferred.insert(name.clone(), reason);
         return Ok(());
     }
-    state.learned.deferred.note_try(name);
+    state.deferred.note_try(name);
     let has_many_missing = state.tables.missing(name).is_some_and(|missing| missing.len() >= KEYS_IN_CHUNK);
-    let selects_keys = is_past_end || (has_many_missing && !state.learned.has_just_selected_keys);
+    let selects_keys = is_past_end || (has_many_missing && !state.has_just_selected_keys);
     let keys = if selects_keys { some_missing_keys(state, name, planned_rows) } else { BTreeSet::new() };
     if is_past_end && keys.is_empty() {
         state.finish_table(name);
@@ -126,7 +126,7 @@ fn start_chunk(
         let sql = query.select(after, end.as_ref());
         (Extent::Range, end, sql)
     };
-    state.learned.has_just_selected_keys = matches!(extent, Extent::Keys(_));
+    state.has_just_selected_keys = matches!(extent, Extent::Keys(_));
     let workers = state.connected.workers.as_ref().expect("they start first");
     state.attempt.chunks.push_back(Chunk {
         receiver: workers.fetch(&query, sql, extent.can_shrink(planned_rows)),
@@ -177,7 +177,7 @@ fn query_for(
         let remedy = format!("leave it out with {EXCLUDE_TABLES}");
         return Err(Error::Refused(format!("cannot take a snapshot of {name}, whose definition is unknown; {remedy}")));
     };
-    let index = Index::of(definition).filter(|_| state.learned.deferred.reason(name) != Some(Reason::KeyNotLogged));
+    let index = Index::of(definition).filter(|_| state.deferred.reason(name) != Some(Reason::KeyNotLogged));
     let filter = &context.decoder.options().filter;
     let query = TableQuery::new(name.clone(), definition, index, filter, context.connection)?;
     state.tables.secret_keys.extend(query.table.has_filtered_key.then(|| name.clone()));

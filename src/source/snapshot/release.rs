@@ -114,15 +114,15 @@ fn collect_edits(Attempt { chunks, unmerged, .. }: &mut Attempt, connection: &mu
 /// Moves the edge past a chunk that has gone out. `selected` are the missing keys that it asked for.
 fn record_progress(state: &mut State, chunk: Chunk, selected: BTreeSet<Key>) {
     let name = &chunk.query.name;
-    state.learned.restraint = state.learned.restraint.saturating_sub(1);
+    state.restraint = state.restraint.saturating_sub(1);
     match &chunk.extent {
         Extent::Keys(unfound) if !unfound.is_empty() => {
             state.restart_table(name, "rows that vanish without being logged");
         }
         Extent::Keys(_) => {
             let settled = &selected - &chunk.unknown;
-            if !settled.is_empty() && state.learned.deferred.reason(name).is_some() {
-                state.learned.deferred.insert(name.clone(), Reason::MissingRows);
+            if !settled.is_empty() && state.deferred.reason(name).is_some() {
+                state.deferred.insert(name.clone(), Reason::MissingRows);
             }
             state.edit_missing(name, |missing| settled.iter().for_each(|key| _ = missing.remove(key)));
         }
@@ -131,7 +131,7 @@ fn record_progress(state: &mut State, chunk: Chunk, selected: BTreeSet<Key>) {
             state.edit_missing(name, |earlier| missing = std::mem::take(earlier));
             state.tables.set(name.clone(), TableProgress::After(KeyBound { missing, ..end_of(&chunk) }));
             state.edit_missing(name, |missing| missing.extend(chunk.unknown));
-            state.learned.deferred.remove(name);
+            state.deferred.remove(name);
         }
     }
     if chunk.end.is_none() && state.tables.missing(name).is_some_and(BTreeSet::is_empty) {

@@ -87,7 +87,7 @@ impl Router<'_> {
                     self.note_xa(entry);
                     self.state.restart_table(&name, "writes");
                     self.state.forget_query(&name);
-                    self.state.learned.deferred.insert(name, Reason::KeyNotLogged);
+                    self.state.deferred.insert(name, Reason::KeyNotLogged);
                 }
                 Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row)),
             }
@@ -174,7 +174,7 @@ impl Router<'_> {
 
     fn note_xa(&mut self, withheld: &Entry) {
         if withheld.origin.is_xa {
-            self.state.learned.last_xa = Some(Instant::now());
+            self.state.last_xa = Some(Instant::now());
         }
     }
 

@@ -36,27 +36,23 @@ pub(super) struct State {
     pub options: SnapshotOptions,
     /// Survives a restart, in the checkpoint.
     pub tables: Tables,
-    /// These two survive a lost connection.
-    pub learned: Learned,
-    pub outbox: Outbox,
-    /// Survives a setback.
-    pub connected: Connected,
-    /// Survives none of those.
-    pub attempt: Attempt,
-}
 
-/// What this run has found out about the tables and their writers. A restart finds it out again.
-#[derive(Default)]
-pub(super) struct Learned {
+    // These survive a lost connection. A restart finds out again what they say of the tables and their writers.
+    pub outbox: Outbox,
     pub deferred: Deferred,
     /// How many fewer chunks than usual are under way. After a setback there is one, since that is the soonest done.
     pub restraint: usize,
-    setbacks: BTreeMap<TableName, u32>,
+    pub setbacks: BTreeMap<TableName, u32>,
     /// Whether the newest chunk was one of missing keys. They take turns with ranges.
     pub has_just_selected_keys: bool,
     /// When a change from an XA transaction was last withheld.
     pub last_xa: Option<Instant>,
     pub prepared_xa: PreparedXa,
+
+    /// Survives a setback.
+    pub connected: Connected,
+    /// Survives none of those.
+    pub attempt: Attempt,
 }
 
 /// What holds only for the present connections.
@@ -114,14 +110,14 @@ impl State {
             return self.attempt.chunks.truncate(first);
         }
         self.abandon_chunks();
-        self.learned.restraint = self.options.parallelism.get();
+        self.restraint = self.options.parallelism.get();
         self.note_setback(name, cause);
     }
 
     pub fn note_setback(&mut self, name: &TableName, cause: &str) {
-        let setbacks = self.learned.setbacks.entry(name.clone()).or_default();
+        let setbacks = self.setbacks.entry(name.clone()).or_default();
         *setbacks += 1;
-        if *setbacks == QUIET_SETBACKS && self.learned.deferred.reason(name).is_none() {
+        if *setbacks == QUIET_SETBACKS && self.deferred.reason(name).is_none() {
             log::warn!("the snapshot of {name} keeps being set back by {cause}; it goes on in the pauses between");
         }
     }
@@ -149,7 +145,7 @@ impl State {
     /// Makes an unfinished table start again.
     pub fn restart_table(&mut self, name: &TableName, cause: &str) {
         self.abandon_chunks_of(name, cause);
-        self.learned.deferred.remove(name);
+        self.deferred.remove(name);
         if let Some(progress @ TableProgress::After(_)) = self.tables.edit().get_mut(name) {
             *progress = TableProgress::Restarting;
         }
@@ -157,7 +153,7 @@ impl State {
 
     pub fn finish_table(&mut self, name: &TableName) {
         self.tables.edit().remove_mut(name);
-        self.learned.deferred.remove(name);
+        self.deferred.remove(name);
         if self.attempt.chunks.is_empty() {
             self.abandon_chunks();
         }
