@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::key::Key;
 use super::merge::{Edit, Image, Outcome, merge};
 use super::query::TableQuery;
-use super::workers::{Block, MOST_CHUNK_BYTES};
+use super::workers::Block;
 use crate::binlog::Rows;
 use crate::change::{Entry, Origin, Position};
 use crate::client;
@@ -70,10 +70,6 @@ impl Chunk {
 
     pub fn len(&self) -> usize {
         self.blocks.iter().map(|block| block.bytes.len()).sum()
-    }
-
-    pub fn is_oversized(&self) -> bool {
-        self.len() > MOST_CHUNK_BYTES
     }
 
     /// Waits a short while for one more block, and returns whether it, or a failure, came.

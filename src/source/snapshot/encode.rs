@@ -2,7 +2,6 @@
 
 use crate::binlog::ColumnType;
 use crate::protocol::BinaryRow;
-pub(super) use crate::schema::logged_type;
 use crate::schema::{self, LogicalType, quote_identifier};
 use crate::value::digits::POWERS_OF_TEN;
 use crate::value::word::little_endian;

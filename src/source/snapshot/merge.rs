@@ -52,10 +52,6 @@ impl Edit {
             (false, false) => Self::Unknown,
         }
     }
-
-    pub fn weight(&self) -> usize {
-        if let Self::Whole(image) | Self::Patch(image) = self { image.bytes.len() } else { 0 }
-    }
 }
 
 impl Image {

@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use crate::change::{Batch, Entry, Op, OpSet, Origin, Position};
-use crate::schema::TableName;
+use crate::change::{Batch, Entry, OpSet, Origin, Position};
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -55,15 +54,5 @@ impl Outbox {
             closes: number == count,
             ..entry
         }));
-    }
-
-    pub fn truncate(&mut self, name: &TableName, position: Position, server_id: u32) {
-        if self.skip_ops.contains(Op::Truncate) {
-            log::warn!(
-                "{name} is read again from its start, but `t` lines are skipped, so the output may keep stale rows"
-            );
-        }
-        let origin = self.origin(position, server_id);
-        self.make_ready(vec![Entry::truncation(origin, name)]);
     }
 }

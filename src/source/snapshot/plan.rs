@@ -120,10 +120,10 @@ fn start_chunk(
         let sql = query.select_keys(&keys);
         (Extent::Keys(keys), after.filter(|_| !is_past_end).cloned(), sql)
     } else if deferral.is_some() {
-        (Extent::Table, None, query.select(None, None))
+        (Extent::Table, None, query.select(&query.rows, None, None))
     } else {
         let end = query.chunk_end(context.connection, after, planned_rows)?;
-        let sql = query.select(after, end.as_ref());
+        let sql = query.select(&query.rows, after, end.as_ref());
         (Extent::Range, end, sql)
     };
     state.has_just_selected_keys = matches!(extent, Extent::Keys(_));

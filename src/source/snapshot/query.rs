@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::encode::{encode_row, expression, logged_type};
+use super::encode::{encode_row, expression};
 use super::key::{Index, Key, KeyReader, Part};
 use crate::binlog::{self, ColumnHint, ColumnType, Encoding, Rows, RowsKind, ServerVersion, TableMap};
 use crate::change::{Filter, Table};
 use crate::client::Connection;
 use crate::protocol::BinaryRow;
-use crate::schema::{self, Generated, TableName, quote_identifier, same_name};
+use crate::schema::{self, Generated, TableName, logged_type, quote_identifier, same_name};
 use crate::source::Error;
 
 /// Some of a table's columns, as a SELECT's list and as a row image.
 #[derive(Debug)]
 pub(super) struct Projection {
     list: String,
-    types: Vec<ColumnType>,
+    pub types: Vec<ColumnType>,
     width: usize,
     /// The bitmap that starts a block of images.
     pub present: Vec<u8>,
@@ -32,10 +32,6 @@ impl Projection {
             width: logged.len(),
             present,
         }
-    }
-
-    pub fn encode(&self, row: BinaryRow<'_>, out: &mut Vec<u8>) -> Option<()> {
-        encode_row(&self.types, row, out)
     }
 
     /// The rows of a block, which holds the bitmap and then the images.
@@ -101,11 +97,6 @@ impl TableQuery {
         Ok(Self { name, table: table.into(), rows, keyed })
     }
 
-    /// The SELECT for the rows after one key, up to and including another.
-    pub fn select(&self, after: Option<&Key>, up_to: Option<&Key>) -> String {
-        self.select_list(&self.rows.list, after, up_to)
-    }
-
     /// The SELECT for the rows with these keys, of which there is at least one.
     pub fn select_keys<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) -> String {
         let conditions = keys.into_iter().filter_map(|key| Some(self.keyed.as_ref()?.index.equals(key)));
@@ -113,8 +104,9 @@ impl TableQuery {
         format!("SELECT {} FROM {} WHERE {conditions}", self.rows.list, self.name.quoted())
     }
 
-    fn select_list(&self, list: &str, after: Option<&Key>, up_to: Option<&Key>) -> String {
-        let mut sql = format!("SELECT {list} FROM {}", self.name.quoted());
+    /// The SELECT for `columns` of the rows after one key, up to and including another.
+    pub fn select(&self, columns: &Projection, after: Option<&Key>, up_to: Option<&Key>) -> String {
+        let mut sql = format!("SELECT {} FROM {}", columns.list, self.name.quoted());
         if let Some(Keyed { index, has_ranges: true, .. }) = &self.keyed {
             let hint = if index.has_enum() { "USE" } else { "FORCE" };
             sql += &format!(" {hint} INDEX ({}) WHERE TRUE", quote_identifier(&index.name));
@@ -128,7 +120,7 @@ impl TableQuery {
     /// The key that ends a chunk of `rows` rows, or `None` if no more than that are left. The server walks only those.
     pub fn chunk_end(&self, connection: &mut Connection, after: Option<&Key>, rows: u64) -> Result<Option<Key>, Error> {
         let Some(Keyed { index, reader, columns, .. }) = &self.keyed else { return Ok(None) };
-        let mut sql = self.select_list(&columns.list, after, None);
+        let mut sql = self.select(columns, after, None);
         // A sort would read the whole rest of the table. Without ORDER BY, rows come in the index's order or near it, and
         // any later key makes a correct end.
         if !index.parts.iter().any(|part| part.is_prefix) && !index.has_enum() {
@@ -139,7 +131,7 @@ impl TableQuery {
             sql += &format!(" ORDER BY {}", order.collect::<Vec<_>>().join(", "));
         }
         let mut block = columns.present.clone();
-        let encode = |row: BinaryRow<'_>| columns.encode(row, &mut block).ok_or_else(|| self.changed());
+        let encode = |row: BinaryRow<'_>| encode_row(&columns.types, row, &mut block).ok_or_else(|| self.changed());
         connection.for_each_row(&format!("{sql} LIMIT 1 OFFSET {}", rows - 1), encode)?;
         let (mut found, mut key) = (columns.rows(&block), Key::new());
         if found.data.is_empty() {

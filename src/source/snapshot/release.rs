@@ -31,7 +31,7 @@ pub(super) fn await_oldest_chunk(state: &mut State, context: &mut Context<'_>) -
             chunk.high_mark = Some(context.connection.log_end()?);
             state.attempt.lock = None;
         }
-        if chunk.is_complete() || (chunk.is_oversized() && (can_shrink || is_whole_table)) {
+        if chunk.is_complete() || (chunk.len() > MOST_CHUNK_BYTES && (can_shrink || is_whole_table)) {
             break;
         }
         if !chunk.receive() {

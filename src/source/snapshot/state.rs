@@ -13,7 +13,7 @@ use super::query::TableQuery;
 use super::tables::Tables;
 use super::unmerged::Unmerged;
 use super::workers::Workers;
-use crate::change::{Decoder, Position, TableProgress};
+use crate::change::{Decoder, Entry, Op, Position, TableProgress};
 use crate::client::{Connection, code};
 use crate::schema::TableName;
 use crate::source::Error;
@@ -165,7 +165,13 @@ impl State {
     /// Queues a truncation if the output may have stale rows of the table.
     pub fn truncate_if_stale(&mut self, name: &TableName, context: &Context<'_>) {
         if let TableProgress::Restarting | TableProgress::Vanished = self.tables[name] {
-            self.outbox.truncate(name, context.decoder.position(), context.server.server_id);
+            if self.outbox.skip_ops.contains(Op::Truncate) {
+                log::warn!(
+                    "{name} is read again from its start, but `t` lines are skipped, so the output may keep stale rows"
+                );
+            }
+            let origin = self.outbox.origin(context.decoder.position(), context.server.server_id);
+            self.outbox.make_ready(vec![Entry::truncation(origin, name)]);
         }
     }
 

@@ -28,7 +28,8 @@ pub(super) struct Change {
 
 impl Change {
     fn weight(&self) -> usize {
-        size_of::<Self>() + self.key.iter().map(Vec::len).sum::<usize>() + self.edit.weight()
+        let image_len = if let Edit::Whole(image) | Edit::Patch(image) = &self.edit { image.bytes.len() } else { 0 };
+        size_of::<Self>() + self.key.iter().map(Vec::len).sum::<usize>() + image_len
     }
 }
 

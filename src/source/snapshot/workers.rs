@@ -6,6 +6,7 @@ use std::thread;
 
 use bytes::Bytes;
 
+use super::encode::encode_row;
 use super::query::TableQuery;
 use crate::client::{self, Connection};
 use crate::source::Error;
@@ -87,7 +88,7 @@ impl Job {
         };
         let (mut bytes, mut rows, mut sent) = (projection.present.clone(), 0, 0);
         connection.for_each_row(&self.sql, |row| {
-            projection.encode(row, &mut bytes).ok_or_else(|| self.query.changed())?;
+            encode_row(&projection.types, row, &mut bytes).ok_or_else(|| self.query.changed())?;
             rows += 1;
             if bytes.len() >= if sent == 0 { FIRST_BLOCK_LEN } else { BLOCK_LEN } {
                 let mut next = Vec::with_capacity(BLOCK_LEN + BLOCK_LEN / 8);
