@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Error;
 use super::open_log::sound_events;
 use crate::binlog::{Event, EventType, Gtid, LogFormat, RawEvent};
-use crate::change::{Decoder, Position, Range, Segment};
+use crate::change::{Decoder, Position, Segment};
 use crate::schema::{Dump, DumpCoordinates};
 use crate::setting::START_POSITION;
 
@@ -20,19 +20,6 @@ impl DumpCoordinates {
         // A transaction without a GTID is from before they were turned on.
         let by_position = || self.to_position().is_none_or(|own| own.is_after(position) == Some(true));
         self.has_gtid(gtid).unwrap_or_else(by_position)
-    }
-}
-
-impl Range {
-    /// Leaves out the transactions that a dump has.
-    pub fn start_after(&mut self, dump: &DumpCoordinates) {
-        match &dump.gtids {
-            Some(set) => {
-                let others = self.exclude_gtids.as_ref().map(|others| format!(",{others}")).unwrap_or_default();
-                self.exclude_gtids = format!("{set}{others}").parse().ok();
-            }
-            None => self.start_position = dump.to_position(),
-        }
     }
 }
 

@@ -54,7 +54,14 @@ impl Files {
             return Self::for_range(inputs, options, Some(dump.catalog), server);
         }
         if replays {
-            options.range.start_after(&dump.point);
+            let range = &mut options.range;
+            match &dump.point.gtids {
+                Some(set) => {
+                    let others = range.exclude_gtids.as_ref().map(|others| format!(",{others}")).unwrap_or_default();
+                    range.exclude_gtids = format!("{set}{others}").parse().ok();
+                }
+                None => range.start_position = dump.point.to_position(),
+            }
         }
         let schema = catalog_before(&dump, &inputs);
         let mut files = Self::for_range(inputs, options, Some(schema), server);
