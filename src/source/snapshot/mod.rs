@@ -40,7 +40,6 @@ use crate::change::{Batch, OpSet, Position, Progress, TableProgress};
 use crate::client::{Connection, code};
 use crate::schema::{TableName, quote_text};
 use outbox::Outbox;
-use route::Router;
 use state::{Phase, State};
 
 #[derive(Default)]
@@ -112,11 +111,10 @@ impl Snapshot {
             context.decoder.set_skip_ops(self.state.outbox.skip_ops);
             context.decoder.forget_committed_xa();
         }
-        let mut router = Router { state: &mut self.state, batch };
         // DDL can change where keys belong, so each stretch of rows is placed by itself.
         for entries in self.logged.entries()[self.routed..].chunk_by(|a, b| a.table().is_some() && b.table().is_some())
         {
-            router.route(context.connection, entries)?;
+            self.state.route(context.connection, entries, batch)?;
             self.routed += entries.len();
         }
         Ok(progress?)

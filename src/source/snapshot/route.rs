@@ -45,19 +45,14 @@ enum Route {
     ByKey(Arc<TableName>, Index, Vec<SplitRow>),
 }
 
-/// Decides which of the log's entries go into `batch`.
-pub(super) struct Router<'a> {
-    pub state: &'a mut State,
-    pub batch: &'a mut Batch,
-}
-
-impl Router<'_> {
-    /// Takes one statement, or a stretch of rows. After an error, nothing has been done with them.
-    pub fn route(&mut self, connection: &mut Connection, entries: &[Entry]) -> Result<(), Error> {
+impl State {
+    /// Decides what goes into `batch` of one statement, or of a stretch of rows. After an error, nothing has been done
+    /// with them.
+    pub fn route(&mut self, connection: &mut Connection, entries: &[Entry], batch: &mut Batch) -> Result<(), Error> {
         if let Some(statement) = entries[0].statement() {
-            follow_statement(self.state, entries[0].op, statement);
-            self.deliver(entries[0].clone());
-            self.state.outbox.end_entry(&entries[0], self.batch);
+            follow_statement(self, entries[0].op, statement);
+            self.outbox.deliver(entries[0].clone(), batch);
+            self.outbox.end_entry(&entries[0], batch);
             return Ok(());
         }
         let mut readers = HashMap::default();
@@ -70,40 +65,40 @@ impl Router<'_> {
             }
         }
         for (name, (index, sides)) in by_table {
-            let Some(edge) = self.state.tables.edge(name) else { continue };
+            let Some(edge) = self.tables.edge(name) else { continue };
             let keys: Vec<_> = sides.iter().map(|side| &side.key).collect();
             let within = index.are_within(connection, &keys, edge)?;
             sides.into_iter().zip(within).for_each(|(side, within)| side.is_behind_edge = within);
         }
         for (entry, route) in entries.iter().zip(routes) {
             match route {
-                Route::Deliver => self.deliver(entry.clone()),
+                Route::Deliver => self.outbox.deliver(entry.clone(), batch),
                 Route::Withhold => {
                     self.note_xa(entry);
                     let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
-                    self.state.abandon_chunks_of(&name, "writes");
+                    self.abandon_chunks_of(&name, "writes");
                 }
                 Route::Unplaceable(name) => {
                     self.note_xa(entry);
-                    self.state.restart_table(&name, "writes");
-                    self.state.forget_query(&name);
-                    self.state.deferred.insert(name, Reason::KeyNotLogged);
+                    self.restart_table(&name, "writes");
+                    self.forget_query(&name);
+                    self.deferred.insert(name, Reason::KeyNotLogged);
                 }
-                Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row)),
+                Route::ByKey(name, _, rows) => rows.into_iter().for_each(|row| self.route_row(&name, row, batch)),
             }
-            self.state.outbox.end_entry(entry, self.batch);
+            self.outbox.end_entry(entry, batch);
         }
         Ok(())
     }
 
     fn choose(&self, entry: &Entry, readers: &mut HashMap<u64, KeyReader>) -> Result<Route, Error> {
         let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
-        let (Some((name, progress)), Some(table)) = (self.state.tables.get_key_value(&name), entry.table()) else {
+        let (Some((name, progress)), Some(table)) = (self.tables.get_key_value(&name), entry.table()) else {
             return Ok(Route::Deliver);
         };
         let has_begun = matches!(progress, TableProgress::After(_));
         let is_placed =
-            has_begun || self.state.attempt.chunks.iter().any(|chunk| chunk.is_of(name) && chunk.query.keyed.is_some());
+            has_begun || self.attempt.chunks.iter().any(|chunk| chunk.is_of(name) && chunk.query.keyed.is_some());
         let index = table.definition.as_deref().filter(|_| is_placed).and_then(Index::of);
         let Some(index) = index else {
             let unknown = "its definition is unknown, so its key cannot be placed in the snapshot";
@@ -125,23 +120,23 @@ impl Router<'_> {
         Ok(Route::ByKey(name.clone(), index, rows))
     }
 
-    fn route_row(&mut self, name: &Arc<TableName>, SplitRow { whole, before, after }: SplitRow) {
+    fn route_row(&mut self, name: &Arc<TableName>, SplitRow { whole, before, after }: SplitRow, batch: &mut Batch) {
         // The table may have started again since the sides were placed.
-        let missing = self.state.tables.missing(name);
+        let missing = self.tables.missing(name);
         let is_behind_edge = |side: &Side| side.is_behind_edge && missing.is_some();
         let had_row =
             before.as_ref().map(|old| is_behind_edge(old) && missing.is_some_and(|keys| !keys.contains(&old.key)));
         let lands_behind_edge = after.as_ref().is_some_and(is_behind_edge);
         if had_row != Some(false) && (after.is_none() || lands_behind_edge) {
-            return self.deliver(whole);
+            return self.outbox.deliver(whole, batch);
         }
         self.note_xa(&whole);
         let keeps_key = before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.key == new.key);
         match before.filter(|_| !keeps_key) {
-            Some(old) if had_row == Some(true) => self.deliver(old.entry),
+            Some(old) if had_row == Some(true) => self.outbox.deliver(old.entry, batch),
             Some(old) => {
                 if old.is_behind_edge {
-                    self.state.edit_missing(name, |missing| _ = missing.remove(&old.key));
+                    self.edit_missing(name, |missing| _ = missing.remove(&old.key));
                 }
                 self.withhold(name, old);
             }
@@ -149,11 +144,11 @@ impl Router<'_> {
         }
         match after {
             Some(new) if lands_behind_edge && !keeps_key && matches!(new.edit, Edit::Whole(_)) => {
-                self.deliver(new.entry);
+                self.outbox.deliver(new.entry, batch);
             }
             Some(new) => {
                 if lands_behind_edge && !keeps_key {
-                    self.state.edit_missing(name, |missing| _ = missing.insert(new.key.clone()));
+                    self.edit_missing(name, |missing| _ = missing.insert(new.key.clone()));
                 }
                 self.withhold(name, new);
             }
@@ -163,23 +158,19 @@ impl Router<'_> {
 
     /// Keeps a side for the chunks under way. Any later chunk will see it.
     fn withhold(&mut self, name: &Arc<TableName>, side: Side) {
-        if !self.state.attempt.chunks.iter().any(|chunk| chunk.is_of(name)) {
+        if !self.attempt.chunks.iter().any(|chunk| chunk.is_of(name)) {
             return;
         }
-        self.state.attempt.unmerged.push(name.clone(), side.key, side.is_behind_edge, side.edit);
-        if self.state.attempt.unmerged.is_full() {
-            self.state.abandon_chunks_of(name, "bulk writes");
+        self.attempt.unmerged.push(name.clone(), side.key, side.is_behind_edge, side.edit);
+        if self.attempt.unmerged.is_full() {
+            self.abandon_chunks_of(name, "bulk writes");
         }
     }
 
     fn note_xa(&mut self, withheld: &Entry) {
         if withheld.origin.is_xa {
-            self.state.last_xa = Some(Instant::now());
+            self.last_xa = Some(Instant::now());
         }
-    }
-
-    fn deliver(&mut self, entry: Entry) {
-        self.state.outbox.deliver(entry, self.batch);
     }
 }
 
