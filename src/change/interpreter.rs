@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::assembly::held::Run;
 use super::assembly::transaction::Contents;
 use super::model::entry::{Body, ForeignKeyUse, StoredRows};
-use super::tracking::tracker::{RowsHandling, StatementContext, Tracker};
+use super::tracking::tracker::{RowsHandling, Tracker, logged_statement};
 use super::{Batch, Cause, Entry, Error, Op, OpSet, Options, Origin, Position};
 use crate::binlog::{self, Event, EventType, Header, Query, RawEvent, RowsEvent, TableMapEvent};
 use crate::schema::Catalog;
@@ -299,12 +299,10 @@ impl Interpreter {
         }
         // A statement never comes between a table map and its rows, and DDL makes the tracker forget its maps.
         self.tracker.maps.end_statement();
-        let context = StatementContext {
-            position: located.position(),
-            in_transaction: located.contents.is_begun,
-            wanted: self.replay.wanted,
-        };
-        match self.tracker.apply(&located.event, query, &sql, &context, &mut self.options) {
+        let database = String::from_utf8_lossy(query.database);
+        let mut logged = logged_statement(&located.event, query, &sql, &database);
+        logged.in_transaction = located.contents.is_begun;
+        match self.tracker.apply(&logged, query, &located.position(), self.replay.wanted, &mut self.options) {
             Ok(Some((op, statement))) if self.replay.wanted && !self.options.skip_ops.contains(op) => {
                 let opens = !std::mem::replace(&mut self.replay.has_entries, true);
                 let origin = located.origin(located.position(), self.replay.query.clone());

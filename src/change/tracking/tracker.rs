@@ -49,14 +49,6 @@ pub(crate) struct Tracker {
     reported: HashSet<String>,
 }
 
-/// Where a statement stands.
-pub(crate) struct StatementContext {
-    pub position: Position,
-    pub in_transaction: bool,
-    /// Whether it is in the range.
-    pub wanted: bool,
-}
-
 /// A query event as the schema layer reads it.
 pub(crate) fn logged_statement<'a>(
     event: &RawEvent<'_>,
@@ -274,39 +266,38 @@ impl Tracker {
         Ok(RowsHandling::Table(table.into()))
     }
 
-    /// Follows a statement, and returns its entry if it concerns what is captured.
+    /// Follows the statement of a query event, and returns its entry if it concerns what is captured. A data change
+    /// is checked only if it is `wanted`, that is, in the range.
     pub fn apply(
         &mut self,
-        event: &RawEvent<'_>,
+        logged: &schema::Statement<'_>,
         query: &Query<'_>,
-        sql: &[u8],
-        context: &StatementContext,
+        position: &Position,
+        wanted: bool,
         options: &mut Options,
     ) -> Result<Option<(Op, Statement)>, Cause> {
-        let (filter, database) = (&options.filter, String::from_utf8_lossy(query.database));
-        let logged = schema::Statement {
-            in_transaction: context.in_transaction,
-            ..logged_statement(event, query, sql, &database)
-        };
+        let filter = &options.filter;
         let session = query.session(logged.server);
         let before = self.catalog.clone();
         let captured = |tables: &[TableName]| {
             let captured = tables.iter().filter(|name| filter.has_table(&name.database, &name.table));
             Some(captured.map(TableName::to_string).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
         };
-        let (effect, operation, wording) = self.catalog.follow(&logged);
+        let (effect, operation, wording) = self.catalog.follow(logged);
         let effect = match effect {
-            Effect::Nothing if fills_a_temporary_table(sql) => Effect::Dml { tables: Some(Vec::new()) },
+            Effect::Nothing if fills_a_temporary_table(logged.sql) => Effect::Dml { tables: Some(Vec::new()) },
             effect => effect,
         };
+        // CREATE TABLE ... SELECT is among the data changes, and it changes the catalog.
+        if !matches!(effect, Effect::Nothing | Effect::Truncate(_)) {
+            self.catalog_changed();
+        }
         let understood = !matches!(effect, Effect::Unreadable { .. });
         let (sql, targets, unlogged_rows) = match effect {
             Effect::Nothing => return Ok(None),
             Effect::Dml { tables } => {
-                // CREATE TABLE ... SELECT is among these, and it changes the catalog.
-                self.catalog_changed();
-                if context.wanted {
-                    let write = LoggedWrite { sql, tables, databases: session.databases, position: &context.position };
+                if wanted {
+                    let write = LoggedWrite { sql: logged.sql, tables, databases: session.databases, position };
                     self.plain_tables.check(write, filter, &self.catalog, self.history.as_mut())?;
                 }
                 return Ok(None);
@@ -314,18 +305,14 @@ impl Tracker {
             Effect::Truncate(name) => (None, vec![name.into()], true),
             Effect::Ddl { sql, targets, unlogged_rows } => (Some(sql), targets, unlogged_rows),
             Effect::Unreadable { sql, tables, reason } => {
-                self.catalog_changed();
                 let named = if tables.is_empty() { Some("an unknown table".into()) } else { captured(&tables) };
                 if let Some(tables) = named.filter(|_| !options.skip_unparseable_ddl) {
                     return Err(Cause::UnreadableDdl { tables, reason });
                 }
-                let whole = tables.is_empty().then(|| Target { database: database.to_string(), table: None });
+                let whole = tables.is_empty().then(|| Target { database: logged.database.into(), table: None });
                 (Some(sql), tables.into_iter().map(Target::from).chain(whole).collect(), true)
             }
         };
-        if sql.is_some() {
-            self.catalog_changed();
-        }
         let first = targets.iter().find(|target| concerns(filter, target, unlogged_rows)).cloned();
         let redefinition = |Target { database, table }| {
             let name = TableName { database, table: table? };
@@ -335,7 +322,7 @@ impl Tracker {
         };
         let op = if sql.is_some() { Op::Ddl } else { Op::Truncate };
         let statement = Statement {
-            default_database: database.to_string(),
+            default_database: logged.database.into(),
             server: logged.server,
             time_zone: session.time_zone.map(|zone| String::from_utf8_lossy(zone).into()),
             microseconds: session.microseconds,
@@ -345,7 +332,7 @@ impl Tracker {
             sql,
             understood,
             unlogged_rows,
-            logged: Some((schema::Replayable::new(&logged, wording, &session, &before), filter.clone()).into()),
+            logged: Some((schema::Replayable::new(logged, wording, &session, &before), filter.clone()).into()),
             ..Statement::default()
         };
         if let Some(table) =
