@@ -77,10 +77,6 @@ impl Scan<'_> {
         Position::new(self.segment.file.clone(), self.segment.offset + at as u64)
     }
 
-    fn run_len(&self) -> u64 {
-        self.run_start.map_or(0, |start| (self.at - start) as u64)
-    }
-
     #[inline(always)]
     fn take_run(&mut self, format: Option<LogFormat>) -> Option<Run> {
         let (start, format) = self.run_start.take().zip(format)?;
@@ -242,7 +238,7 @@ impl Assembler {
     #[inline(never)]
     fn control(&mut self, control: Control<'_>, scan: &mut Scan<'_>) -> Result<Step, BoxedCause> {
         let (transaction, server) = (&mut self.transaction, self.format.unwrap_or_default().server);
-        let here = transaction.contents.held.len + scan.run_len();
+        let here = transaction.contents.held.len + scan.run_start.map_or(0, |start| (scan.at - start) as u64);
         match control {
             Control::Commit => return Ok(Step::End),
             Control::Rollback => {

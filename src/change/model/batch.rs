@@ -1,6 +1,5 @@
 //! The unit of work that a source hands on.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::change::{Checkpoint, Entry};
@@ -63,12 +62,8 @@ impl Batch {
         }
     }
 
-    /// The entries after the last transaction that closed.
-    pub(crate) fn unclosed(&self) -> Range<usize> {
-        self.entries.iter().rposition(|entry| entry.closes).map_or(0, |last| last + 1)..self.entries.len()
-    }
-
+    /// Drops the entries after the last transaction that closed.
     pub(crate) fn drop_unclosed(&mut self) {
-        self.entries.truncate(self.unclosed().start);
+        self.entries.truncate(self.entries.iter().rposition(|entry| entry.closes).map_or(0, |last| last + 1));
     }
 }

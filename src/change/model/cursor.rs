@@ -310,6 +310,6 @@ fn is_open_ended(row_end: &[u8]) -> bool {
 
 #[cold]
 fn row_error(entry: &Entry, error: RowError) -> Error {
-    let column = entry.table().zip(error.column).and_then(|(table, index)| table.logged_column(index));
+    let column = entry.table().and_then(|table| table.columns.iter().find(|it| Some(it.logged_at) == error.column));
     entry.error(column.map(|column| column.name.as_str()), error)
 }

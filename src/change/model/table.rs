@@ -66,7 +66,7 @@ pub struct Column {
     pub hint: ColumnHint,
     /// Its index among the columns of the table's definition.
     pub defined_at: Option<usize>,
-    logged_at: usize,
+    pub(super) logged_at: usize,
 }
 
 impl Table {
@@ -167,10 +167,6 @@ impl Table {
     /// The name of each logged column, whether or not rows show it.
     pub(crate) fn logged_names(&self) -> impl Iterator<Item = String> {
         self.logged.iter().enumerate().map(|(index, (column, _))| name_of(column, index))
-    }
-
-    pub(crate) fn logged_column(&self, index: usize) -> Option<&Column> {
-        self.columns.iter().find(|column| column.logged_at == index)
     }
 
     /// The facts that some column lacks, in words.
