@@ -3,9 +3,8 @@
 use rowtide::format::{Debezium, Layout, Modes, Records, TimePrecision, TopicPrefix};
 
 use super::choice::Choice;
-use super::{Failure, usage};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Debezium and Kafka")]
 pub struct DebeziumArgs {
     /// How Debezium's format spells DATE, TIME and DATETIME [default: adaptive]
@@ -30,17 +29,6 @@ pub struct DebeziumArgs {
 }
 
 impl DebeziumArgs {
-    /// Refuses flags that another format would ignore.
-    pub fn check_unused(&self) -> Result<(), Failure> {
-        let flags = [
-            ("--time-precision", self.time_precision.is_some()),
-            ("--schemas", self.schemas),
-            ("--transaction-records", self.transaction_records),
-        ];
-        let given = flags.into_iter().find(|&(_, is_given)| is_given);
-        given.map_or(Ok(()), |(flag, _)| Err(usage(format!("{flag} needs --format debezium"))))
-    }
-
     pub fn records(&self) -> Records {
         let layout = if self.records { Layout::Lines } else { Layout::Values };
         Records { prefix: self.topic_prefix.clone(), layout, tombstones: !self.no_tombstones }

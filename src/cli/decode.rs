@@ -148,9 +148,9 @@ impl Decode {
         server: Option<&ConnectOptions>,
         dump: Option<&Dump>,
     ) -> Result<(Pipeline, Output), Failure> {
-        let output: Output = match self.output.format {
+        self.output.check()?;
+        let output = match self.output.format {
             FormatName::Undo => {
-                self.output.check()?;
                 let undo =
                     Undo::new(options, self.output.allow_partial_undo).with_rows_filtered(!self.conditions.is_empty());
                 let undo = match server {
@@ -161,7 +161,6 @@ impl Decode {
                 pair(Box::new(undo), Box::new(sink))
             }
             FormatName::Sql => {
-                self.output.check()?;
                 options.filter.sequences = options.filter.columns.is_empty();
                 let mut sql =
                     dump.map_or_else(Sql::new, |dump| Sql::new().with_triggers_in(&dump.catalog, &options.filter));

@@ -13,19 +13,15 @@ pub enum Run {
     Once,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Debezium and Kafka")]
 pub struct KafkaArgs {
     /// A librdkafka producer property, such as security.protocol=SASL_SSL, or @FILE for a file of them
     #[arg(long = "kafka", value_name = "KEY=VALUE")]
-    properties: Vec<String>,
+    pub properties: Vec<String>,
 }
 
 impl KafkaArgs {
-    pub fn check_unused(&self) -> Result<(), Failure> {
-        if self.properties.is_empty() { Ok(()) } else { Err(usage("--kafka needs --to kafka://BROKERS")) }
-    }
-
     #[cfg(not(feature = "kafka"))]
     pub fn open(&self, _: &str, _: &TopicPrefix, _: String, _: Run) -> Result<Opened, Failure> {
         Err(usage(

@@ -137,7 +137,6 @@ impl OutputArgs {
 
     /// The format and the sink for a run that is not to be resumed. A MySQL target takes its own tables out of `filter`.
     pub fn open_for_decode(&self, filter: &mut Filter, source: Option<&ConnectOptions>) -> Result<Output, Failure> {
-        self.check()?;
         Ok(match &self.to {
             Destination::Server(url) => {
                 let (format, sink) = MySql::without_checkpoints(self.target.options(url, source, filter)?)?;
@@ -150,14 +149,20 @@ impl OutputArgs {
 
     /// Refuses or notes the flags that can have no effect, and refuses a URL that would be taken for a file's name.
     pub fn check(&self) -> Result<(), Failure> {
-        if self.format != FormatName::Debezium {
-            self.debezium.check_unused()?;
-        }
-        if !self.to.is_kafka() {
-            self.kafka.check_unused()?;
-        }
-        if !self.to.is_server() {
-            self.target.check_unused()?;
+        let DebeziumArgs { time_precision, schemas, transaction_records, .. } = self.debezium;
+        let is_debezium = self.format == FormatName::Debezium;
+        let refusals = [
+            (time_precision.is_some() && !is_debezium, "--time-precision needs --format debezium"),
+            (schemas && !is_debezium, "--schemas needs --format debezium"),
+            (transaction_records && !is_debezium, "--transaction-records needs --format debezium"),
+            (!self.kafka.properties.is_empty() && !self.to.is_kafka(), "--kafka needs --to kafka://BROKERS"),
+            (
+                self.target != TargetArgs::default() && !self.to.is_server(),
+                "--rename, --to-password-file, --to-name and --to-state-database need --to mysql://...",
+            ),
+        ];
+        if let Some((_, refusal)) = refusals.into_iter().find(|&(applies, _)| applies) {
+            return Err(usage(refusal));
         }
         for OutputFlag { flag, .. } in self.settings().filter(|setting| !setting.applies) {
             log::info!("{flag} has no effect on this format and destination");

@@ -7,7 +7,7 @@ use rowtide::change::{Filter, OnError, Op, Options, Patterns, Range};
 use super::choice::Choice;
 use super::{Failure, usage};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Tables")]
 pub struct FilterArgs {
     /// Only databases whose whole name matches. System databases are left out unless this matches them

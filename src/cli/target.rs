@@ -6,10 +6,10 @@ use rowtide::change::Filter;
 use rowtide::sink::{MySqlOptions, Rename};
 use rowtide::source::server::{ConnectOptions, Password};
 
-use super::{Failure, connect_failure, usage};
+use super::{Failure, connect_failure};
 
 /// The target takes nothing from `MYSQL_PWD`, option files or the connection flags: those are the source's.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "MySQL target")]
 pub struct TargetArgs {
     /// Give a database (`shop=copy`) or a table (`shop.orders=copy.sales`) another name on the target
@@ -31,14 +31,6 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl TargetArgs {
-    pub fn check_unused(&self) -> Result<(), Failure> {
-        let Self { rename, to_password_file, to_name, to_state_database } = self;
-        if rename.is_empty() && to_password_file.is_none() && to_name.is_none() && to_state_database.is_none() {
-            return Ok(());
-        }
-        Err(usage("--rename, --to-password-file, --to-name and --to-state-database need --to mysql://..."))
-    }
-
     pub fn names_a_checkpoint(&self) -> bool {
         self.to_name.is_some() || self.to_state_database.is_some()
     }
