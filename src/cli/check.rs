@@ -30,7 +30,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, server: Option<ConnectOptions>) -> Result<(), Failure> {
-        let server = self.connect.source(self.url.as_deref(), server)?;
+        let server = self.connect.options(self.url.as_deref(), server)?;
         let server_id = self.server_id.filter(|ids| ids.start() == ids.end()).map(|ids| *ids.start());
         let filter = self.filter.filter()?;
         let findings = check(&mut Connection::open(&server)?, server_id, &filter)?;

@@ -58,13 +58,9 @@ fn parse_timeout(text: &str) -> Result<Duration, Error> {
 }
 
 impl ConnectArgs {
-    /// The options for `url`. This may ask for the password, so call it once.
-    pub fn options(&self, url: &str) -> Result<ConnectOptions, Error> {
-        self.complete(url.parse()?)
-    }
-
-    /// The same for the server to read from, which `--config` and `--set` may have worked out from the URL already.
-    pub fn source(&self, url: Option<&str>, configured: Option<ConnectOptions>) -> Result<ConnectOptions, Failure> {
+    /// The options for the server at `url`, unless `--config` and `--set` have worked them out from it already. This
+    /// may ask for the password, so call it once.
+    pub fn options(&self, url: Option<&str>, configured: Option<ConnectOptions>) -> Result<ConnectOptions, Failure> {
         let options = configured.map_or_else(|| url.unwrap_or_default().parse(), Ok);
         options.and_then(|options| self.complete(options)).map_err(connect_failure)
     }

@@ -18,7 +18,7 @@ use super::output::{FormatName, OutputArgs};
 use super::range::RangeArgs;
 use super::selection::Selection;
 use super::window::{self, Outcome, dump};
-use super::{Failure, connect_failure, terminal, usage};
+use super::{Failure, terminal, usage};
 
 /// Print the row changes in binlog files, or in a server's logs
 #[derive(clap::Args)]
@@ -88,8 +88,7 @@ impl Decode {
         }
         let read = |path| dump::read(path, inputs.first().and_then(Files::server_of));
         let dump = self.selection.schema.as_deref().map(read).transpose()?;
-        let server =
-            self.schema_from.as_ref().map(|url| self.connect.options(url).map_err(connect_failure)).transpose()?;
+        let server = self.schema_from.as_ref().map(|url| self.connect.options(Some(url), None)).transpose()?;
         let renamed: Vec<_> = self.output.target.rename.iter().map(|rename| rename.sides().0).collect();
         let schema = dump.as_ref().map(|dump| &dump.catalog);
         let _copies = survey_files(&mut inputs, &mut options.filter, &renamed, schema, server.as_ref())?;
@@ -121,7 +120,7 @@ impl Decode {
         let range = self.range.range(file, file)?;
         let mut changes = self.selection.options(range.clone())?;
         window::announce(&range);
-        let server = self.connect.options(url).map_err(connect_failure)?;
+        let server = self.connect.options(Some(url), None)?;
         let read = |path| dump::read(path, Some(Connection::open(&server)?.version()));
         let dump = self.selection.schema.as_deref().map(read).transpose()?;
         let replays = dump.as_ref().is_some_and(|dump| self.replays_on(dump, &changes));

@@ -44,7 +44,7 @@ pub struct Schema {
 
 impl Schema {
     pub fn run(self, server: Option<ConnectOptions>) -> Result<(), Failure> {
-        let server = self.connect.source(self.url.as_deref(), server)?;
+        let server = self.connect.options(self.url.as_deref(), server)?;
         let filter = &self.filter.filter()?;
         let catalog = read_catalog(&mut Connection::open(&server)?, filter)?;
         let sql = match self.dialect {

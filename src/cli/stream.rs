@@ -151,7 +151,7 @@ impl StreamCommand {
     }
 
     fn options(&self, server: Option<ConnectOptions>) -> Result<StreamOptions, Failure> {
-        let server = self.connect.source(self.url.as_deref(), server)?;
+        let server = self.connect.options(self.url.as_deref(), server)?;
         let mut options = StreamOptions::new(server);
         let file = if let Some(Startup::Position(position)) = &self.startup { &*position.file } else { "" };
         options.changes = self.selection.options(self.range.range(file, file)?)?;
