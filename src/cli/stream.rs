@@ -86,7 +86,9 @@ impl StreamCommand {
             || range.stop_position.is_some()
             || range.stop_time.is_some();
         match gauges.with_status_line(self.output.is_stdout(), || self.run_to_end(job, &options, &pipeline)) {
-            Ok(Ending::Stopped) if has_end => Err(CutShort { signal: *signal.wait(), by: "a signal" }.into()),
+            Ok(was_stopped) if was_stopped && has_end => {
+                Err(CutShort { signal: *signal.wait(), by: "a signal" }.into())
+            }
             Err(failure) if reader_left(&failure) => {
                 Err(CutShort { signal: SIGPIPE, by: "its reader's leaving" }.into())
             }
@@ -103,17 +105,13 @@ impl StreamCommand {
     }
 
     /// Runs the job, and opens it again from a remote destination's checkpoint for as long as a server is away or busy.
-    fn run_to_end(
-        &self,
-        job: (Stream, Output),
-        options: &StreamOptions,
-        pipeline: &Pipeline,
-    ) -> Result<Ending, Failure> {
+    /// Returns whether a signal stopped it.
+    fn run_to_end(&self, job: (Stream, Output), options: &StreamOptions, pipeline: &Pipeline) -> Result<bool, Failure> {
         let (mut job, mut reported) = (Ok(job), String::new());
         loop {
             let outcome = job.and_then(|(mut stream, output)| {
                 output(pipeline, &mut stream, RowFilter::default())?;
-                Ok(if stream.was_stopped() { Ending::Stopped } else { Ending::Finished })
+                Ok(stream.was_stopped())
             });
             match outcome {
                 Err(failure) if self.output.is_remote() && may_pass(&failure) => {
@@ -125,7 +123,7 @@ impl StreamCommand {
             }
             thread::sleep(REOPEN_PAUSE);
             if options.stop.is_requested() {
-                return Ok(Ending::Stopped);
+                return Ok(true);
             }
             job = self.open(options, |_| {}).inspect(|_| log::info!("connected again"));
         }
@@ -166,11 +164,6 @@ impl StreamCommand {
         options.snapshot.lock_keyless_tables = self.lock_keyless_tables;
         Ok(options)
     }
-}
-
-enum Ending {
-    Finished,
-    Stopped,
 }
 
 /// Whether a server was away or busy.
