@@ -188,17 +188,17 @@ impl Tracker {
         let server = event.server;
         let ignored =
             |map: Option<TableMap>| RowsHandling::Ignored(map.and_then(|map| RowPlan::new(&map.columns, server).ok()));
-        _ = event.names().inspect(|(database, table)| self.catalog.observe(database, table));
         let (database, table) = match event.names() {
-            Ok((database, table)) if !options.filter.has_table(database, table) => {
-                self.summary.note_filtered(database, table);
-                return Ok(ignored(event.read().ok()));
-            }
             Ok(names) => names,
             Err(error) => {
                 return Ok(RowsHandling::Undecodable { what: "a table map".into(), reason: error.to_string() });
             }
         };
+        self.catalog.observe(database, table);
+        if !options.filter.has_table(database, table) {
+            self.summary.note_filtered(database, table);
+            return Ok(ignored(event.read().ok()));
+        }
         let (name, table_name) = (format!("{database}.{table}"), TableName::new(database, table));
         let undecodable =
             |reason: String| Ok(RowsHandling::Undecodable { what: format!("the rows of {name}"), reason });
