@@ -181,9 +181,14 @@ impl RowPlan {
 
     /// Reads a row that may lack columns or have internal ones, and returns the rest of `input`.
     #[inline(never)]
-    fn read_any<'a>(&'a self, rows: &Rows<'a>, row: &'a [u8], values: &mut [Value<'a>]) -> Result<&'a [u8], RowError> {
+    fn read_any<'a>(
+        &'a self,
+        rows: &Rows<'a>,
+        mut input: &'a [u8],
+        values: &mut [Value<'a>],
+    ) -> Result<&'a [u8], RowError> {
         let fields = self.fields_for(rows)?;
-        let mut input = row;
+        let len = input.len();
         let mut slots = values.iter_mut();
         if self.needs_expanding(rows) {
             return Err(Error::Malformed("row encoding").into());
@@ -201,7 +206,7 @@ impl RowPlan {
                 }
             }
         }
-        Ok(advanced(input, row.len())?)
+        Ok(advanced(input, len)?)
     }
 
     /// Takes one row from the front of `rows` without decoding it, and calls `visit` with each stored value's image

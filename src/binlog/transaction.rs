@@ -46,7 +46,7 @@ impl GtidEvent {
         let parsed = Self { gtid, last_committed, sequence_number, ..Self::default() };
         let Some(time) = time else { return Ok(parsed) };
         let (body, _original_time) = take(if time & HAS_ORIGINAL_TIME == 0 { 0usize } else { 7 })(body)?;
-        let (_, transaction_len) = opt(length_encoded).parse(body)?;
+        let transaction_len = length_encoded::<()>(body).ok().map(|(_, len)| len);
         Ok(Self { commit_micros: Some(time & !HAS_ORIGINAL_TIME), transaction_len, ..parsed })
     }
 
