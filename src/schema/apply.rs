@@ -345,7 +345,7 @@ impl Catalog {
     }
 
     fn is_temporary(&self, name: &TableName, statement: &Statement<'_>) -> bool {
-        self.temporary_key(name, statement).is_some_and(|key| self.temporary.contains_key(&key))
+        self.temporary_key(name, statement).is_some_and(|key| self.temporary.contains(&key))
     }
 
     /// The key of a temporary table, if the statement may name one.
@@ -355,12 +355,12 @@ impl Catalog {
 
     /// Notes that a temporary table has this name.
     fn add_temporary(&mut self, name: &TableName, statement: &Statement<'_>) {
-        self.temporary_key(name, statement).into_iter().for_each(|key| self.temporary.insert(key, ()));
+        self.temporary_key(name, statement).into_iter().for_each(|key| self.temporary.insert_mut(key));
     }
 
     /// Returns whether there was such a temporary table.
     fn drop_temporary(&mut self, name: &TableName, statement: &Statement<'_>) -> bool {
-        self.temporary_key(name, statement).is_some_and(|key| self.temporary.remove(&key).is_some())
+        self.temporary_key(name, statement).is_some_and(|key| self.temporary.remove_mut(&key))
     }
 
     /// Renames `old` if it is a temporary table, and returns whether it is.

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
+
+use super::map::get_or_insert_with;
 use super::name::{fold, same_name};
-use super::shared_map::SharedMap;
 use super::triggers::Triggers;
 use super::{Encoding, ForeignKey, Table, TableName, Target};
 
@@ -18,13 +20,13 @@ const REMEMBERED_DROPS: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// Keyed by [`Self::key`]. The tables under the empty name match in any database.
-    pub(super) databases: SharedMap<String, Database>,
+    pub(super) databases: RedBlackTreeMapSync<String, Database>,
     /// For each table, those with a foreign key to it.
-    children: SharedMap<TableName, SharedMap<TableName, ()>>,
+    children: RedBlackTreeMapSync<TableName, RedBlackTreeSetSync<TableName>>,
     /// What is known not to exist, oldest first.
     pub(super) dropped: Arc<VecDeque<Arc<Target>>>,
     /// Temporary tables, by the connection that owns them.
-    pub(super) temporary: SharedMap<(u32, TableName), ()>,
+    pub(super) temporary: RedBlackTreeSetSync<(u32, TableName)>,
     pub(crate) triggers: Triggers,
     /// Whether the server folds names to lower case. Until that is known, no two names here differ only in case.
     pub(super) folds_names: Option<bool>,
@@ -36,7 +38,7 @@ pub(super) struct Database {
     pub encoding: Encoding,
     /// Whether every table in it is known.
     pub complete: bool,
-    pub tables: SharedMap<String, Arc<Table>>,
+    pub tables: RedBlackTreeMapSync<String, Arc<Table>>,
 }
 
 /// What a statement's success says about a name before it ran.
@@ -187,7 +189,7 @@ impl Catalog {
     pub(super) fn database_mut(&mut self, name: &str) -> &mut Database {
         self.mark_existing(name, None);
         let (key, name) = (self.key(name).into_owned(), self.spell(name));
-        self.databases.get_or_insert_with(key, || Database { name, ..Database::default() })
+        get_or_insert_with(&mut self.databases, key, || Database { name, ..Database::default() })
     }
 
     pub(super) fn insert(&mut self, mut table: Table) {
@@ -197,10 +199,10 @@ impl Catalog {
         for foreign_key in &mut table.foreign_keys {
             foreign_key.parent = self.spell_table(&foreign_key.parent);
             let parent = self.table_key(&foreign_key.parent);
-            self.children.get_or_insert_with(parent, SharedMap::default).insert(key.clone(), ());
+            get_or_insert_with(&mut self.children, parent, Default::default).insert_mut(key.clone());
         }
         self.mark_existing(&key.database, Some(&key.table));
-        self.database_mut(&table.name.database).tables.insert(key.table, Arc::new(table));
+        self.database_mut(&table.name.database).tables.insert_mut(key.table, Arc::new(table));
     }
 
     /// Removes a table, and the definition for any database that would otherwise show through.
@@ -211,15 +213,13 @@ impl Catalog {
     }
 
     fn take(&mut self, key: &TableName) -> Option<Arc<Table>> {
-        let table = self.databases.get_mut(&key.database)?.tables.remove(&key.table)?;
+        let tables = &mut self.databases.get_mut(&key.database)?.tables;
+        let table = tables.get(&key.table)?.clone();
+        tables.remove_mut(&key.table);
         for foreign_key in &table.foreign_keys {
             let parent = self.table_key(&foreign_key.parent);
-            if self
-                .children
-                .get_mut(&parent)
-                .is_some_and(|children| children.remove(key).is_some() && children.is_empty())
-            {
-                self.children.remove(&parent);
+            if self.children.get_mut(&parent).is_some_and(|children| children.remove_mut(key) && children.is_empty()) {
+                self.children.remove_mut(&parent);
             }
         }
         Some(table)
@@ -231,14 +231,14 @@ impl Catalog {
         for table in tables.keys() {
             self.take(&TableName::new(&key, table));
         }
-        self.databases.remove(&key);
+        self.databases.remove_mut(&key);
     }
 
     /// The known foreign keys that point at `parent`, each with the table that has it.
     pub fn references_to(&self, parent: &TableName) -> Vec<(TableName, ForeignKey)> {
         let mut references = Vec::new();
         for parent in [self.table_key(parent), self.table_key(&TableName::new("", &parent.table))] {
-            for child in self.children.get(&parent).into_iter().flat_map(|children| children.keys()) {
+            for child in self.children.get(&parent).into_iter().flatten() {
                 let Some(table) = self.exact(&child.database, &child.table) else { continue };
                 let keys = table.foreign_keys.iter().filter(|key| self.table_key(&key.parent) == parent);
                 references.extend(keys.map(|key| (table.name.clone(), key.clone())));
@@ -251,7 +251,7 @@ impl Catalog {
     pub(super) fn edit_references(&mut self, parent: &TableName, edit: impl Fn(&mut ForeignKey)) {
         let parent = self.table_key(parent);
         let Some(children) = self.children.get(&parent).cloned() else { return };
-        for child in children.keys() {
+        for child in &children {
             let Some(mut table) = self.take(child).map(Arc::unwrap_or_clone) else { continue };
             table.foreign_keys.iter_mut().filter(|key| self.table_key(&key.parent) == parent).for_each(&edit);
             self.insert(table);

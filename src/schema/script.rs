@@ -2,9 +2,9 @@
 
 use super::catalog::Database;
 use super::load::DIRECTIVE;
+use super::map::differences;
 use super::print::mark;
 use super::quote::escape;
-use super::shared_map::differences;
 use super::{Catalog, TableName, quote_identifier};
 
 impl Catalog {

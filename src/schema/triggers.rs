@@ -1,9 +1,11 @@
 //! Which tables may have triggers.
 
+use rpds::RedBlackTreeMapSync;
+
 use super::command::Command;
+use super::map::get_or_insert_with;
 use super::name::fold;
 use super::print::mark;
-use super::shared_map::SharedMap;
 use super::{Statement, TableName};
 
 /// The tables on which a trigger has been seen. DROP TRIGGER names no table, so one stays until it is itself gone.
@@ -11,7 +13,7 @@ use super::{Statement, TableName};
 /// The keys are folded, but a server may have tables whose names differ only in case. So each value is the spelling
 /// that the entry stands for, or `None` if it may stand for several.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Triggers(SharedMap<TableName, Option<TableName>>);
+pub(crate) struct Triggers(RedBlackTreeMapSync<TableName, Option<TableName>>);
 
 impl Triggers {
     pub fn may_be_on(&self, database: &str, table: &str) -> bool {
@@ -25,7 +27,7 @@ impl Triggers {
         let forget = |triggers: &mut Self, name: &TableName| {
             let is_it = |spelling: &Option<_>| folds_names == Some(true) || spelling.as_ref() == Some(name);
             if !statement.failed && triggers.0.get(&name.folded()).is_some_and(is_it) {
-                triggers.0.remove(&name.folded());
+                triggers.0.remove_mut(&name.folded());
             }
         };
         let rename = |triggers: &mut Self, old: &TableName, new: &TableName| {
@@ -60,12 +62,12 @@ impl Triggers {
     }
 
     pub(super) fn add(&mut self, name: &TableName) {
-        self.0.get_or_insert_with(name.folded(), || Some(name.clone())).take_if(|known| known != name);
+        get_or_insert_with(&mut self.0, name.folded(), || Some(name.clone())).take_if(|known| known != name);
     }
 
     /// Notes a trigger on a table whose name is known only in its folded form.
     pub(super) fn add_folded(&mut self, name: &TableName) {
-        self.0.insert(name.folded(), None);
+        self.0.insert_mut(name.folded(), None);
     }
 
     /// Statements from which a loader learns the same.

@@ -1,49 +1,18 @@
-//! A map whose copies share memory.
+//! What `rpds` lacks. Cloning one of its maps is one reference count, and a later write copies only the path to its entry.
 
 use std::cmp::Ordering;
-use std::ops::Deref;
 
 use rpds::RedBlackTreeMapSync;
 
-/// A map in the order of its keys. Cloning is one reference count. A later write copies only the path to its entry.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct SharedMap<K: Ord, V>(RedBlackTreeMapSync<K, V>);
-
-impl<K: Ord, V> Default for SharedMap<K, V> {
-    fn default() -> Self {
-        Self(RedBlackTreeMapSync::new_sync())
+pub(super) fn get_or_insert_with<K: Ord + Clone, V: Clone>(
+    map: &mut RedBlackTreeMapSync<K, V>,
+    key: K,
+    make: impl FnOnce() -> V,
+) -> &mut V {
+    if !map.contains_key(&key) {
+        map.insert_mut(key.clone(), make());
     }
-}
-
-impl<K: Ord, V> Deref for SharedMap<K, V> {
-    type Target = RedBlackTreeMapSync<K, V>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
-    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.0.get_mut(key)
-    }
-
-    pub fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
-        if !self.0.contains_key(&key) {
-            self.insert(key.clone(), make());
-        }
-        self.0.get_mut(&key).expect("the key is there")
-    }
-
-    pub fn insert(&mut self, key: K, value: V) {
-        self.0.insert_mut(key, value);
-    }
-
-    pub fn remove(&mut self, key: &K) -> Option<V> {
-        let value = self.get(key)?.clone();
-        self.0.remove_mut(key);
-        Some(value)
-    }
+    map.get_mut(&key).expect("the key is there")
 }
 
 /// Each key whose entry the maps do not share, in order, with its old and its new value. A map shares with its clone
