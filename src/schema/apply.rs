@@ -10,23 +10,15 @@ use super::replayable::Wording;
 use super::sql::{self, Parsed};
 use super::{Catalog, Effect, Encoding, Statement, Table, TableName, TableOperation, Target};
 
-/// What a command did, before the statement's text is attached.
-pub(super) enum Outcome {
-    Plain(Effect),
-    Ddl { targets: Vec<Target>, unlogged_rows: bool },
+/// DDL on these tables. Its text is yet to be attached.
+fn table_ddl(names: impl IntoIterator<Item = TableName>, unlogged_rows: bool) -> Effect {
+    Effect::Ddl { sql: String::new(), targets: names.into_iter().map(Target::from).collect(), unlogged_rows }
 }
 
-impl Outcome {
-    fn tables(names: impl IntoIterator<Item = TableName>, unlogged_rows: bool) -> Self {
-        Self::Ddl { targets: names.into_iter().map(Target::from).collect(), unlogged_rows }
-    }
-
-    fn database(database: String, unlogged_rows: bool) -> Self {
-        Self::Ddl { targets: vec![Target { database, table: None }], unlogged_rows }
-    }
+/// The same for a database.
+fn database_ddl(database: String, unlogged_rows: bool) -> Effect {
+    Effect::Ddl { sql: String::new(), targets: vec![Target { database, table: None }], unlogged_rows }
 }
-
-const NOTHING: Outcome = Outcome::Plain(Effect::Nothing);
 
 fn presence(conditional: bool) -> Presence {
     if conditional { Presence::Either } else { Presence::Existed }
@@ -40,31 +32,26 @@ fn presence_before(mode: CreateMode, created: bool) -> Presence {
 impl Catalog {
     /// Follows a statement that the server ran and logged.
     pub fn apply(&mut self, statement: &Statement<'_>) -> Effect {
-        self.apply_parsed(Parsed::of(statement), statement)
+        self.follow(statement).0
     }
 
     /// Does what [`Self::apply`] does, and also gives all else that reading the statement has shown.
     pub(crate) fn follow(&mut self, statement: &Statement<'_>) -> (Effect, TableOperation, Wording) {
         let parsed = Parsed::of(statement);
-        let (operation, wording) =
-            (self.operation(&parsed), Wording { dialect: parsed.dialect, object: parsed.object.clone() });
-        (self.apply_parsed(parsed, statement), operation, wording)
-    }
-
-    fn apply_parsed(&mut self, parsed: Parsed, statement: &Statement<'_>) -> Effect {
+        let operation = self.operation(&parsed);
         let Parsed { command, subjects, object, dialect } = parsed;
         if let Object::NewTrigger(table) = &object {
             self.triggers.add(table);
         }
         let text = || sql::without_passwords(statement.sql, dialect);
-        match command.and_then(|command| self.run(command, statement)) {
-            Ok(Outcome::Plain(effect)) => effect,
-            Ok(Outcome::Ddl { targets, unlogged_rows }) => {
+        let effect = match command.and_then(|command| self.run(command, statement)) {
+            Ok(Effect::Ddl { targets, unlogged_rows, .. }) => {
                 let mut seen = std::collections::HashSet::new();
                 let targets = targets.iter().map(|target| self.spell_target(&target.database, target.table.as_deref()));
                 let targets = targets.filter(|target| seen.insert(target.clone())).collect();
                 Effect::Ddl { sql: text(), targets, unlogged_rows }
             }
+            Ok(effect) => effect,
             Err(_) if subjects.is_empty() && !sql::may_concern_tables(statement, dialect, self) => Effect::Nothing,
             Err(reason) if subjects.is_empty() => {
                 self.clear();
@@ -77,7 +64,8 @@ impl Catalog {
                 let tables = subjects.iter().map(|name| self.spell_table(name)).collect();
                 Effect::Unreadable { sql: text(), tables, reason }
             }
-        }
+        };
+        (effect, operation, Wording { dialect, object })
     }
 
     /// What [`Self::apply`] would return, leaving the catalog as it is.
@@ -86,19 +74,19 @@ impl Catalog {
     }
 
     /// Carries out a command. An error is the reason why it does not fit.
-    pub(super) fn run(&mut self, command: Command, statement: &Statement<'_>) -> Result<Outcome, String> {
+    pub(super) fn run(&mut self, command: Command, statement: &Statement<'_>) -> Result<Effect, String> {
         self.triggers.follow(&command, statement, self.folds_names);
         Ok(match command {
-            Command::Nothing => NOTHING,
+            Command::Nothing => Effect::Nothing,
             Command::Write(tables) => self.write(tables, statement),
-            Command::Truncate(name) if self.is_temporary(&name, statement) => NOTHING,
+            Command::Truncate(name) if self.is_temporary(&name, statement) => Effect::Nothing,
             Command::Truncate(name) => {
                 self.notice_table(&name, Presence::Existed);
-                Outcome::Plain(Effect::Truncate(self.spell_table(&name)))
+                Effect::Truncate(self.spell_table(&name))
             }
             Command::CreateDatabase { name, mode, encoding } => {
                 self.create_database(&name, mode, encoding, statement);
-                Outcome::database(name, mode == CreateMode::OrReplace)
+                database_ddl(name, mode == CreateMode::OrReplace)
             }
             Command::AlterDatabase { name, encoding } => {
                 self.notice(&name, None, Presence::Existed);
@@ -106,29 +94,29 @@ impl Catalog {
                     let database = self.database_mut(&name);
                     database.encoding = clause.resolve(&database.encoding, &server_encoding(statement));
                 }
-                Outcome::database(name, false)
+                database_ddl(name, false)
             }
             Command::DropDatabase { name, if_exists } => {
                 self.notice(&name, None, presence(if_exists));
                 self.remove_database(&name);
                 self.mark_dropped(&name, None);
-                Outcome::database(name, true)
+                database_ddl(name, true)
             }
             // MariaDB logs a failed replacement, because it has dropped the old table by then.
             Command::CreateTable { name, mode: CreateMode::OrReplace, .. } if statement.failed => {
                 self.drop_table(&name, true);
-                Outcome::tables([name], true)
+                table_ddl([name], true)
             }
             Command::CreateTable { name, mode, body } => self.create_table(name, mode, body, statement)?,
             Command::CreateTemporary(name) => {
                 self.add_temporary(&name, statement);
-                NOTHING
+                Effect::Nothing
             }
             Command::AlterTable { name, changes, .. } if self.is_temporary(&name, statement) => {
                 if let Some(new) = &changes.new_name {
                     self.rename_temporary(&name, new, statement);
                 }
-                NOTHING
+                Effect::Nothing
             }
             Command::AlterTable { name, if_exists, changes } => {
                 self.alter_table(name, if_exists, *changes, statement)?
@@ -141,15 +129,15 @@ impl Catalog {
                     }
                 }
                 if pairs.is_empty() {
-                    NOTHING
+                    Effect::Nothing
                 } else {
-                    Outcome::tables(pairs.into_iter().flat_map(<[_; 2]>::from), false)
+                    table_ddl(pairs.into_iter().flat_map(<[_; 2]>::from), false)
                 }
             }
             // The server logs the drop of a temporary table apart, and always with that word.
             Command::DropTables { names, temporary: true, .. } => {
                 names.iter().for_each(|name| _ = self.drop_temporary(name, statement));
-                NOTHING
+                Effect::Nothing
             }
             Command::DropTables { names, if_exists, .. } => {
                 // The server writes this statement anew, and with the names in lower case if it folds them.
@@ -160,9 +148,9 @@ impl Catalog {
                         .for_each(|name| self.observe(&name.database, &name.table));
                 }
                 names.iter().for_each(|name| self.drop_table(name, if_exists));
-                Outcome::tables(names, true)
+                table_ddl(names, true)
             }
-            Command::Other { database } => Outcome::database(database, false),
+            Command::Other { database } => database_ddl(database, false),
         })
     }
 
@@ -175,14 +163,14 @@ impl Catalog {
         Some(Table { name: self.spell_table(name), ..Table::clone(table) })
     }
 
-    fn write(&self, tables: Option<Vec<TableName>>, statement: &Statement<'_>) -> Outcome {
+    fn write(&self, tables: Option<Vec<TableName>>, statement: &Statement<'_>) -> Effect {
         let lasting = |mut tables: Vec<TableName>| {
             tables.retain(|name| !self.is_temporary(name, statement));
             Vec::from_iter(tables.iter().map(|name| self.spell_table(name)))
         };
         match tables.map(lasting) {
-            Some(tables) if tables.is_empty() => NOTHING,
-            tables => Outcome::Plain(Effect::Dml { tables }),
+            Some(tables) if tables.is_empty() => Effect::Nothing,
+            tables => Effect::Dml { tables },
         }
     }
 
@@ -209,16 +197,16 @@ impl Catalog {
         mode: CreateMode,
         body: TableBody,
         statement: &Statement<'_>,
-    ) -> Result<Outcome, String> {
+    ) -> Result<Effect, String> {
         // MySQL logs IF NOT EXISTS even when the table was there; MariaDB does not.
         let created = mode != CreateMode::IfNotExists || statement.has_ddl_xid || statement.server.is_mariadb();
         self.notice_table(&name, presence_before(mode, created));
-        let outcome = match body {
-            TableBody::Query => Outcome::Plain(Effect::Dml { tables: Some(vec![self.spell_table(&name)]) }),
-            _ => Outcome::tables([name.clone()], mode == CreateMode::OrReplace),
+        let effect = match body {
+            TableBody::Query => Effect::Dml { tables: Some(vec![self.spell_table(&name)]) },
+            _ => table_ddl([name.clone()], mode == CreateMode::OrReplace),
         };
         if !created && !self.is_absent(&name.database, Some(&name.table)) {
-            return Ok(outcome);
+            return Ok(effect);
         }
         let table = match body {
             TableBody::Defined(changes) => {
@@ -235,7 +223,7 @@ impl Catalog {
             TableBody::Query | TableBody::Inferred => None,
         };
         self.define(&name, table);
-        Ok(outcome)
+        Ok(effect)
     }
 
     /// Stores a definition, or notes that the table exists without one.
@@ -260,7 +248,7 @@ impl Catalog {
         if_exists: bool,
         mut changes: Changes,
         statement: &Statement<'_>,
-    ) -> Result<Outcome, String> {
+    ) -> Result<Effect, String> {
         self.notice_table(&name, presence(if_exists));
         let (new_name, partner, unlogged_rows) =
             (changes.new_name.clone(), changes.partner.clone(), changes.unlogged_rows);
@@ -305,7 +293,7 @@ impl Catalog {
             self.follow_table_rename(&name, new);
         }
         let names = [Some(name), new_name, partner.map(|partner| partner.name().clone())];
-        Ok(Outcome::tables(names.into_iter().flatten(), unlogged_rows))
+        Ok(table_ddl(names.into_iter().flatten(), unlogged_rows))
     }
 
     fn follow_column_renames(&mut self, parent: &TableName, renames: &[(String, String)]) {
