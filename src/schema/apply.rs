@@ -125,7 +125,7 @@ impl Catalog {
                 pairs.retain(|(old, new)| !self.rename_temporary(old, new, statement));
                 for (old, new) in &pairs {
                     if self.move_table(old, new, if_exists) {
-                        self.follow_table_rename(old, new);
+                        self.edit_references(old, |key| key.parent = new.clone());
                     }
                 }
                 if pairs.is_empty() {
@@ -273,7 +273,11 @@ impl Catalog {
                 table.foreign_keys.retain(|key| old.foreign_keys.iter().all(|old| old.name != key.name));
             }
             self.define(&name, Some(table));
-            self.follow_column_renames(&name, &renames);
+            if !renames.is_empty() {
+                self.edit_references(&name, |key| {
+                    key.parent_columns.iter_mut().for_each(|it| follow_rename(it, &renames))
+                });
+            }
         } else if !if_exists {
             self.forget(&name);
         }
@@ -290,23 +294,10 @@ impl Catalog {
             && self.move_table(&name, new, if_exists)
             && !strands_keys
         {
-            self.follow_table_rename(&name, new);
+            self.edit_references(&name, |key| key.parent = new.clone());
         }
-        let names = [Some(name), new_name, partner.map(|partner| partner.name().clone())];
-        Ok(table_ddl(names.into_iter().flatten(), unlogged_rows))
-    }
-
-    fn follow_column_renames(&mut self, parent: &TableName, renames: &[(String, String)]) {
-        if renames.is_empty() {
-            return;
-        }
-        self.edit_references(parent, |key| {
-            key.parent_columns.iter_mut().for_each(|column| follow_rename(column, renames));
-        });
-    }
-
-    fn follow_table_rename(&mut self, old: &TableName, new: &TableName) {
-        self.edit_references(old, |key| key.parent = new.clone());
+        let partner = partner.map(|(Partner::Exchanged(name) | Partner::Created(name) | Partner::Absorbed(name))| name);
+        Ok(table_ddl([Some(name), new_name, partner].into_iter().flatten(), unlogged_rows))
     }
 
     /// Gives a table another name, and returns whether there may have been one.

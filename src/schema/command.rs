@@ -134,13 +134,6 @@ pub(super) enum Partner {
     Absorbed(TableName),
 }
 
-impl Partner {
-    pub fn name(&self) -> &TableName {
-        let (Self::Exchanged(name) | Self::Created(name) | Self::Absorbed(name)) = self;
-        name
-    }
-}
-
 /// A column as written: all that depends on its table's charset is still open.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct ColumnClause {

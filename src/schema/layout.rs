@@ -41,15 +41,14 @@ impl Table {
     /// Checks this definition against a table map's columns, and supplies what the map leaves out.
     pub fn layout(&self, logged: &[binlog::Column], server: ServerVersion) -> Result<Layout, Mismatch> {
         let in_place = server.is_mysql_since(80013) && !server.is_mysql_since(80018);
-        let layout = match in_place.then(|| self.interleaved_layout(logged, server)).flatten() {
-            Some(layout) => Ok(layout),
-            None => self.layout_from(0, logged, server),
-        };
-        let layout = match layout {
+        if in_place && let Some(layout) = self.interleaved_layout(logged, server) {
+            return Ok(layout);
+        }
+        let layout = match self.layout_from(0, logged, server) {
             Err(difference) if self.may_hide_generated_key(logged, server) => {
                 self.layout_from(1, logged, server).or(Err(difference))
             }
-            _ => layout,
+            layout => layout,
         };
         layout.map_err(|difference| Mismatch { table: self.name.clone(), difference })
     }

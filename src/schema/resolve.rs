@@ -124,8 +124,10 @@ fn stored_label(label: Label, charset: Option<Charset>, is_printed: bool) -> Str
         (Label::Bytes(bytes), Some(Charset::BINARY)) => return String::from_utf8_lossy(&bytes).into_owned(),
         (Label::Bytes(bytes), _) => charset.unwrap_or(Charset::UTF8MB4).decode(&bytes).into_owned(),
         (Label::Text(text), _) if is_printed && text.contains(char::REPLACEMENT_CHARACTER) => text,
-        (Label::Text(text), Some(charset)) => text.chars().map(|c| if holds(charset, c) { c } else { '?' }).collect(),
-        (Label::Text(text), None) => text,
+        (Label::Text(text), Some(charset)) if !holds_all_unicode(charset) => {
+            text.replace(|c| code(charset, c).is_none(), "?")
+        }
+        (Label::Text(text), _) => text,
     };
     text.trim_end_matches(' ').to_owned()
 }
@@ -137,11 +139,6 @@ pub(super) fn in_utf8mb3(label: &str) -> String {
 
 fn holds_all_unicode(charset: Charset) -> bool {
     charset.max_char_len() == 4
-}
-
-/// Whether `charset` has a code for `character`.
-fn holds(charset: Charset, character: char) -> bool {
-    holds_all_unicode(charset) || code(charset, character).is_some()
 }
 
 /// The bytes of a character, where `charset` has them and is UTF-8 or has no codes over three bytes.
