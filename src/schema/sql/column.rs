@@ -1,7 +1,7 @@
 //! Reads a column's definition.
 
 use super::lexer::Kind;
-use super::reader::{Reader, Result};
+use super::reader::{CLAUSE_ENDS, ITEM_ENDS, Reader, Result};
 use crate::schema::command::{Changes, ColumnClause, Conditional, EncodingClause, Place};
 use crate::schema::{Column, DataType, DefaultValue, Generated, Key, KeyKind, KeyPart};
 use crate::value::Charset;
@@ -46,7 +46,7 @@ impl Reader<'_> {
         }
         clause.column.data_type = self.data_type(&mut clause)?;
         clause.column.name = name;
-        while !self.at_clause_end() {
+        while !self.at_end_or(&CLAUSE_ENDS) {
             let known = self.value_attribute(&mut clause.column, &mut extras)?
                 || self.storage_attribute(&mut clause)?
                 || self.constraint_attribute(&clause.column.name, &mut extras, changes)?;
@@ -279,7 +279,7 @@ impl Reader<'_> {
             let token = self.next;
             open_cases += usize::from(token.is("CASE") || token.is("{"));
             open_cases = open_cases.saturating_sub(usize::from(token.is("END") || token.is("}")));
-            if open_cases == 0 && self.at_item_end() {
+            if open_cases == 0 && self.at_end_or(&ITEM_ENDS) {
                 return self.expected("a default value");
             }
             self.copy(&mut sql)?;

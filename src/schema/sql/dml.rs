@@ -110,7 +110,7 @@ impl Reader<'_> {
                 references.push(JoinedTable { table, alias });
             }
             while !self.eat_any(&JOINS) {
-                if self.at_end() || self.at_any(&AFTER_TABLES) {
+                if self.at_end_or(&AFTER_TABLES) {
                     return Ok(references);
                 }
                 if !self.eat_any(&["FOR JOIN", "FOR ORDER"]) {

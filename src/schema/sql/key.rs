@@ -1,7 +1,7 @@
 //! Reads keys and constraints.
 
 use super::lexer::Kind;
-use super::reader::{Reader, Result};
+use super::reader::{CLAUSE_ENDS, ITEM_ENDS, Reader, Result};
 use crate::schema::command::{Changes, Conditional};
 use crate::schema::limits::MAX_KEYS;
 use crate::schema::{ForeignKey, Key, KeyKind, KeyPart, Period, ReferenceAction};
@@ -24,7 +24,7 @@ impl Reader<'_> {
         let Conditional { clause: constraint, optional: optional_constraint } =
             constraint.unwrap_or(Conditional { clause: String::new(), optional: false });
         if self.at_any(&["CHECK", "PERIOD FOR SYSTEM_TIME"]) {
-            self.skip_item()
+            self.skip_to(&ITEM_ENDS)
         } else if self.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
             let name = self.name()?;
             let Ok([start, end]) = <[_; 2]>::try_from(self.parenthesized_list(Self::name)?) else {
@@ -84,7 +84,7 @@ impl Reader<'_> {
     pub(super) fn key_body(&mut self, key: &mut Key) -> Result<()> {
         self.key_algorithm(key)?;
         key.parts = self.parenthesized_list(Self::key_part)?;
-        while !self.at_clause_end() {
+        while !self.at_end_or(&CLAUSE_ENDS) {
             if self.eat("FOR FOREIGN KEY") {
                 key.implicit = true;
             } else if !self.key_algorithm(key)? {

@@ -187,9 +187,7 @@ impl Reader<'_> {
             Ok(Command::AlterTable { if_exists, name: self.subject()?, changes: Box::<Changes>::default() })
         } else if self.eat_any(&["DATABASE", "SCHEMA"]) {
             let options = ["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"];
-            let second = self.second();
-            let bare_value =
-                !second.is("CHARACTER") && !second.is("CHARSET") && !second.is("DEFAULT") && !second.is("COLLATE");
+            let bare_value = !self.second().is_any(&["CHARACTER", "CHARSET", "DEFAULT", "COLLATE"]);
             let unnamed = self.at_any(&options) || (self.at_any(&["CHARSET", "COMMENT", "ENCRYPTION"]) && bare_value);
             let name = if unnamed { self.statement.database.to_owned() } else { self.name()? };
             Ok(Command::AlterDatabase { name, encoding: self.database_options()? })
@@ -221,8 +219,11 @@ impl Reader<'_> {
             reader.expect("TO")?;
             Ok((old, reader.subject()?))
         })?;
-        self.expect_end()?;
-        Ok(Command::RenameTables { pairs, if_exists })
+        if self.at_end() {
+            Ok(Command::RenameTables { pairs, if_exists })
+        } else {
+            self.expected("the end of the statement")
+        }
     }
 
     /// Reads what follows CREATE, ALTER or DROP when the object is no table, index or database.

@@ -10,6 +10,11 @@ use crate::schema::command::Object;
 use crate::schema::limits::{MAX_ITEMS, MAX_NAME_CHARS};
 use crate::schema::{Statement, TableName, quote_identifier, quote_text};
 
+/// What ends a list's item.
+pub(super) const ITEM_ENDS: [&str; 2] = [",", ")"];
+/// What ends a clause of ALTER TABLE. Those on partitioning follow without a comma.
+pub(super) const CLAUSE_ENDS: [&str; 4] = [",", ")", "PARTITION BY", "REMOVE PARTITIONING"];
+
 /// Why a statement could not be read.
 #[derive(Debug)]
 pub(in crate::schema) struct SyntaxError {
@@ -65,14 +70,9 @@ impl<'a> Reader<'a> {
         self.next.kind == Kind::End || self.next.is(";")
     }
 
-    /// Whether a list's item ends here.
-    pub fn at_item_end(&self) -> bool {
-        self.at_end() || self.next.is(",") || self.next.is(")")
-    }
-
-    /// Whether a clause of ALTER TABLE ends here. Those on partitioning follow without a comma.
-    pub fn at_clause_end(&self) -> bool {
-        self.at_item_end() || self.at_any(&["PARTITION BY", "REMOVE PARTITIONING"])
+    /// Whether the statement ends here, or one of `phrases` comes next.
+    pub fn at_end_or(&self, phrases: &[&str]) -> bool {
+        self.at_end() || self.at_any(phrases)
     }
 
     /// The state after `phrase`, which is keywords and symbols with spaces between, if it comes next.
@@ -110,10 +110,6 @@ impl<'a> Reader<'a> {
 
     pub fn expect(&mut self, phrase: &str) -> Result<()> {
         if self.eat(phrase) { Ok(()) } else { self.expected(&format!("`{phrase}`")) }
-    }
-
-    pub fn expect_end(&self) -> Result<()> {
-        if self.at_end() { Ok(()) } else { self.expected("the end of the statement") }
     }
 
     pub fn expected<T>(&self, what: &str) -> Result<T> {
@@ -281,13 +277,6 @@ impl<'a> Reader<'a> {
         self.walk(|_| ())
     }
 
-    pub fn skip_item(&mut self) -> Result<()> {
-        while !self.at_item_end() {
-            self.skip()?;
-        }
-        Ok(())
-    }
-
     /// Steps over an option and its value. Engines define their own, so any `name=value` passes besides the `known`.
     pub fn skip_option(&mut self, known: &[&str], what: &str) -> Result<()> {
         if !self.eat_any(known) {
@@ -302,7 +291,7 @@ impl<'a> Reader<'a> {
 
     /// Steps on to one of `phrases` outside parentheses, or to the end.
     pub fn skip_to(&mut self, phrases: &[&str]) -> Result<()> {
-        while !self.at_end() && !self.at_any(phrases) {
+        while !self.at_end_or(phrases) {
             self.skip()?;
         }
         Ok(())

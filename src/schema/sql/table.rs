@@ -3,12 +3,12 @@
 use super::dialect::mode;
 use super::lexer::Kind;
 use super::parsed::may_copy_system_table;
-use super::reader::{Reader, Result};
+use super::reader::{CLAUSE_ENDS, ITEM_ENDS, Reader, Result};
 use crate::schema::command::{Changes, ColumnEdit, Command, Conditional, EncodingClause, Partner, TableBody};
 use crate::schema::limits::MAX_CLAUSES;
 use crate::schema::{Key, KeyKind, Statement};
 
-const QUERY: [&str; 8] = ["SELECT", "AS", "IGNORE", "REPLACE", "TABLE", "VALUES", "WITH", "("];
+const QUERY: [&str; 9] = ["SELECT", "AS", "IGNORE", "REPLACE", "TABLE", "VALUES", "WITH", "( SELECT", "( WITH"];
 
 /// Options that may go without `=`.
 const OPTIONS: [&str; 39] = [
@@ -104,11 +104,11 @@ impl Reader<'_> {
         while !self.at_end() {
             if self.eat("WITH SYSTEM VERSIONING") {
                 changes.system_versioned = Some(true);
-            } else if self.at_any(&QUERY) {
+            } else if self.at_any(&QUERY) || self.at("(") {
                 return Ok(TableBody::Query);
             } else if self.eat("PARTITION BY") {
                 changes.partitioned = Some(true);
-                self.skip_partitioning()?;
+                self.skip_to(&QUERY)?;
             } else if !self.eat_any(&[",", "START TRANSACTION"]) {
                 self.table_option(&mut changes)?;
             }
@@ -124,14 +124,6 @@ impl Reader<'_> {
             changes.encoding.get_or_insert_with(EncodingClause::unknown);
         }
         Ok(TableBody::Defined(Box::new(changes)))
-    }
-
-    /// Steps over a partitioning scheme, up to any query.
-    fn skip_partitioning(&mut self) -> Result<()> {
-        while !self.at_end() && !self.at_any(&QUERY[..7]) && !self.at_any(&["( SELECT", "( WITH"]) {
-            self.skip()?;
-        }
-        Ok(())
     }
 
     fn table_option(&mut self, changes: &mut Changes) -> Result<()> {
@@ -209,9 +201,7 @@ impl Reader<'_> {
 
     fn alter_clause(&mut self, changes: &mut Changes) -> Result<()> {
         if self.eat_any(&IGNORED) {
-            while !self.at_clause_end() {
-                self.skip()?;
-            }
+            self.skip_to(&CLAUSE_ENDS)?;
         } else if self.partition_clause(changes)? {
             self.skip_to(&[])?;
         } else if let Some(on) = self.choose(&[
@@ -243,7 +233,7 @@ impl Reader<'_> {
         } else if self.eat("ALTER") || (self.at("RENAME COLUMN") && self.eat("RENAME")) {
             let (name, optional) = self.existing_column()?;
             if self.eat_any(&["SET MASKING POLICY", "DROP MASKING POLICY"]) {
-                return self.skip_item();
+                return self.skip_to(&ITEM_ENDS);
             }
             changes.column_edits.push(Conditional { clause: (name, self.column_edit()?), optional });
         } else if self.eat_any(&["RENAME INDEX", "RENAME KEY"]) {
