@@ -117,7 +117,7 @@ impl Changes {
 }
 
 /// A clause, and whether it has MariaDB's IF EXISTS or IF NOT EXISTS.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Conditional<T> {
     pub clause: T,
     pub optional: bool,

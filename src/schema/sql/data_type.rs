@@ -74,21 +74,31 @@ impl Reader<'_> {
         if !self.statement.server.is_mariadb() {
             sql_mode &= !mode::ORACLE;
         }
-        if let Some(data_type) = self.choose(&PLAIN) {
-            return Ok(data_type);
-        }
-        if let Some(shape) = SHAPES.into_iter().find(|shape| self.eat(shape)) {
+        Ok(if let Some(data_type) = self.choose(&PLAIN) {
+            data_type
+        } else if let Some(shape) = SHAPES.into_iter().find(|shape| self.eat(shape)) {
             // MariaDB takes a length, and ignores it.
             self.length::<u32>()?;
-            return Ok(DataType::Geometry { shape });
-        }
-        if let Some(data_type) = self.number_type()? {
-            return Ok(data_type);
-        }
-        match self.temporal_type(sql_mode)? {
-            Some(data_type) => Ok(data_type),
-            None => self.string_type(clause, sql_mode),
-        }
+            DataType::Geometry { shape }
+        } else if let Some(data_type) = self.number_type()? {
+            data_type
+        } else if self.eat("DATETIME")
+            || (sql_mode & mode::ORACLE != 0 && self.eat("DATE"))
+            || (sql_mode & mode::MAXDB != 0 && self.eat("TIMESTAMP"))
+        {
+            DataType::DateTime { fraction_digits: self.length()?.unwrap_or(0) }
+        } else if self.eat("TIMESTAMP") {
+            DataType::Timestamp { fraction_digits: self.length()?.unwrap_or(0) }
+        } else if self.eat("TIME") {
+            DataType::Time { fraction_digits: self.length()?.unwrap_or(0) }
+        } else if self.eat("DATE") {
+            DataType::Date
+        } else if self.eat_any(&["YEAR", "SQL_TSI_YEAR"]) {
+            self.length::<u32>()?;
+            DataType::Year
+        } else {
+            self.string_type(clause, sql_mode)?
+        })
     }
 
     fn number_type(&mut self) -> Result<Option<DataType>> {
@@ -124,26 +134,6 @@ impl Reader<'_> {
         }
         let numbers = self.parenthesized_list(Self::number)?;
         Ok(Some((numbers[0], numbers.get(1).copied())))
-    }
-
-    fn temporal_type(&mut self, sql_mode: u64) -> Result<Option<DataType>> {
-        let is_datetime = self.eat("DATETIME")
-            || (sql_mode & mode::ORACLE != 0 && self.eat("DATE"))
-            || (sql_mode & mode::MAXDB != 0 && self.eat("TIMESTAMP"));
-        Ok(Some(if is_datetime {
-            DataType::DateTime { fraction_digits: self.length()?.unwrap_or(0) }
-        } else if self.eat("TIMESTAMP") {
-            DataType::Timestamp { fraction_digits: self.length()?.unwrap_or(0) }
-        } else if self.eat("TIME") {
-            DataType::Time { fraction_digits: self.length()?.unwrap_or(0) }
-        } else if self.eat("DATE") {
-            DataType::Date
-        } else if self.eat_any(&["YEAR", "SQL_TSI_YEAR"]) {
-            self.length::<u32>()?;
-            DataType::Year
-        } else {
-            return Ok(None);
-        }))
     }
 
     fn string_type(&mut self, clause: &mut ColumnClause, sql_mode: u64) -> Result<DataType> {

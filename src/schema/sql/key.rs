@@ -20,9 +20,7 @@ impl Reader<'_> {
     /// Reads one item of a table's definition: a key, a constraint, a period or a column.
     pub(super) fn definition(&mut self, changes: &mut Changes, optional: bool) -> Result<()> {
         self.check_size(changes)?;
-        let constraint = self.constraint_name()?;
-        let Conditional { clause: constraint, optional: optional_constraint } =
-            constraint.unwrap_or(Conditional { clause: String::new(), optional: false });
+        let constraint = self.constraint_name()?.unwrap_or_default();
         if self.at_any(&["CHECK", "PERIOD FOR SYSTEM_TIME"]) {
             self.skip_to(&ITEM_ENDS)
         } else if self.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
@@ -33,10 +31,10 @@ impl Reader<'_> {
             changes.period = Some(Period { name, start, end });
             Ok(())
         } else if self.eat("FOREIGN KEY") {
-            self.foreign_key(changes, constraint)
+            self.foreign_key(changes, constraint.clause)
         } else if let Some(kind) = self.key_kind() {
-            let optional = self.eat("IF NOT EXISTS") || optional_constraint;
-            let mut key = Key { name: constraint, kind, ..Default::default() };
+            let optional = self.eat("IF NOT EXISTS") || constraint.optional;
+            let mut key = Key { name: constraint.clause, kind, ..Default::default() };
             if !self.at_any(&["(", "USING", "TYPE BTREE", "TYPE HASH"]) {
                 key.name = self.column_name()?;
             }
@@ -59,14 +57,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn key_kind(&mut self) -> Option<KeyKind> {
-        let vector = self.at_vector_key() && self.eat("VECTOR");
         let kinds = [
             ("PRIMARY", KeyKind::Primary),
             ("UNIQUE", KeyKind::Unique),
             ("FULLTEXT", KeyKind::Fulltext),
             ("SPATIAL", KeyKind::Spatial),
         ];
-        let kind = if vector { Some(KeyKind::Vector) } else { self.choose(&kinds) };
+        let kind = if self.at_vector_key() && self.eat("VECTOR") { Some(KeyKind::Vector) } else { self.choose(&kinds) };
         let plain = self.eat_any(&["KEY", "INDEX", "CLUSTERING KEY", "CLUSTERING INDEX"]);
         kind.or(plain.then_some(KeyKind::Index))
     }

@@ -210,19 +210,17 @@ impl Reader<'_> {
             ("DROP SYSTEM VERSIONING", false),
         ]) {
             changes.system_versioned = Some(on);
-        } else if self.eat("ADD") {
-            self.eat("COLUMN");
+        } else if self.eat_any(&["ADD COLUMN", "ADD"]) {
             let optional = self.eat("IF NOT EXISTS");
             if self.at("(") {
                 self.parenthesized_list(|reader| reader.definition(changes, optional))?;
             } else {
                 self.definition(changes, optional)?;
             }
-        } else if self.eat("CHANGE") {
-            let (old, optional) = self.existing_column()?;
-            self.column(changes, Some(old), optional)?;
-        } else if self.eat("MODIFY") {
-            self.eat("COLUMN");
+        } else if self.eat_any(&["CHANGE COLUMN", "CHANGE"]) {
+            let old = self.existing_name()?;
+            self.column(changes, Some(old.clause), old.optional)?;
+        } else if self.eat_any(&["MODIFY COLUMN", "MODIFY"]) {
             let optional = self.eat("IF EXISTS");
             self.column(changes, None, optional)?;
             if let Some(Conditional { clause, .. }) = changes.columns.last_mut() {
@@ -230,15 +228,14 @@ impl Reader<'_> {
             }
         } else if self.eat("DROP") {
             self.drop_clause(changes)?;
-        } else if self.eat("ALTER") || (self.at("RENAME COLUMN") && self.eat("RENAME")) {
-            let (name, optional) = self.existing_column()?;
+        } else if self.eat_any(&["ALTER COLUMN", "ALTER", "RENAME COLUMN"]) {
+            let Conditional { clause: name, optional } = self.existing_name()?;
             if self.eat_any(&["SET MASKING POLICY", "DROP MASKING POLICY"]) {
                 return self.skip_to(&ITEM_ENDS);
             }
             changes.column_edits.push(Conditional { clause: (name, self.column_edit()?), optional });
         } else if self.eat_any(&["RENAME INDEX", "RENAME KEY"]) {
-            self.eat("IF EXISTS");
-            let old = self.column_name()?;
+            let old = self.existing_name()?.clause;
             self.expect("TO")?;
             changes.renamed_keys.push((old, self.column_name()?));
         } else if self.eat("RENAME") {
@@ -272,10 +269,9 @@ impl Reader<'_> {
         }
     }
 
-    fn existing_column(&mut self) -> Result<(String, bool)> {
-        self.eat("COLUMN");
-        let optional = self.eat("IF EXISTS");
-        Ok((self.column_name()?, optional))
+    /// Reads `[IF EXISTS] name`.
+    fn existing_name(&mut self) -> Result<Conditional<String>> {
+        Ok(Conditional { optional: self.eat("IF EXISTS"), clause: self.column_name()? })
     }
 
     fn column_edit(&mut self) -> Result<ColumnEdit> {
@@ -295,29 +291,19 @@ impl Reader<'_> {
     fn drop_clause(&mut self, changes: &mut Changes) -> Result<()> {
         if self.eat_any(&["PRIMARY KEY", "CONSTRAINT PRIMARY KEY"]) {
             changes.dropped_keys.push("PRIMARY".to_owned());
-            return Ok(());
-        }
-        if self.eat_any(&["PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+        } else if self.eat_any(&["PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
             changes.dropped_period = Some(self.name()?);
-            return Ok(());
-        }
-        if self.eat_any(&["INDEX", "KEY"]) {
-            self.eat("IF EXISTS");
-            changes.dropped_keys.push(self.column_name()?);
-            return Ok(());
-        }
-        let names = if self.eat("FOREIGN KEY") {
-            &mut changes.dropped_foreign_keys
+        } else if self.eat_any(&["INDEX", "KEY"]) {
+            changes.dropped_keys.push(self.existing_name()?.clause);
+        } else if self.eat("FOREIGN KEY") {
+            changes.dropped_foreign_keys.push(self.existing_name()?);
         } else if self.eat("CONSTRAINT") {
-            &mut changes.dropped_constraints
+            changes.dropped_constraints.push(self.existing_name()?);
         } else {
-            let (clause, optional) = self.existing_column()?;
+            self.eat("COLUMN");
+            changes.dropped_columns.push(self.existing_name()?);
             self.eat_any(&["RESTRICT", "CASCADE"]);
-            changes.dropped_columns.push(Conditional { clause, optional });
-            return Ok(());
-        };
-        let optional = self.eat("IF EXISTS");
-        names.push(Conditional { clause: self.column_name()?, optional });
+        }
         Ok(())
     }
 
