@@ -29,16 +29,14 @@ impl Table {
         let mut items: Vec<_> = self.columns.iter().map(Column::definition_sql).collect();
         items.extend(self.keys.iter().map(Key::sql));
         items.extend(self.foreign_keys.iter().map(|key| key.sql(&self.name.database)));
-        let period = |end| self.columns.iter().find(|column| column.generated == Some(Generated::clone(end)));
-        if let (Some(start), Some(end)) = (period(&Generated::RowStart), period(&Generated::RowEnd)) {
-            items.push(format!(
-                "PERIOD FOR SYSTEM_TIME ({})",
-                join(&[start, end], |column| quote_identifier(&column.name))
-            ));
+        let period = |name: &str, start: &str, end: &str| {
+            format!("PERIOD FOR {name} ({},{})", quote_identifier(start), quote_identifier(end))
+        };
+        let bound = |kind| self.columns.iter().find(|column| column.generated.as_ref() == Some(kind));
+        if let (Some(start), Some(end)) = (bound(&Generated::RowStart), bound(&Generated::RowEnd)) {
+            items.push(period("SYSTEM_TIME", &start.name, &end.name));
         }
-        items.extend(self.period.iter().map(|Period { name, start, end }| {
-            format!("PERIOD FOR {} ({})", quote_identifier(name), join(&[start, end], |name| quote_identifier(name)))
-        }));
+        items.extend(self.period.iter().map(|Period { name, start, end }| period(&quote_identifier(name), start, end)));
         let engine = self.engine.as_ref().map(|engine| format!(" ENGINE={}", word(engine)));
         [
             &format!("CREATE TABLE {} (\n  {}\n)", name.quoted(), items.join(",\n  ")),
@@ -100,12 +98,10 @@ impl Column {
             Some(Generated::RowEnd) => " GENERATED ALWAYS AS ROW END".to_owned(),
             None => format!("{} NULL", when(!self.nullable, " NOT")),
         };
+        let size_is_unknown = matches!(self.data_type, DataType::Text { size: None } | DataType::Blob { size: None });
         [
             &format!("{} {}", quote_identifier(&self.name), self.type_sql()),
-            &mark(
-                matches!(self.data_type, DataType::Text { size: None } | DataType::Blob { size: None }),
-                "UNKNOWN SIZE",
-            ),
+            &mark(size_is_unknown, "UNKNOWN SIZE"),
             &mark(!self.labels_in_doubt && self.labels.iter().any(|label| label.contains('?')), "EXACT LABELS"),
             &mark(self.labels_in_doubt, "UNKNOWN LABELS"),
             when(self.compressed, " /*M!100301 COMPRESSED */"),
@@ -125,10 +121,10 @@ impl Column {
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sized = |size, names: [&'static str; 4]| names[Option::unwrap_or(size, BlobSize::Long) as usize - 1];
-        let fraction = |digits: u8| ((digits > 0).then_some(digits.into()), None);
+        let fraction = |digits: u8| if digits > 0 { format!("({digits})") } else { String::new() };
         let pair =
-            |digits: Option<(u8, u8)>| (digits.map(|(precision, _)| precision.into()), digits.map(|(_, scale)| scale));
-        let (name, parameters): (_, (Option<u32>, Option<u8>)) = match *self {
+            |digits: Option<(u8, u8)>| digits.map_or_default(|(precision, scale)| format!("({precision},{scale})"));
+        match *self {
             Self::Integer { bytes, width } => {
                 let name = match bytes {
                     1 => "tinyint",
@@ -137,36 +133,31 @@ impl fmt::Display for DataType {
                     4 => "int",
                     _ => "bigint",
                 };
-                (name, (width.map(u32::from), None))
+                write!(f, "{name}{}", width.map_or_default(|width| format!("({width})")))
             }
-            Self::Float { digits } => ("float", pair(digits)),
-            Self::Double { digits } => ("double", pair(digits)),
-            Self::Decimal { precision, scale } => ("decimal", pair(Some((precision, scale)))),
-            Self::Bit { bits } => ("bit", (Some(bits.into()), None)),
-            Self::Time { fraction_digits } => ("time", fraction(fraction_digits)),
-            Self::DateTime { fraction_digits } => ("datetime", fraction(fraction_digits)),
-            Self::Timestamp { fraction_digits } => ("timestamp", fraction(fraction_digits)),
-            Self::Char { length } => ("char", (Some(length), None)),
-            Self::VarChar { length } => ("varchar", (Some(length), None)),
-            Self::Binary { length } => ("binary", (Some(length), None)),
-            Self::VarBinary { length } => ("varbinary", (Some(length), None)),
-            Self::Vector { dimensions } => ("vector", (Some(dimensions), None)),
-            Self::Text { size } => return f.write_str(sized(size, ["tinytext", "text", "mediumtext", "longtext"])),
-            Self::Blob { size } => return f.write_str(sized(size, ["tinyblob", "blob", "mediumblob", "longblob"])),
-            Self::Geometry { shape } => return f.write_str(shape),
-            Self::Year => return f.write_str("year"),
-            Self::Date => return f.write_str("date"),
-            Self::Enum => return f.write_str("enum"),
-            Self::Set => return f.write_str("set"),
-            Self::Json => return f.write_str("json"),
-            Self::Uuid => return f.write_str("uuid"),
-            Self::Inet4 => return f.write_str("inet4"),
-            Self::Inet6 => return f.write_str("inet6"),
-        };
-        match parameters {
-            (Some(first), Some(second)) => write!(f, "{name}({first},{second})"),
-            (Some(first), None) => write!(f, "{name}({first})"),
-            (None, _) => f.write_str(name),
+            Self::Float { digits } => write!(f, "float{}", pair(digits)),
+            Self::Double { digits } => write!(f, "double{}", pair(digits)),
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Bit { bits } => write!(f, "bit({bits})"),
+            Self::Time { fraction_digits } => write!(f, "time{}", fraction(fraction_digits)),
+            Self::DateTime { fraction_digits } => write!(f, "datetime{}", fraction(fraction_digits)),
+            Self::Timestamp { fraction_digits } => write!(f, "timestamp{}", fraction(fraction_digits)),
+            Self::Char { length } => write!(f, "char({length})"),
+            Self::VarChar { length } => write!(f, "varchar({length})"),
+            Self::Binary { length } => write!(f, "binary({length})"),
+            Self::VarBinary { length } => write!(f, "varbinary({length})"),
+            Self::Vector { dimensions } => write!(f, "vector({dimensions})"),
+            Self::Text { size } => f.write_str(sized(size, ["tinytext", "text", "mediumtext", "longtext"])),
+            Self::Blob { size } => f.write_str(sized(size, ["tinyblob", "blob", "mediumblob", "longblob"])),
+            Self::Geometry { shape } => f.write_str(shape),
+            Self::Year => f.write_str("year"),
+            Self::Date => f.write_str("date"),
+            Self::Enum => f.write_str("enum"),
+            Self::Set => f.write_str("set"),
+            Self::Json => f.write_str("json"),
+            Self::Uuid => f.write_str("uuid"),
+            Self::Inet4 => f.write_str("inet4"),
+            Self::Inet6 => f.write_str("inet6"),
         }
     }
 }
