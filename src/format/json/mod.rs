@@ -14,7 +14,7 @@ use row::{RowChange, RowWriter};
 use value::ValueWriter;
 
 /// Writes each change as a line of JSON with exact, readable values.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Json {
     values: ValueWriter,
     tables: PerTable<(RowWriter, Vec<u8>)>,
@@ -25,12 +25,6 @@ impl Json {
     /// A writer that spells values in these `modes`.
     pub fn new(modes: Modes) -> Self {
         Self { values: ValueWriter::new(modes), tables: PerTable::default(), source: Source::default() }
-    }
-}
-
-impl Default for Json {
-    fn default() -> Self {
-        Self::new(Modes::default())
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Problem {
     AboveLong,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ValueWriter {
     pub modes: Modes,
     bytes: Vec<u8>,
