@@ -37,11 +37,6 @@ impl FromStr for Condition {
 }
 
 impl Condition {
-    /// The column, as it was typed.
-    pub fn column(&self) -> &str {
-        &self.column
-    }
-
     /// The names that the column could have in this table.
     fn names_in(&self, database: &str, table: &str) -> impl Iterator<Item = &str> {
         let after = |prefix: &str| {
