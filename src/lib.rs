@@ -100,6 +100,9 @@
 //! | `kafka` | The Kafka sink |
 //! | `serde`, `jiff`, `chrono`, `rust_decimal`, `uuid` | Conversions of values. `files` has the first two |
 
+// The lower modules have helpers for the higher ones, which a build without `driver` leaves out.
+#![cfg_attr(not(feature = "driver"), allow(dead_code, unused_imports))]
+
 pub mod binlog;
 #[cfg(feature = "files")]
 pub mod change;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 
 const LONGEST_TOPIC: usize = 249;
 const LONGEST_PREFIX: usize = 200;
@@ -33,9 +33,9 @@ impl TopicPrefix {
         let plain = |name: &str| name.replace(|c| !is_plain(c), "_");
         let mut topic = format!("{self}.{}.{}", plain(database), plain(table));
         if topic.len() > LONGEST_TOPIC || !database.chars().chain(table.chars()).all(is_plain) {
-            let digest = digest(&SHA256, format!("{database}\0{table}").as_bytes());
+            let digest = Sha256::digest(format!("{database}\0{table}"));
             topic.truncate(LONGEST_TOPIC - 1 - 2 * DIGEST_LEN);
-            topic = format!("{topic}-{}", const_hex::encode(&digest.as_ref()[..DIGEST_LEN]));
+            topic = format!("{topic}-{}", const_hex::encode(&digest[..DIGEST_LEN]));
         }
         topic
     }
@@ -79,6 +79,7 @@ mod tests {
             }
         }
         assert_eq!(TopicPrefix::default().topic("shop", "order_lines"), "rowtide.shop.order_lines");
+        assert_eq!(TopicPrefix::default().topic("a b", "c"), "rowtide.a_b.c-84eff4dfd72ff3f0");
         assert!(["", "..", "a b", "é"].iter().all(|prefix| prefix.parse::<TopicPrefix>().is_err()));
     }
 }

@@ -26,6 +26,6 @@ pub use undo::Undo;
 pub(crate) use {
     literal::{LAX_MODE, STRICT_MODE},
     script::timestamp,
-    statement::orphans_of,
+    statement::{engine_without_transactions, orphans_of},
     target::{TargetRow, key_of},
 };

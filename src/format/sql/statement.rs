@@ -5,7 +5,7 @@ use super::problem::Failure;
 use super::script::{is_odd, prepare_since};
 use crate::binlog::ColumnType;
 use crate::change::{Column, Table};
-use crate::schema::{ForeignKey, Generated, quote_identifier};
+use crate::schema::{self, ForeignKey, Generated, quote_identifier};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -106,6 +106,14 @@ impl SqlTable {
     pub fn has_key(&self, has: impl Fn(usize) -> bool) -> bool {
         !self.key.is_empty() && self.key.iter().all(|field| has(field.index))
     }
+}
+
+/// The table's engine, if that cannot roll a statement back.
+pub fn engine_without_transactions(table: &schema::Table) -> Option<&str> {
+    table
+        .engine
+        .as_deref()
+        .filter(|engine| ["myisam", "aria", "memory", "csv", "archive", "mrg_myisam"].contains(engine))
 }
 
 fn may_stamp(table: &Table, column: &Column) -> bool {

@@ -76,7 +76,7 @@ impl StateDir {
         open_private(&self.path.join(name))
     }
 
-    pub fn error(&self, reason: impl std::fmt::Display) -> Error {
+    pub fn error(&self, reason: impl Into<Reason>) -> Error {
         state_error(&self.path, reason)
     }
 
@@ -129,8 +129,17 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
     }
 }
 
-fn state_error(path: &Path, reason: impl std::fmt::Display) -> Error {
-    Error::other(format!("cannot use the state in {}: {reason}", path.display()))
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the state in {}: {source}", path.display())]
+struct Unusable {
+    path: PathBuf,
+    source: Reason,
+}
+
+pub(super) type Reason = Box<dyn std::error::Error + Send + Sync>;
+
+fn state_error(path: &Path, reason: impl Into<Reason>) -> Error {
+    Error::other(Unusable { path: path.into(), source: reason.into() })
 }
 
 /// Linux refuses to sync this folder, as it does those of some network file systems.

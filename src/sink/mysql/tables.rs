@@ -11,6 +11,7 @@ use super::session::{Session, database_creation, listing};
 use super::store::OWN_TABLES;
 use super::{Error, MySqlOptions};
 use crate::client::Connection;
+use crate::format::sql::engine_without_transactions;
 use crate::schema::{Catalog, Column, DataType, KeyKind, Table, TableName, quote_identifier};
 use crate::setting::{DATABASES, EXCLUDE_DATABASES, EXCLUDE_TABLES, RENAME, SCHEMA, UNTIL_CAUGHT_UP};
 
@@ -182,9 +183,7 @@ impl Tables {
             )));
         };
         let copy = Arc::new(TargetTable { name: name.quoted().into(), definition: actual });
-        if let Some(engine) =
-            copy.definition.engine.as_deref().filter(|e| ["myisam", "aria", "memory", "csv", "archive"].contains(e))
-        {
+        if let Some(engine) = engine_without_transactions(&copy.definition) {
             return Err(unfit(&copy, &format!("is in {engine}, which has no transactions"), "ENGINE=InnoDB"));
         }
         if let Some(definition) = definition {

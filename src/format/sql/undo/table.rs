@@ -13,7 +13,7 @@ use crate::format::sql::generated::GeneratedColumns;
 use crate::format::sql::literal::{LAX_MODE, STRICT_MODE};
 use crate::format::sql::problem::Failure;
 use crate::format::sql::script::{foreign_key_checks, push_line};
-use crate::format::sql::statement::{Checked, SqlTable, StatementWriter, is_logged};
+use crate::format::sql::statement::{Checked, SqlTable, StatementWriter, engine_without_transactions, is_logged};
 use crate::setting::SCHEMA;
 use crate::value::Value;
 
@@ -132,8 +132,7 @@ impl UndoTable {
         if table.has_filtered_columns {
             findings.note(entry, Obstacle::FilteredColumns);
         }
-        let engine = table.definition.as_ref().and_then(|definition| definition.engine.as_deref());
-        if let Some(engine @ ("myisam" | "aria" | "memory" | "csv" | "archive" | "mrg_myisam")) = engine {
+        if let Some(engine) = table.definition.as_deref().and_then(engine_without_transactions) {
             findings.note(entry, Obstacle::Engine(engine.into()));
         }
         let is_surely_parent = !entry.logs_cascades() || table.definition.is_none();
