@@ -167,7 +167,9 @@ impl Builder {
         options: crate::source::StreamOptions,
     ) -> Result<Reader, Error> {
         let nowhere = crate::sink::Writer::new("nowhere", std::io::sink());
-        let (store, saved) = crate::sink::Checkpointed::to_pipe(state.as_ref(), nowhere, "a program's own reader")?;
+        let (store, mut saved) = crate::sink::Checkpointed::to_pipe(state.as_ref(), nowhere, "a program's own reader")?;
+        // The program may have dealt with batches that it did not acknowledge.
+        saved.iter_mut().for_each(|checkpoint| checkpoint.output_may_be_ahead = true);
         let reader = self.start_with_store(crate::source::Stream::open(options, saved)?, store);
         // A stream begins by saying where it starts. Once that is stored, no restart can miss what is committed from now on.
         drop(reader.shared.wait(Duration::MAX, |state| state.stored.is_some() || state.has_news()));

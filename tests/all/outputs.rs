@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "cli", target_os = "linux"))]
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,9 +12,11 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
-use rowtide::change::Checkpoint;
+use mysql::prelude::Queryable;
+use rowtide::change::{Batch, Checkpoint};
 use rowtide::schema::{Catalog, Statement};
 use rowtide::sink::{self, Checkpointed, Sink};
+use rowtide::source::{Source, Stream, StreamOptions};
 use serde_json::Value;
 
 use crate::support::live::{Job, Running, wait_until};
@@ -250,4 +253,45 @@ fn with_a_server() {
         }
     });
     the_metrics_port_outlasts_its_clients(server);
+}
+
+/// The reader of a pipe keeps what it got after the last checkpoint, so it must hear when those rows go.
+#[test]
+fn rows_that_a_killed_snapshot_had_sent_are_not_left_behind() {
+    let (server, job) = (SharedServer::take(Version::MySql84), Job::new());
+    let rows = Vec::from_iter((0..200).map(|id| format!("({id})"))).join(",");
+    let tables = [("a", "PRIMARY KEY"), ("b", "PRIMARY KEY"), ("c", "")];
+    server.execute("CREATE DATABASE ahead");
+    for (name, key) in tables {
+        server.execute(&format!("CREATE TABLE ahead.{name} (id INT {key}); INSERT INTO ahead.{name} VALUES {rows}"));
+    }
+    // The state of a run that was killed in table `a`, and had stored nothing since.
+    let mut options = StreamOptions::new(server.url().parse().unwrap());
+    options.snapshot.chunk_rows = 20.try_into().unwrap();
+    let nowhere = sink::Writer::new("nowhere", io::sink());
+    let (mut killed, _) = Checkpointed::to_pipe(&job.path("state"), nowhere, "--format json").unwrap();
+    let (mut stream, mut batch) = (Stream::open(options, None).unwrap(), Batch::default());
+    while batch.entries().is_empty() || batch.checkpoint.is_none() {
+        assert!(stream.next_batch(&mut batch).unwrap());
+    }
+    let mut stored = Checkpoint::clone(&batch.checkpoint.unwrap());
+    assert!(stored.in_snapshot());
+    stored.must_store = true;
+    killed.commit(&stored.into()).unwrap();
+    drop((killed, stream));
+
+    let mut held = BTreeSet::from_iter(tables.iter().flat_map(|(name, _)| (0..200).map(|id| (name.to_string(), id))));
+    for (name, _) in tables {
+        let table = format!("ahead.{name}");
+        server.execute(&format!("DELETE FROM {table} WHERE id % 3 = 0; UPDATE {table} SET id = 1000 WHERE id = 199"));
+    }
+    let mut resume = command(["stream", &server.url(), "--no-defaults", "--until-caught-up", "--state"]);
+    for line in Run::of(resume.arg(job.path("state"))).success().lines() {
+        let table = line["source"]["table"].as_str().unwrap();
+        held.retain(|(name, id)| name != table || (line["op"] != "t" && line["before"]["id"] != *id));
+        held.extend(line["after"]["id"].as_u64().map(|id| (table.into(), id)));
+    }
+    let selected = "SELECT 'a', id FROM ahead.a UNION SELECT 'b', id FROM ahead.b UNION SELECT 'c', id FROM ahead.c";
+    assert_eq!(held, BTreeSet::from_iter(server.connect().query::<(String, u64), _>(selected).unwrap()));
+    assert!(job.checkpoint()["output_may_be_ahead"].is_null());
 }

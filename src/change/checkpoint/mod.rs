@@ -61,6 +61,10 @@ pub struct Checkpoint {
     /// The tables whose snapshot is not finished.
     #[serde(with = "snapshot")]
     pub(crate) snapshot: UnfinishedTables,
+    /// Whether the output may have had changes from after this checkpoint. Set it before you resume an output that
+    /// cannot be cut back. That may hold rows which a snapshot has yet to read again, so it is told when any is removed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_may_be_ahead: bool,
     /// Whether a sink must store this one before it takes more data.
     #[serde(skip)]
     pub must_store: bool,

@@ -71,7 +71,10 @@ impl Checkpointed {
     fn piped(state: &Path, pipe: Pipe, format: &str) -> Result<(Self, Option<Checkpoint>), Error> {
         let state = StateDir::open(state)?;
         let output = Output { path: "-".into(), format: format.into(), ..Output::default() };
-        let checkpoint = load_for(&state, &output)?.map(|(checkpoint, _)| checkpoint);
+        let checkpoint = load_for(&state, &output)?.map(|(mut checkpoint, saved)| {
+            checkpoint.output_may_be_ahead |= !saved.closed;
+            checkpoint
+        });
         let store = Store { state: state.into(), file: pipe.stdout.clone(), output };
         Ok((Self::new(pipe, store), checkpoint))
     }
@@ -184,7 +187,8 @@ impl Sink for Checkpointed {
         }
         let Some(delivered) = self.delivered.take() else { return Ok(()) };
         self.outlet.close(delivered.1)?;
-        self.schedule.acknowledge(self.store.store(delivered, true)?);
+        let is_closed = self.outlet.end() == delivered.1;
+        self.schedule.acknowledge(self.store.store(delivered, is_closed)?);
         Ok(())
     }
 }

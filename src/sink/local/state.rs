@@ -33,7 +33,7 @@ pub(super) struct Output {
     /// The end of what leads up to the checkpoint.
     #[serde(flatten)]
     pub end: Mark,
-    /// Whether the run ended in good order, so that anything after `end` is someone else's.
+    /// Whether the run ended in good order, and left nothing of its own after `end`.
     pub closed: bool,
 }
 

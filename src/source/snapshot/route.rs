@@ -77,10 +77,14 @@ impl State {
                     self.note_xa(entry);
                     let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
                     self.abandon_chunks_of(&name, "writes");
+                    if entry.op != Op::Create {
+                        self.tables.note_removal(&name);
+                    }
                 }
                 Route::Unplaceable(name) => {
                     self.note_xa(entry);
                     self.restart_table(&name, "writes");
+                    self.tables.note_removal(&name);
                     self.forget_query(&name);
                     self.deferred.insert(name, Reason::KeyNotLogged);
                 }
@@ -135,6 +139,9 @@ impl State {
         match before.filter(|_| !keeps_key) {
             Some(old) if had_row == Some(true) => self.outbox.deliver(old.entry, batch),
             Some(old) => {
+                if self.tables.output_may_be_ahead {
+                    self.outbox.deliver(old.entry.clone(), batch);
+                }
                 if old.is_behind_edge {
                     self.edit_missing(name, |missing| _ = missing.remove(&old.key));
                 }

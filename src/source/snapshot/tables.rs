@@ -20,6 +20,8 @@ pub(crate) struct Tables {
     progress: UnfinishedTables,
     /// Those whose key has a column that the filter leaves out. Their edges must not be stored with the output.
     pub(super) secret_keys: BTreeSet<Arc<TableName>>,
+    /// Whether an earlier run may have given the output rows from beyond their edges.
+    pub(super) output_may_be_ahead: bool,
     /// Whether the last checkpoint has them as they are.
     pub is_saved: bool,
     /// Whether the output is about to get rows that a restart must first truncate.
@@ -35,11 +37,13 @@ impl std::ops::Deref for Tables {
 }
 
 impl Tables {
-    /// Those of the `saved` ones that `filter` captures.
-    pub fn resume(saved: &UnfinishedTables, filter: &Filter) -> Self {
-        let captured = saved.iter().filter(|(name, _)| filter.has_table(&name.database, &name.table));
+    /// Takes from `saved` those that `filter` captures.
+    pub fn resume(saved: &mut Checkpoint, filter: &Filter) -> Self {
+        let tables = std::mem::take(&mut saved.snapshot);
+        let captured = tables.iter().filter(|(name, _)| filter.has_table(&name.database, &name.table));
         Self {
             progress: captured.map(|(name, progress)| (name.clone(), progress.clone())).collect(),
+            output_may_be_ahead: saved.output_may_be_ahead && !tables.is_empty(),
             ..Self::default()
         }
     }
@@ -61,6 +65,7 @@ impl Tables {
         for name in self.secret_keys.iter().filter(|name| self.edge(name).is_some()) {
             checkpoint.snapshot.insert_mut(name.clone(), TableProgress::Restarting);
         }
+        checkpoint.output_may_be_ahead = self.output_may_be_ahead && !self.progress.is_empty();
         checkpoint.must_store = std::mem::take(&mut self.must_store);
         self.is_saved = true;
     }
@@ -73,6 +78,13 @@ impl Tables {
 
     pub(super) fn set(&mut self, name: impl Into<Arc<TableName>>, progress: TableProgress) {
         self.edit().insert_mut(name.into(), progress);
+    }
+
+    /// Notes that a row may have been removed, with no way to tell the output which.
+    pub(super) fn note_removal(&mut self, name: &TableName) {
+        if self.output_may_be_ahead && self.get(name) == Some(&TableProgress::Waiting) {
+            self.set(name.clone(), TableProgress::Restarting);
+        }
     }
 
     /// How far the output has the table's rows, if it has some that can be built on.

@@ -101,7 +101,7 @@ impl Stream {
             start.catalog.set_lower_case_table_names(folds);
         }
         preflight::survey_filter(&options, &mut start, &mut contact)?;
-        let mut tables = Tables::resume(&std::mem::take(&mut start.snapshot), &options.changes.filter);
+        let mut tables = Tables::resume(&mut start, &options.changes.filter);
         start.takes_snapshots |= options.startup.takes_snapshots();
         if start.takes_snapshots {
             tables.add_new(&contact.current.tables, &start.filters);
