@@ -13,20 +13,17 @@ use crate::{change, sink, source};
 /// them turn into it with `?`.
 #[cfg(feature = "files")]
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The source failed, or a change could not be decoded or formatted.
     #[error(transparent)]
     Source(#[from] source::Error),
-    /// The sink failed. The program that takes a reader's batches is their sink, so a [`ConvertError`] ends up here.
+    /// The sink failed.
     #[error(transparent)]
     Sink(#[from] sink::Error),
-}
-
-#[cfg(feature = "files")]
-impl From<ConvertError> for Error {
-    fn from(error: ConvertError) -> Self {
-        Self::Sink(sink::Error::other(error))
-    }
+    /// A value could not be converted as the program asked.
+    #[error(transparent)]
+    Convert(#[from] ConvertError),
 }
 
 #[cfg(feature = "files")]
@@ -125,6 +122,7 @@ kinds! {
     Error {
         Self::Source(error) => error.kind(),
         Self::Sink(error) => error.kind(),
+        Self::Convert(error) => error.kind(),
     }
 }
 

@@ -33,6 +33,8 @@ pub enum Cause {
     History(HistoryError),
     #[error("cannot decode {what}: {reason}")]
     Undecodable { what: String, reason: String },
+    #[error("cannot decode {what}: {source}")]
+    Row { what: String, source: binlog::RowError },
     #[error(
         "a change to {0} is logged as a statement, so its rows are not in the log; set binlog_format=ROW for every session"
     )]

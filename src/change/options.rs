@@ -4,6 +4,7 @@ use super::{Error, Filter, OpSet, Range};
 
 /// How a [`Decoder`](super::Decoder) behaves. The default delivers every user table and stops at any doubt.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// The tables and columns to deliver.
     pub filter: Filter,

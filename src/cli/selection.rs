@@ -86,13 +86,13 @@ pub struct Selection {
 impl Selection {
     pub fn options(&self, range: Range) -> Result<Options, Failure> {
         let ignore_statements_on = compile("ignore-statements-on", &self.ignore_statements_on)?;
-        Ok(Options {
-            filter: Filter { ignore_statements_on, ..self.filter.filter()? },
-            range,
-            skip_ops: self.skip_ops.iter().copied().collect(),
-            on_bad_event: self.on_bad_event,
-            on_schema_mismatch: self.on_schema_mismatch,
-            skip_unparseable_ddl: self.skip_unparseable_ddl,
-        })
+        let mut options = Options::default();
+        options.filter = Filter { ignore_statements_on, ..self.filter.filter()? };
+        options.range = range;
+        options.skip_ops = self.skip_ops.iter().copied().collect();
+        options.on_bad_event = self.on_bad_event;
+        options.on_schema_mismatch = self.on_schema_mismatch;
+        options.skip_unparseable_ddl = self.skip_unparseable_ddl;
+        Ok(options)
     }
 }

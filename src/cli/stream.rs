@@ -171,7 +171,7 @@ fn may_pass(failure: &Failure) -> bool {
     let (source, sink) = match failure.downcast_ref() {
         Some(Error::Source(error)) => (Some(error), None),
         Some(Error::Sink(error)) => (None, Some(error)),
-        None => (failure.downcast_ref(), failure.downcast_ref()),
+        _ => (failure.downcast_ref(), failure.downcast_ref()),
     };
     matches!(sink, Some(sink::Error::Unavailable(_)))
         || matches!(source, Some(source::Error::Server(cause)) if cause.is_transient() || matches!(cause, server::Error::Stopped))

@@ -59,6 +59,7 @@ impl From<Charset> for Encoding {
 /// An SQL type. Lengths count characters for text and bytes for binary strings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the variants are SQL's own names")]
+#[non_exhaustive]
 pub enum DataType {
     /// TINYINT to BIGINT, with the display width if one was given. BOOLEAN is one byte of width 1.
     Integer {

@@ -58,6 +58,7 @@ impl<'a> Statement<'a> {
 
 /// What a statement does to tables and their rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Effect {
     /// It touches no table's definition or rows: accounts, FLUSH, ANALYZE, temporary tables, and statements of
     /// an unknown kind that name no table.

@@ -12,6 +12,7 @@ use crate::binlog::{self, check_magic};
 use crate::change::{Position, log_number};
 
 /// One binlog or relay log, which may be compressed with gzip or zstd unless it is in memory.
+#[non_exhaustive]
 pub enum Input {
     /// A file.
     Path(PathBuf),

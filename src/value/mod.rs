@@ -3,10 +3,6 @@
 //! A value is never formatted while it is decoded. Each type that has a text form offers `write_to`, which appends
 //! it to a buffer without allocating, and `Display`, which gives the same text. `TryFrom` converts a [`Value`].
 
-// The formats and snapshots use helpers of this module that the parser alone does not.
-#![cfg_attr(not(feature = "driver"), allow(dead_code, unused_imports))]
-
-/// Implements `Display` through the type's `write_to`.
 macro_rules! display_by_write_to {
     ($($name:ty),+) => {$(
         impl std::fmt::Display for $name {
@@ -54,6 +50,7 @@ pub use temporal::{Date, DateTime, Time, Timestamp};
 #[derive(Clone, Copy, Debug, PartialEq)]
 // A whole word for the tag keeps every payload aligned, so a value is stored and loaded in a few moves.
 #[repr(u64)]
+#[non_exhaustive]
 pub enum Value<'a> {
     /// The row image leaves this column out, as with `binlog_row_image=MINIMAL`.
     Absent,

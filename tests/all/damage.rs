@@ -59,7 +59,9 @@ fn flipped(log: &[u8], (at, bit): (usize, u8)) -> Vec<u8> {
 fn decode_series(logs: &[&[u8]], on_bad_event: OnError) -> Outcome {
     let input =
         |(number, log): (u8, &&[u8])| Input::Reader(format!("log.{number}"), Box::new(Cursor::new(log.to_vec())));
-    let decoder = Decoder::new(Options { on_bad_event, ..Options::default() }, Catalog::default());
+    let mut options = Options::default();
+    options.on_bad_event = on_bad_event;
+    let decoder = Decoder::new(options, Catalog::default());
     let mut files = Files::new((1..).zip(logs).map(input).collect(), decoder);
     let mut sink = Writer::new("memory", Vec::new());
     let outcome =

@@ -14,7 +14,8 @@ use rowtide::source::{self, Files, Input, Source};
 use rowtide::{Changes, Pipeline};
 
 fn source(log: &[u8], hidden_column: &str) -> Files {
-    let mut options = Options { on_bad_event: OnError::Skip, ..Options::default() };
+    let mut options = Options::default();
+    options.on_bad_event = OnError::Skip;
     options.filter.exclude_columns = Patterns::new([hidden_column]).unwrap();
     Files::new(vec![Input::Memory("log".into(), log.to_vec().into())], Decoder::new(options, Default::default()))
 }

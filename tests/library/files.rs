@@ -18,7 +18,8 @@ fn logs() -> Vec<PathBuf> {
 }
 
 fn source(path: &PathBuf) -> Files {
-    let options = Options { on_bad_event: OnError::Skip, ..Options::default() };
+    let mut options = Options::default();
+    options.on_bad_event = OnError::Skip;
     Files::new(Input::find([path]).unwrap(), Decoder::new(options, Default::default()))
 }
 

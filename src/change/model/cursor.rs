@@ -311,5 +311,6 @@ fn is_open_ended(row_end: &[u8]) -> bool {
 #[cold]
 fn row_error(entry: &Entry, error: RowError) -> Error {
     let column = entry.table().and_then(|table| table.columns.iter().find(|it| Some(it.logged_at) == error.column));
-    entry.error(column.map(|column| column.name.as_str()), error)
+    let what = entry.subject(column.map(|column| column.name.as_str()));
+    Error::new(entry.origin.position.clone(), crate::change::Cause::Row { what, source: error })
 }

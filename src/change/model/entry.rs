@@ -132,10 +132,14 @@ impl Entry {
     /// The error for a change of this entry that cannot be decoded or written.
     #[cold]
     pub fn error(&self, column: Option<&str>, reason: impl ToString) -> Error {
+        let cause = Cause::Undecodable { what: self.subject(column), reason: reason.to_string() };
+        Error::new(self.origin.position.clone(), cause)
+    }
+
+    /// What an error calls one of its changes, or a column of that.
+    pub(super) fn subject(&self, column: Option<&str>) -> String {
         let table = format!("{}.{}", self.database(), self.table_name().unwrap_or("*"));
-        let what =
-            column.map_or_else(|| format!("a change to {table}"), |column| format!("column `{column}` of {table}"));
-        Error::new(self.origin.position.clone(), Cause::Undecodable { what, reason: reason.to_string() })
+        column.map_or_else(|| format!("a change to {table}"), |column| format!("column `{column}` of {table}"))
     }
 
     /// About how many bytes its rows or its text take.

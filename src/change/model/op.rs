@@ -4,6 +4,7 @@ use crate::binlog::RowsKind;
 
 /// What kind of change something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Op {
     /// A row that a snapshot read
     Read,

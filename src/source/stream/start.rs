@@ -13,6 +13,7 @@ const FIRST_SAMPLE_END: u64 = 16 << 10;
 
 /// Where to start when there is no checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Startup {
     /// The rows that exist, then the log.
     #[default]
