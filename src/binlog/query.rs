@@ -75,7 +75,7 @@ impl<'a> Query<'a> {
             (le_u32, le_u32, le_u8, le_u16, le_u16).parse(event.body())?;
         let load_fields = cond(event.header.kind == EventType::EXECUTE_LOAD_QUERY, take(13usize));
         let (text, (_load_fields, status, database, _zero)) =
-            (load_fields, take(status_len), take(database_len), le_u8).parse(body)?;
+            (load_fields, take(status_len), take(database_len), take(1usize)).parse(body)?;
         let compressed = event.header.kind == EventType::QUERY_COMPRESSED;
         Ok(Self { thread_id, duration, error_code, database, status, text, compressed })
     }

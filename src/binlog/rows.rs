@@ -1,7 +1,5 @@
 //! The framing of rows events.
 
-use nom::Parser;
-
 use super::compression::split_header;
 use super::parse::{bit, le_u16, length_encoded, take};
 use super::table_map::table_id_and_flags;
@@ -84,7 +82,8 @@ impl<'a> RowsEvent<'a> {
         // The length of the extra data counts its own two bytes.
         let (body, extra_len) = if has_extra { le_u16(body)? } else { (body, 2) };
         let extra_len = extra_len.checked_sub(2).ok_or(Error::Malformed("extra data"))?;
-        let (body, (extra, width)) = (take(extra_len), length_encoded).parse(body)?;
+        let (body, extra) = take(extra_len)(body)?;
+        let (body, width) = length_encoded(body)?;
         let width = u32::try_from(width).map_err(|_| Error::Short)? as usize;
         let (data, present) = take(width.div_ceil(8) * kind.images())(body)?;
         Ok(Self { table_id, flags, extra, rows: Rows { kind, encoding, width, present, data } })
@@ -110,7 +109,9 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub(super) fn bitmap(&self, image: usize) -> Result<&'a [u8], Error> {
         let len = self.width.div_ceil(8);
-        self.present.get(image * len..).and_then(|rest| rest.get(..len)).ok_or(Error::Short)
+        let mut present = self.present;
+        present.split_off(..image * len).ok_or(Error::Short)?;
+        present.split_off(..len).ok_or(Error::Short)
     }
 
     /// Whether the first image has every column.

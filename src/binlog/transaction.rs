@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nom::combinator::{cond, opt};
+use nom::combinator::{cond, fail, opt};
 use nom::multi::fill;
 use nom::{Parser, ToUsize};
 
@@ -31,27 +31,30 @@ impl GtidEvent {
         const LOGICAL_CLOCK: u8 = 2;
         const HAS_ORIGINAL_TIME: u64 = 1 << 55;
         if event.header.kind == EventType::GTID_TAGGED {
-            return Self::parse_tagged(event.body()).map_err(|_| Error::Malformed("tagged GTID"));
+            return read(event.body(), Self::parse_tagged).map_err(|_| Error::Malformed("tagged GTID"));
         }
-        let (body, (_flags, source, number)) = (le_u8, array, le_u64).parse(event.body())?;
+        let (body, (_flags, source, number)) = (take(1usize), array, le_u64).parse(event.body())?;
         let gtid =
             (event.header.kind == EventType::GTID).then_some(Gtid::MySql { source, tag: Tag::default(), number });
         if gtid.is_some() && !NUMBERS.contains(&number) {
             return Err(Error::Malformed("GTID"));
         }
         // Each release appends fields, so all that follow may be missing.
-        let [LOGICAL_CLOCK, body @ ..] = body else { return Ok(Self { gtid, ..Self::default() }) };
-        let (body, (last_committed, sequence_number, time)) =
-            (opt(le_u64), opt(le_u64), opt(le_uint::<7>)).parse(body)?;
-        let parsed = Self { gtid, last_committed, sequence_number, ..Self::default() };
-        let Some(time) = time else { return Ok(parsed) };
-        let (body, _original_time) = take(if time & HAS_ORIGINAL_TIME == 0 { 0usize } else { 7 })(body)?;
-        let transaction_len = length_encoded::<()>(body).ok().map(|(_, len)| len);
-        Ok(Self { commit_micros: Some(time & !HAS_ORIGINAL_TIME), transaction_len, ..parsed })
+        let mut parsed = Self { gtid, ..Self::default() };
+        if let [LOGICAL_CLOCK, body @ ..] = body {
+            let (body, clock) = (opt(le_u64), opt(le_u64)).parse(body)?;
+            (parsed.last_committed, parsed.sequence_number) = clock;
+            if let Ok((body, time)) = le_uint::<7>(body) {
+                let (body, _original_time) = take(if time & HAS_ORIGINAL_TIME == 0 { 0usize } else { 7 })(body)?;
+                parsed.commit_micros = Some(time & !HAS_ORIGINAL_TIME);
+                parsed.transaction_len = length_encoded::<()>(body).ok().map(|(_, len)| len);
+            }
+        }
+        Ok(parsed)
     }
 
     /// The server's serialisation library: a version, a size and the last required field, then numbered fields.
-    fn parse_tagged(body: &[u8]) -> Result<Self, Error> {
+    fn parse_tagged(body: &[u8]) -> Parsed<'_, Self> {
         let (mut input, _) = (varint, varint, varint).parse(body)?;
         let (mut parsed, mut source, mut tag, mut number) = (Self::default(), [0; 16], Tag::default(), None);
         // The lowest bit of a signed field is its sign, and these are never negative.
@@ -70,8 +73,8 @@ impl GtidEvent {
                 _ => break,
             }
         }
-        let number = number.filter(|number| NUMBERS.contains(number)).ok_or(Error::Malformed("GTID"))?;
-        Ok(Self { gtid: Some(Gtid::MySql { source, tag, number }), ..parsed })
+        let Some(number) = number.filter(|number| NUMBERS.contains(number)) else { return fail().parse(input) };
+        Ok((input, Self { gtid: Some(Gtid::MySql { source, tag, number }), ..parsed }))
     }
 }
 
