@@ -30,6 +30,7 @@ mod pipeline;
 mod redo_undo;
 mod row_images;
 mod schema;
+mod schema_id;
 mod snapshot;
 mod stored_state;
 mod stream;
