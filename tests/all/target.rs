@@ -472,6 +472,17 @@ fn an_excluded_column_stays_out_under_other_names(pair: &Pair) {
     }
 }
 
+/// As doubles, some of these times fall short of their microsecond, and others pass it.
+#[test]
+fn a_new_column_gets_the_source_s_very_microsecond() {
+    for target in [Version::MySql84, Version::MariaDb] {
+        let pair = Pair::start(Version::MySql84, target);
+        pair.check("clock", "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+        let add = |n| format!("SET timestamp = 1700000000.{n:06}; ALTER TABLE t ADD c{n} DATETIME(6) DEFAULT NOW(6)");
+        pair.check("clock", &Vec::from_iter((1..20).map(add)).join("; "));
+    }
+}
+
 #[test]
 fn restarts() {
     let pair = Pair::start(Version::MariaDb, Version::MariaDb);

@@ -50,9 +50,10 @@ pub fn push_sealed(sql: &str, out: &mut Vec<u8>) {
     }
 }
 
-/// A value for `timestamp`. The server cuts a double to microseconds, so a little more keeps it from falling short.
+/// A value for `timestamp`. A server reads it as a double, which can be off by nearly a quarter of a microsecond, and then
+/// either cuts or rounds that. With a quarter more, both give the right microsecond.
 pub fn timestamp(seconds: u64, microseconds: u64) -> String {
-    format!("{seconds}.{microseconds:06}{}", if microseconds > 0 { "4" } else { "" })
+    format!("{seconds}.{microseconds:06}{}", if microseconds > 0 { "25" } else { "" })
 }
 
 /// Follows the statement that sets `@rowtide_sql`.
