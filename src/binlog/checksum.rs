@@ -4,7 +4,7 @@
 const RESIDUE: u32 = 0x2144_DF1C;
 
 /// Whether `event` ends in its own checksum.
-#[inline(always)]
+#[inline]
 pub fn is_intact(event: &[u8]) -> bool {
     crc32fast::hash(event) == RESIDUE
 }
@@ -30,7 +30,7 @@ impl Verifier {
     }
 
     /// Whether the event of `len` bytes that starts `at` a place in `events` is intact.
-    #[inline(always)]
+    #[inline]
     pub fn check(&mut self, events: &[u8], at: usize, len: usize) -> bool {
         (at < self.passed && self.all_were_intact) || self.check_afresh(events, at, len)
     }

@@ -88,7 +88,7 @@ impl Fraction {
     }
 
     /// The rest of the number, and the fraction in microseconds.
-    #[inline(always)]
+    #[inline]
     fn split(&self, number: u64) -> (u64, u64) {
         (number >> self.bits, (number & u64::from(self.mask)) * u64::from(self.micros_per_unit))
     }
@@ -104,7 +104,7 @@ pub enum ReadError {
 }
 
 impl From<value::Error> for ReadError {
-    #[inline(always)]
+    #[inline]
     fn from(error: value::Error) -> Self {
         Self::Value(error)
     }

@@ -82,7 +82,7 @@ event_types! {
 
 impl EventType {
     /// Whether this is one of the types that parse as a [`RowsEvent`](super::RowsEvent).
-    #[inline(always)]
+    #[inline]
     pub fn holds_rows(self) -> bool {
         matches!(self.0, 23..=25 | 30..=32 | 39 | 166..=171)
     }

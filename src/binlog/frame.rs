@@ -59,7 +59,7 @@ impl Header {
     pub const IGNORABLE: u16 = 0x80;
 
     /// Reads the header at the start of `input`, if all of it is there.
-    #[inline(always)]
+    #[inline]
     pub fn peek(input: &[u8]) -> Option<Self> {
         let bytes: &[u8; Self::LEN] = input.first_chunk()?;
         Some(Self {
@@ -73,7 +73,7 @@ impl Header {
     }
 
     /// Whether `flag` is set.
-    #[inline(always)]
+    #[inline]
     pub fn has(&self, flag: u16) -> bool {
         self.flags & flag != 0
     }
@@ -150,7 +150,7 @@ pub struct RawEvent<'a> {
 
 impl<'a> RawEvent<'a> {
     /// Frames the event at the start of `input`, without verifying it. `None` if its length does not fit.
-    #[inline(always)]
+    #[inline]
     pub fn frame(input: &'a [u8], format: LogFormat) -> Option<Self> {
         let header = Header::peek(input)?;
         let least = Header::LEN + if format.checksums { CHECKSUM_LEN } else { 0 };
@@ -158,12 +158,12 @@ impl<'a> RawEvent<'a> {
     }
 
     /// Whether it has no bearing on how the log is read.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_ordinary(&self) -> bool {
         !matches!(self.header.kind, EventType::FORMAT_DESCRIPTION | EventType::START_ENCRYPTION)
     }
 
-    #[inline(always)]
+    #[inline]
     fn matches_checksum(&self) -> bool {
         !self.format.checksums || is_intact(self.bytes)
     }
@@ -191,7 +191,7 @@ impl<'a> RawEvent<'a> {
     }
 
     /// The bytes between the header and the checksum.
-    #[inline(always)]
+    #[inline]
     pub fn body(&self) -> &'a [u8] {
         let end = self.bytes.len().saturating_sub(if self.format.checksums { CHECKSUM_LEN } else { 0 });
         self.bytes.get(Header::LEN..end).unwrap_or_default()

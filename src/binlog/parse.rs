@@ -124,7 +124,7 @@ pub fn varint(input: &[u8]) -> Parsed<'_, u64> {
 }
 
 /// Whether bit `index` is set, counting from each byte's lowest. Bits past the end are clear.
-#[inline(always)]
+#[inline]
 pub fn bit(bitmap: &[u8], index: usize) -> bool {
     bitmap.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
 }

@@ -44,7 +44,7 @@ impl Stride {
     }
 
     /// The offset in `data` after this stride, which may be past its end.
-    #[inline(always)]
+    #[inline]
     fn from(self, at: usize, data: &[u8]) -> usize {
         let (at, len) = (at.saturating_add(self.fixed as usize), usize::from(self.length_bytes));
         match data.get(at..) {
@@ -114,13 +114,13 @@ impl RowPlan {
     }
 
     /// How many values an image gives: one for each column that is not internal.
-    #[inline(always)]
+    #[inline]
     pub fn shown_columns(&self) -> usize {
         self.shown
     }
 
     /// Whether `rows` must go through [`Self::expand`] before they can be read.
-    #[inline(always)]
+    #[inline]
     pub fn needs_expanding(&self, rows: &Rows<'_>) -> bool {
         match rows.encoding {
             Encoding::Plain => self.has_compressed_columns,
@@ -129,7 +129,7 @@ impl RowPlan {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn fields_for(&self, rows: &Rows<'_>) -> Result<&[Field], Error> {
         match rows.encoding {
             _ if rows.width != self.fields.len() => Err(Error::Malformed("column count")),
@@ -139,7 +139,7 @@ impl RowPlan {
     }
 
     /// Whether each image has every column. Servers leave a bitmap's unused bits set or clear as it happens.
-    #[inline(always)]
+    #[inline]
     fn has_every_column(&self, rows: &Rows<'_>) -> bool {
         rows.width > 0
             && rows.width == self.fields.len()
@@ -148,7 +148,7 @@ impl RowPlan {
     }
 
     /// The fields, if each image has all of them and can be read as it is stored: a NULL bitmap, then the values.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn whole_fields(&self, rows: &Rows<'_>) -> Option<&[Field]> {
         self.fields_for(rows).ok().filter(|_| !self.needs_expanding(rows) && self.has_every_column(rows))
     }
@@ -262,7 +262,7 @@ impl RowPlan {
     }
 
     /// The quick way to count, or `None` if the rows are not plain, whole and sound.
-    #[inline(always)]
+    #[inline]
     fn count_whole_images(&self, rows: &Rows<'_>) -> Option<u64> {
         let (images, nulls_len) = (rows.kind.images(), rows.width.div_ceil(8));
         if rows.encoding != Encoding::Plain || !self.has_every_column(rows) {
@@ -294,7 +294,7 @@ impl RowPlan {
 }
 
 /// Refuses a row that took none of `len` bytes, which would repeat for ever.
-#[inline(always)]
+#[inline]
 pub(super) fn advanced(rest: &[u8], len: usize) -> Result<&[u8], Error> {
     if rest.len() < len || len == 0 { Ok(rest) } else { Err(Error::Malformed("column bitmap")) }
 }

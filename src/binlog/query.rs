@@ -81,7 +81,7 @@ impl<'a> Query<'a> {
     }
 
     /// The statement, in the client's charset. It is borrowed unless MariaDB compressed it.
-    #[inline(always)]
+    #[inline]
     pub fn sql(&self) -> Result<Cow<'a, [u8]>, Error> {
         if !self.compressed {
             return Ok(self.text.into());

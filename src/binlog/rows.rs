@@ -90,7 +90,7 @@ impl<'a> RowsEvent<'a> {
     }
 
     /// Whether `flag` is set.
-    #[inline(always)]
+    #[inline]
     pub fn has(&self, flag: u16) -> bool {
         self.flags & flag != 0
     }
@@ -98,7 +98,7 @@ impl<'a> RowsEvent<'a> {
 
 impl RowsKind {
     /// How many images each row has.
-    #[inline(always)]
+    #[inline]
     pub fn images(self) -> usize {
         1 + usize::from(self == Self::Update)
     }
@@ -106,7 +106,7 @@ impl RowsKind {
 
 impl<'a> Rows<'a> {
     /// The bitmap of the columns in a row's first or second image.
-    #[inline(always)]
+    #[inline]
     pub(super) fn bitmap(&self, image: usize) -> Result<&'a [u8], Error> {
         let len = self.width.div_ceil(8);
         let mut present = self.present;
@@ -135,7 +135,7 @@ impl<'a> Rows<'a> {
     }
 
     /// About how many bytes the images take once inflated.
-    #[inline(always)]
+    #[inline]
     pub fn inflated_len(&self) -> usize {
         match self.encoding {
             Encoding::Deflated => split_header(self.data).map_or(0, |(_, len, _)| len as usize),

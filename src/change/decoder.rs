@@ -151,7 +151,7 @@ impl Decoder {
     }
 
     /// Asks the history for the rows of an XA transaction that was prepared before the reading began.
-    #[inline(always)]
+    #[inline]
     fn find_prepared(&mut self) -> Result<(), Error> {
         let (transaction, start) = (&mut self.assembler.transaction, &self.assembler.start);
         let committed = &self.assembler.prepared.committed;

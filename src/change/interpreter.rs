@@ -51,12 +51,12 @@ struct LocatedEvent<'a> {
 }
 
 impl LocatedEvent<'_> {
-    #[inline(always)]
+    #[inline]
     fn position(self) -> Position {
         self.run.place.position_of(self.at)
     }
 
-    #[inline(always)]
+    #[inline]
     fn origin(self, position: Position, query: Option<Bytes>) -> Origin {
         let Contents { gtid, thread_id, is_xa, .. } = *self.contents;
         let Header { timestamp, server_id, .. } = self.event.header;
@@ -81,7 +81,7 @@ impl Interpreter {
     }
 
     /// Prepares for a transaction.
-    #[inline(always)]
+    #[inline]
     pub fn begin(&mut self, wanted: bool) {
         self.replay = Replay { wanted, ..Replay::default() };
         self.tracker.maps.end_statement();
@@ -146,7 +146,7 @@ impl Interpreter {
 
     /// Returns `false`, having done nothing, if the event would add to a batch that can take no more. So a batch is
     /// never cut after a transaction's last entry, which must still be marked.
-    #[inline(always)]
+    #[inline]
     fn interpret(&mut self, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<bool, Error> {
         let wants_rows = self.replay.wanted && !self.options.skip_ops.includes(OpSet::ROWS);
         match located.event.header.kind {
@@ -159,7 +159,7 @@ impl Interpreter {
     }
 
     /// Any statement's text may hold the values of a column or a table that is kept out.
-    #[inline(always)]
+    #[inline]
     fn note_query(&mut self, located: LocatedEvent<'_>, sql: &[u8]) {
         let filter = &self.options.filter;
         if !filter.hides_columns() && filter.exclude_tables.is_empty() && filter.exclude_databases.is_empty() {
@@ -171,7 +171,7 @@ impl Interpreter {
         if self.replay.wanted { self.options.on_bad_event.handle(error) } else { Ok(()) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn table_map(&mut self, located: LocatedEvent<'_>) -> Result<(), Error> {
         let event = match TableMapEvent::parse(&located.event) {
             Ok(event) => event,
@@ -188,7 +188,7 @@ impl Interpreter {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn rows(&mut self, located: LocatedEvent<'_>, batch: &mut Batch) -> Result<bool, Error> {
         let event = match RowsEvent::parse(&located.event) {
             Ok(event) => event,
@@ -260,7 +260,7 @@ impl Interpreter {
         Ok(true)
     }
 
-    #[inline(always)]
+    #[inline]
     fn foreign_key_use(&self, event: &RowsEvent<'_>, is_mariadb: bool) -> ForeignKeyUse {
         ForeignKeyUse {
             checked: !event.has(RowsEvent::NO_FOREIGN_KEY_CHECKS),

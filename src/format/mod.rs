@@ -80,7 +80,7 @@ impl<T> Default for PerTable<T> {
 }
 
 impl<T> PerTable<T> {
-    #[inline(always)]
+    #[inline]
     pub fn get(&mut self, table: &Table, make: impl FnOnce() -> T) -> &mut T {
         if self.items.get(self.last).is_none_or(|(id, ..)| *id != table.id) {
             self.last = self.indexes.get(&table.id).copied().unwrap_or_else(|| self.add(table, make()));

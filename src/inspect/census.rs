@@ -60,7 +60,7 @@ impl Census {
         stats
     }
 
-    #[inline(always)]
+    #[inline]
     fn begin(&mut self, located: &Located<'_>) {
         let open = &mut self.open;
         if !Arc::ptr_eq(&open.start.file, located.file) {
@@ -99,12 +99,12 @@ impl Census {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn lasts_until(&mut self, time: u32) {
         self.open_times.1 = self.open_times.1.max(time);
     }
 
-    #[inline(always)]
+    #[inline]
     fn table_map(&mut self, event: TableMapEvent<'_>) -> Result<(), Cause> {
         let index = self.maps.find(&event).map_or_else(|| self.digest(event), Ok)?;
         self.maps.open(event.table_id, index).map(drop)
@@ -121,7 +121,7 @@ impl Census {
         Ok(self.maps.insert(event, (total, plan)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn rows(&mut self, event: &RowsEvent<'_>, stored: u64) -> Result<(), binlog::Error> {
         let rows = event.rows;
         let bytes = stored - rows.data.len() as u64 + rows.inflated_len() as u64;
@@ -182,7 +182,7 @@ impl Visitor for Census {
         self.count(&located.event).map_err(|cause| change::Error::new(located.position(), cause).into())
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_transaction(&mut self) {
         self.open.seconds = self.open_times.1.saturating_sub(self.open_times.0);
         self.maps.end_statement();
@@ -199,7 +199,7 @@ impl Visitor for Census {
 }
 
 /// Keeps the `top` transactions by `measure`, the greatest first, and the earlier of two that are equal.
-#[inline(always)]
+#[inline]
 fn rank(
     ranked: &mut Vec<Transaction>,
     top: usize,

@@ -41,12 +41,12 @@ impl Line<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn spaces(&mut self, count: usize) {
         self.out.push_prefix(&[b' '; 32], count);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn left_aligned(&mut self, width: usize, write: impl FnOnce(&mut Self)) {
         let end = self.out.len() + width;
         write(self);

@@ -42,7 +42,7 @@ pub fn text_literal(text: &str) -> String {
 }
 
 /// ASCII that cannot stand between quotes.
-#[inline(always)]
+#[inline]
 fn is_unquotable(block: Block) -> Lanes {
     block.is_control() | block.is(b'\\') | block.is(0x7F)
 }

@@ -44,17 +44,17 @@ pub struct Tape<'a> {
 impl<'a> Tape<'a> {
     const ROOM: usize = 640;
 
-    #[inline(always)]
+    #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         Self { end: out.len(), out }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn len(&self) -> usize {
         self.end
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.end = len;
     }
@@ -119,7 +119,7 @@ impl<'a> Tape<'a> {
     }
 
     /// Appends a copy of earlier text.
-    #[inline(always)]
+    #[inline]
     pub fn repeat(&mut self, text: std::ops::Range<usize>) {
         if self.end + text.len() <= self.out.len() {
             self.out.copy_within(text.clone(), self.end);
@@ -130,7 +130,7 @@ impl<'a> Tape<'a> {
     }
 
     /// Overwrites an earlier byte.
-    #[inline(always)]
+    #[inline]
     pub fn set(&mut self, at: usize, byte: u8) {
         self.out[at] = byte;
     }
@@ -155,7 +155,7 @@ fn make_room(out: &mut Vec<u8>) {
 }
 
 impl Drop for Tape<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.out.truncate(self.end);
     }
@@ -173,12 +173,12 @@ impl Room<'_> {
     const MEMBER: usize = Self::NAME + 128 + Window::BLOCK;
 
     /// The tape's length so far.
-    #[inline(always)]
+    #[inline]
     pub fn position(&self) -> usize {
         self.limit - self.rest.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fits_member(&self) -> bool {
         self.rest.len() >= Self::MEMBER
     }

@@ -36,7 +36,7 @@ impl DecimalShape {
         Ok(Self { integer_digits, scale, integer_len: packed_len(integer_digits), fraction_len: packed_len(scale) })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn len(self) -> usize {
         usize::from(self.integer_len) + usize::from(self.fraction_len)
     }

@@ -26,20 +26,20 @@ static FOUR_DIGITS: [[u8; 4]; 10_000] = {
 };
 
 /// A number below 100, with a leading zero.
-#[inline(always)]
+#[inline]
 pub fn two(number: u8) -> [u8; 2] {
     let [_, _, tens, ones] = four(number.into());
     [tens, ones]
 }
 
 /// A number below 10,000, with leading zeros.
-#[inline(always)]
+#[inline]
 pub fn four(number: u32) -> [u8; 4] {
     FOUR_DIGITS[(number as usize).min(9999)]
 }
 
 /// A number below 10^8 with leading zeros, as little-endian text.
-#[inline(always)]
+#[inline]
 pub fn eight(number: u64) -> u64 {
     let half = |number: u32| u64::from(u32::from_le_bytes(four(number)));
     half(number as u32 / 10_000) | half(number as u32 % 10_000) << 32
@@ -68,7 +68,7 @@ pub fn push_unsigned(out: &mut impl Append, number: u64) {
     out.push_all(&eight(number % EIGHT_DIGITS).to_le_bytes());
 }
 
-#[inline(always)]
+#[inline]
 pub fn push_sign(out: &mut impl Append, negative: bool) {
     out.push_prefix(b"-", usize::from(negative));
 }

@@ -11,29 +11,29 @@ pub struct Block(i8x16);
 pub type Lanes = i8x16;
 
 impl Block {
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: [u8; 16]) -> Self {
         Self(i8x16::from_array(bytes.map(u8::cast_signed)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn from_words(first: u64, second: u64) -> Self {
         Self(wide::bytemuck::cast([first.to_le(), second.to_le()]))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is(self, byte: u8) -> Lanes {
         self.0.simd_eq(i8x16::splat(byte.cast_signed()))
     }
 
     /// Below a space.
-    #[inline(always)]
+    #[inline]
     pub fn is_control(self) -> Lanes {
         Self(self.0 & i8x16::splat(!0x1F)).is(0)
     }
 
     /// Below a space, or beyond ASCII.
-    #[inline(always)]
+    #[inline]
     pub fn is_control_or_high(self) -> Lanes {
         self.0.simd_lt(i8x16::splat(0x20))
     }

@@ -42,7 +42,7 @@ pub struct Binary<'a> {
 
 impl<'a> Binary<'a> {
     /// Pads `logged` with zeros to at least `width` bytes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(logged: &'a [u8], width: u16) -> Self {
         Self { logged, padding: usize::from(width).saturating_sub(logged.len()) as u16 }
     }
@@ -53,7 +53,7 @@ impl<'a> Binary<'a> {
     }
 
     /// All the bytes, if they need no padding.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unpadded(self) -> Option<&'a [u8]> {
         (self.padding == 0).then_some(self.logged)
     }
@@ -84,7 +84,7 @@ pub struct Enum<'a> {
 }
 
 impl<'a> Enum<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(number: u16, labels: Option<&'a [String]>) -> Result<Self, Error> {
         let label = match (labels, number.checked_sub(1)) {
             (None, _) => None,
@@ -103,7 +103,7 @@ pub struct Set<'a> {
 }
 
 impl<'a> Set<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(bits: u64, members: Option<&'a [String]>) -> Result<Self, Error> {
         let unnamed = members.is_some_and(|members| bits.unbounded_shr(members.len() as u32) != 0);
         if unnamed { Err(Error::Member) } else { Ok(Self { bits, members }) }

@@ -25,13 +25,13 @@ pub struct Date {
 
 impl Date {
     /// From a DATE column: the year, four bits of month and five of day.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_bits(bits: u64) -> Result<Self, Error> {
         let date = Self { year: (bits >> 9) as u16, month: (bits >> 5 & 15) as u8, day: (bits & 31) as u8 };
         if_in_range(date, (date.year <= 9999) & (date.month <= 12))
     }
 
-    #[inline(always)]
+    #[inline]
     fn from_epoch_days(days: u32) -> Self {
         // Years that start in March end in the leap day, which makes month lengths a linear function.
         let quarter_days = 4 * (days + DAYS_TO_EPOCH) + 3;
@@ -56,7 +56,7 @@ impl Date {
         Some(365 * year + leap_days + day_of_year - DAYS_TO_EPOCH as i32)
     }
 
-    #[inline(always)]
+    #[inline]
     fn fill(self, text: &mut [u8]) {
         text[..4].copy_from_slice(&four(self.year.into()));
         fill_pairs(&mut text[4..], b'-', [self.month, self.day]);
@@ -93,7 +93,7 @@ pub struct Time {
 }
 
 impl Time {
-    #[inline(always)]
+    #[inline]
     fn new(negative: bool, [hours, minutes, seconds, micros]: [u64; 4], fraction_digits: u8) -> Result<Self, Error> {
         let in_range = (hours <= 838) & (minutes < 60) & (seconds < 60) & (micros < MICROS.into());
         let (hours, minutes, seconds, micros) = (hours as u16, minutes as u8, seconds as u8, micros as u32);
@@ -101,7 +101,7 @@ impl Time {
     }
 
     /// From the server's packed clock: hours, then six bits each of minutes and seconds.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_parts(negative: bool, clock: u64, micros: u64, fraction_digits: u8) -> Result<Self, Error> {
         Self::new(negative, [clock >> 12, clock >> 6 & 63, clock & 63, micros], fraction_digits)
     }
@@ -146,7 +146,7 @@ pub(crate) fn micros_per_tick(fraction_digits: u8) -> u64 {
 }
 
 /// Writes two digits of each number, after a `separator`.
-#[inline(always)]
+#[inline]
 fn fill_pairs(text: &mut [u8], separator: u8, [first, second]: [u8; 2]) {
     (text[0], text[3]) = (separator, separator);
     text[1..3].copy_from_slice(&two(first));
@@ -185,7 +185,7 @@ pub struct DateTime {
 }
 
 impl DateTime {
-    #[inline(always)]
+    #[inline]
     fn new([year, month, day]: [u64; 3], [hour, minute, second, micros]: [u64; 4], digits: u8) -> Result<Self, Error> {
         let in_range = (year <= 9999) & (hour < 24) & (minute < 60) & (second < 60) & (micros < MICROS.into());
         let date = Date { year: year as u16, month: month as u8, day: day as u8 };
@@ -195,7 +195,7 @@ impl DateTime {
 
     /// From the server's packed form: year × 13 + month, then five bits each of day and hour and six each of minute
     /// and second.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_packed(bits: u64, micros: u64, fraction_digits: u8) -> Result<Self, Error> {
         let months = (bits >> 22) as u32;
         let date = [(months / 13).into(), (months % 13).into(), bits >> 17 & 31];
@@ -254,7 +254,7 @@ pub struct Timestamp {
 }
 
 impl Timestamp {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(seconds: u64, micros: u64, fraction_digits: u8) -> Result<Self, Error> {
         if_in_range(Self { seconds: seconds as u32, micros: micros as u32, fraction_digits }, micros < MICROS.into())
     }

@@ -1,7 +1,7 @@
 //! Loads of a few bytes as one fixed-size move, where a variable length would cost a `memcpy` call.
 
 /// The first eight bytes of `input` as a little-endian number. Any that are missing count as zeros.
-#[inline(always)]
+#[inline]
 pub fn first_word(input: &[u8]) -> u64 {
     #[cold]
     fn at_the_end(input: &[u8]) -> u64 {
@@ -23,19 +23,19 @@ pub fn partial_word(input: &[u8]) -> u64 {
 }
 
 /// The big-endian number in the first `len` bytes (0 to 8) of `input`, which must hold that many.
-#[inline(always)]
+#[inline]
 pub fn big_endian(input: &[u8], len: usize) -> u64 {
     first_word(input).swap_bytes().unbounded_shr(64 - 8 * len as u32)
 }
 
 /// The little-endian number in the first `len` bytes (1 to 8) of `input`, which must hold that many.
-#[inline(always)]
+#[inline]
 pub fn little_endian(input: &[u8], len: usize) -> u64 {
     first_word(input) & (u64::MAX >> (64 - 8 * len))
 }
 
 /// Takes the protocol's length-encoded integer from the front of `input`: one byte, or a marker and 2, 3 or 8.
-#[inline(always)]
+#[inline]
 pub fn length_encoded(input: &mut &[u8]) -> Option<u64> {
     let len = match *input.split_off_first()? {
         small @ ..=250 => return Some(small.into()),

@@ -40,12 +40,12 @@ pub(crate) struct RunOrigin {
 
 impl RunOrigin {
     /// The position of the event that starts `at` bytes into the run.
-    #[inline(always)]
+    #[inline]
     pub fn position_of(&self, at: usize) -> Position {
         Position { file: self.file.clone(), offset: self.offset_of(at as u64) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn offset_of(&self, at: u64) -> u64 {
         if self.in_payload { self.offset } else { self.offset + at }
     }
@@ -111,7 +111,7 @@ pub(crate) struct HeldEvents {
 }
 
 impl HeldEvents {
-    #[inline(always)]
+    #[inline]
     pub fn push_in_memory(&mut self, run: Run) {
         self.len += run.bytes.len() as u64;
         self.parts.push_back(Part::Memory(run));
@@ -160,7 +160,7 @@ impl HeldEvents {
         self.parts.iter().map(|part| if let Part::Memory(run) = part { Some(run.clone()) } else { None }).collect()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has_runs(&self) -> bool {
         !self.parts.is_empty()
     }

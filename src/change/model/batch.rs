@@ -44,18 +44,18 @@ impl Batch {
         self.entries.push(entry());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.weight >= FULL_WEIGHT
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_overfull(&self) -> bool {
         self.weight >= 2 * FULL_WEIGHT
     }
 
     /// Marks the last entry as the end of its transaction.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn close_transaction(&mut self) {
         if let Some(last) = self.entries.last_mut() {
             last.closes = true;

@@ -23,56 +23,56 @@ pub struct Change<'a> {
 
 impl<'a> Change<'a> {
     /// What happened.
-    #[inline(always)]
+    #[inline]
     pub fn op(&self) -> Op {
         self.op
     }
 
     /// The event that it came from, which names the table or holds the statement.
-    #[inline(always)]
+    #[inline]
     pub fn entry(&self) -> &'a Entry {
         self.entry
     }
 
     /// Where and when it was logged.
-    #[inline(always)]
+    #[inline]
     pub fn origin(&self) -> &'a Origin {
         &self.entry.origin
     }
 
     /// Its number, from 0, among the changes at its position.
-    #[inline(always)]
+    #[inline]
     pub fn row(&self) -> u64 {
         self.row
     }
 
     /// The row before an update or a delete.
-    #[inline(always)]
+    #[inline]
     pub fn before(&self) -> Option<Row<'_>> {
         self.side(&self.before)
     }
 
     /// The row after an insert or an update, or as a snapshot read it.
-    #[inline(always)]
+    #[inline]
     pub fn after(&self) -> Option<Row<'_>> {
         self.side(&self.after)
     }
 
-    #[inline(always)]
+    #[inline]
     fn side(&self, range: &Option<Range<usize>>) -> Option<Row<'_>> {
         Some(Row { table: self.entry.table()?, values: &self.values[range.clone()?] })
     }
 }
 
 impl Drop for Change<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         *self.home = emptied(std::mem::take(&mut self.values));
     }
 }
 
 /// The same allocation, for values of another lifetime.
-#[inline(always)]
+#[inline]
 fn emptied<'b>(mut values: Vec<Value<'_>>) -> Vec<Value<'b>> {
     values.clear();
     values.into_iter().map(|_| Value::Absent).collect()
@@ -137,7 +137,7 @@ struct ExpandedRows {
 
 impl ExpandedRows {
     /// The last `left` bytes of the rows, from here if they were expanded and otherwise from `stored`.
-    #[inline(always)]
+    #[inline]
     fn rest<'a>(&'a self, stored: &'a StoredRows, left: usize) -> Rows<'a> {
         let Self { encoding, present, data } = self;
         let rows = encoding.map_or(stored.rows(), |encoding| Rows { encoding, present, data, ..stored.rows() });
@@ -279,7 +279,7 @@ impl Table {
 
 /// Whether these could be the updates of MariaDB's `binlog_row_image=FULL_NODUP`, which logs a whole row and then only
 /// what the statement assigned.
-#[inline(always)]
+#[inline]
 fn may_omit_unchanged(table: &Table, rows: &Rows<'_>) -> bool {
     table.server.is_mariadb_since(110400) && rows.kind == RowsKind::Update && rows.after_lacks_any()
 }

@@ -71,7 +71,7 @@ pub(crate) struct ForeignKeyUse {
 }
 
 impl StoredRows {
-    #[inline(always)]
+    #[inline]
     pub fn rows(&self) -> Rows<'_> {
         let width = self.width as usize;
         let (present, data) = self.bytes.split_at(width.div_ceil(8) * self.kind.images());
@@ -81,13 +81,13 @@ impl StoredRows {
 
 impl Entry {
     /// The rows as they were logged, unless it is a statement.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stored_rows(&self) -> Option<&StoredRows> {
         if let Body::Rows(rows) = &self.body { Some(rows) } else { None }
     }
 
     /// The table, if the entry holds rows.
-    #[inline(always)]
+    #[inline]
     pub fn table(&self) -> Option<&Arc<Table>> {
         if let Body::Rows(rows) = &self.body { Some(&rows.table) } else { None }
     }

@@ -43,7 +43,7 @@ pub struct OpSet(u8);
 
 impl OpSet {
     /// Whether `op` is in the set.
-    #[inline(always)]
+    #[inline]
     pub fn contains(self, op: Op) -> bool {
         self.0 >> op as u8 & 1 == 1
     }

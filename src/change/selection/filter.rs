@@ -180,7 +180,7 @@ impl Filter {
     }
 
     /// Whether it may leave out any column.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn hides_columns(&self) -> bool {
         !self.columns.is_empty() || !self.exclude_columns.is_empty()
     }

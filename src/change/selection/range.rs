@@ -58,7 +58,7 @@ pub struct SelectionSummary {
 
 impl SelectionSummary {
     /// Places and counts the next transaction, which commits at `commit` and ends at the offset `end` of `file`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn place(
         &mut self,
         range: &Range,

@@ -61,7 +61,7 @@ impl<T> TableMapCache<T> {
         if self.statement_columns > MOST_STATEMENT_COLUMNS { Err(Cause::TooManyColumns) } else { Ok(item) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, table_id: u64) -> Option<&T> {
         let index = match self.latest? {
             (id, index) if id == table_id => index,
@@ -71,13 +71,13 @@ impl<T> TableMapCache<T> {
     }
 
     /// Whether the statement has mapped no table yet.
-    #[inline(always)]
+    #[inline]
     pub fn is_between_statements(&self) -> bool {
         self.latest.is_none()
     }
 
     /// Whether the statement has mapped more than one table.
-    #[inline(always)]
+    #[inline]
     pub fn has_several(&self) -> bool {
         !self.earlier.is_empty()
     }

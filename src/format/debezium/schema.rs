@@ -71,7 +71,7 @@ impl Wrapper {
         Self(format!(r#"{{"schema":{},"payload":"#, schema.json(false)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn around<T>(&self, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         out.extend_from_slice(self.0.as_bytes());
         let outcome = payload(out);

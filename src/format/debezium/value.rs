@@ -43,12 +43,12 @@ pub enum Unit {
 }
 
 impl TimePrecision {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_time(self) -> Unit {
         self.of_date_time(6)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_date_time(self, fraction_digits: u8) -> Unit {
         match self {
             Self::Adaptive if fraction_digits <= 3 => Unit::Millis,

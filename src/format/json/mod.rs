@@ -85,7 +85,7 @@ impl Json {
 }
 
 /// What a row's line starts with.
-#[inline(always)]
+#[inline]
 fn opening(op: Op) -> [u8; 10] {
     let mut text = *br#"{"op":"?","#;
     text[7] = op.code().as_bytes()[0];

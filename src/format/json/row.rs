@@ -39,7 +39,7 @@ pub struct RowChange<'a> {
 }
 
 impl<'a> RowChange<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn of(change: &'a Change<'_>) -> Self {
         Self {
             entry: change.entry(),
@@ -371,7 +371,7 @@ impl RowWriter {
 }
 
 /// Turns the columns from `start` on, each of which begins with a comma, into an object.
-#[inline(always)]
+#[inline]
 fn close_object(out: &mut Tape<'_>, start: usize) {
     out.push_prefix(b",", usize::from(out.len() == start));
     out.set(start, b'{');

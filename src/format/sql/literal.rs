@@ -28,7 +28,7 @@ pub const STRICT_MODE: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_O
 pub const LAX_MODE: &str = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
 
 /// Whether strict mode refuses to store `value`: it is what an ENUM makes of a string that is not a member.
-#[inline(always)]
+#[inline]
 pub fn needs_lax_mode(value: &Value<'_>) -> bool {
     matches!(value, Value::Enum(Enum { number: 0, .. }))
 }

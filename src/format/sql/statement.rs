@@ -124,7 +124,7 @@ fn may_stamp(table: &Table, column: &Column) -> bool {
             && table.definition_of(column).is_none_or(|column| column.on_update_now))
 }
 
-#[inline(always)]
+#[inline]
 pub fn is_logged(value: &Value<'_>) -> bool {
     !matches!(value, Value::Absent)
 }
@@ -140,7 +140,7 @@ fn push_insert<'f>(out: &mut Vec<u8>, table: &[u8], fields: impl Iterator<Item =
     out.extend_from_slice(b") ");
 }
 
-#[inline(always)]
+#[inline]
 fn push_comma(out: &mut Vec<u8>, place: usize) {
     if place > 0 {
         out.extend_from_slice(b", ");

@@ -24,7 +24,7 @@ pub(crate) enum Control<'a> {
 
 impl<'a> Control<'a> {
     /// `None` for any other statement.
-    #[inline(always)]
+    #[inline]
     pub fn parse(sql: &'a [u8]) -> Option<Self> {
         if sql == b"BEGIN" { Some(Self::Begin) } else { Self::parse_rare(sql) }
     }

@@ -83,7 +83,7 @@ impl Utf8Char {
     }
 
     /// Writes it `at` a place, and returns its length.
-    #[inline(always)]
+    #[inline]
     fn put(self, buffer: &mut Buffer, at: usize) -> usize {
         buffer[at % FLUSH_AT..][..4].copy_from_slice(&self.0);
         self.0[3].into()
@@ -99,7 +99,7 @@ fn pairs_as_utf8(pairs: Pairs) -> Box<[Utf8Char]> {
     (0x8000..=u16::MAX).map(to_utf8).collect()
 }
 
-#[inline(always)]
+#[inline]
 fn encode(point: u32, room: &mut [u8]) -> usize {
     char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(room).len()
 }
@@ -121,7 +121,7 @@ fn flush(buffer: &mut Buffer, filled: usize, out: &mut String) {
 }
 
 /// How many of a word's first bytes are ASCII.
-#[inline(always)]
+#[inline]
 fn ascii_run(word: &[u8; WORD]) -> usize {
     (u64::from_le_bytes(*word) & 0x8080_8080_8080_8080).trailing_zeros() as usize / 8
 }

@@ -113,20 +113,20 @@ impl<'a> Node<'a> {
         Ok((self.kind, &self.body[..len]))
     }
 
-    #[inline(always)]
+    #[inline]
     fn fixed<const N: usize>(self) -> Result<[u8; N], Error> {
         self.body.first_chunk().copied().ok_or(Error::Json)
     }
 }
 
 /// Whether a value stands in its entry, in place of an offset of `width` bytes.
-#[inline(always)]
+#[inline]
 pub fn is_inline(kind: u8, width: usize) -> bool {
     matches!(kind, LITERAL | INT16 | UINT16) || (width == 4 && matches!(kind, INT32 | UINT32))
 }
 
 /// Bytes after their length, which has seven bits to a byte, lowest first.
-#[inline(always)]
+#[inline]
 fn length_prefixed(input: &[u8]) -> Result<&[u8], Error> {
     if let [len @ ..0x80, rest @ ..] = input {
         return rest.get(..usize::from(*len)).ok_or(Error::Json);
@@ -152,7 +152,7 @@ pub struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
-    #[inline(always)]
+    #[inline]
     fn new(kind: u8, body: &'a [u8]) -> Result<Self, Error> {
         let (is_object, is_large) =
             (matches!(kind, SMALL_OBJECT | LARGE_OBJECT), matches!(kind, LARGE_OBJECT | LARGE_ARRAY));
@@ -167,12 +167,12 @@ impl<'a> Container<'a> {
     }
 
     /// One of the entries that start `at` an offset.
-    #[inline(always)]
+    #[inline]
     fn entry<const N: usize>(&self, at: usize, index: usize) -> Result<&'a [u8; N], Error> {
         self.body.get(at + N * index..).and_then(<[u8]>::first_chunk).ok_or(Error::Json)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn key(&self, index: usize) -> Result<&'a [u8], Error> {
         let (offset, len) = match self.is_large {
             false => self.entry(4, index).map(|&[a, b, c, d]| (small([a, b]), small([c, d])))?,
@@ -194,12 +194,12 @@ impl<'a> Container<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn small(number: [u8; 2]) -> usize {
     u16::from_le_bytes(number).into()
 }
 
-#[inline(always)]
+#[inline]
 fn large(number: [u8; 4]) -> usize {
     u32::from_le_bytes(number) as usize
 }

@@ -72,7 +72,7 @@ fn copy_blocks<const N: usize>(to: &mut [u8], text: &[u8], starts: [usize; N]) -
     special.to_bitmask()
 }
 
-#[inline(always)]
+#[inline]
 fn is_special(block: Block) -> Lanes {
     block.is_control_or_high() | block.is(b'"') | block.is(b'\\')
 }

@@ -43,19 +43,19 @@ pub(super) enum Form {
 }
 
 impl<'a> Json<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_binary(bytes: &'a [u8], marks_doubles: bool) -> Self {
         Self { bytes, form: Form::Binary { marks_doubles } }
     }
 
     /// Whether a document is in the stored form, which is empty or starts with its type.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_stored(bytes: &[u8]) -> bool {
         bytes.first().is_none_or(|&first| first < EDITS)
     }
 
     /// A document in any form.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_expanded(bytes: &'a [u8]) -> Self {
         match bytes {
             _ if Self::is_stored(bytes) => Self::from_binary(bytes, true),

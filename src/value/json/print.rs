@@ -30,7 +30,7 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
         Self { out: Tape::new(out), budget: stored_len, marks_doubles, parses_back: true }
     }
 
-    #[inline(always)]
+    #[inline]
     fn spend(&mut self, len: usize) -> Result<(), Error> {
         self.budget = self.budget.checked_sub(len).ok_or(Error::Json)?;
         Ok(())
