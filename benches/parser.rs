@@ -11,7 +11,7 @@ use mysql_common::binlog::consts::{BinlogVersion, EventType as PeerEventType};
 use mysql_common::binlog::events::EventData;
 use mysql_common::binlog::value::BinlogValue;
 use mysql_common::io::ParseBuf;
-use rowtide::binlog::{Column, Encoding, Event, EventType, Events, RowPlan, Rows, RowsKind, ServerVersion};
+use rowtide::binlog::{Column, Event, EventType, Events, ImageEncoding, RowImages, RowPlan, RowsKind, ServerVersion};
 use rowtide::value::Value;
 
 /// A static, since samples are found by their address in it.
@@ -86,8 +86,13 @@ fn types(criterion: &mut Criterion) {
         }
         let plan = RowPlan::new(&vec![column; WIDTH], ServerVersion::parse("8.4.2")).unwrap();
         let data = [&[0; WIDTH / 8], &stored.repeat(WIDTH)[..]].concat();
-        let rows =
-            Rows { kind: RowsKind::Insert, encoding: Encoding::Plain, width: WIDTH, present: &[0xFF; 8], data: &data };
+        let rows = RowImages {
+            kind: RowsKind::Insert,
+            encoding: ImageEncoding::Plain,
+            width: WIDTH,
+            present: &[0xFF; 8],
+            data: &data,
+        };
         let (mut values, mut text) = (Vec::new(), Vec::new());
         group.bench_function(format!("{name}/rowtide"), |b| {
             b.iter(|| {

@@ -29,8 +29,6 @@ pub struct Pipeline {
     pub on_bad_event: OnError,
     /// A running count, for a status line.
     pub changes_written: Arc<AtomicU64>,
-    /// The latest checkpoint that the sink has [acknowledged](Sink::acknowledged). A new run would resume from it or later.
-    pub acknowledged: Arc<Mutex<Option<Arc<Checkpoint>>>>,
 }
 
 impl Default for Pipeline {
@@ -39,7 +37,6 @@ impl Default for Pipeline {
             threads: thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS),
             on_bad_event: OnError::Fail,
             changes_written: Arc::default(),
-            acknowledged: Arc::default(),
         }
     }
 }
@@ -57,6 +54,7 @@ impl Pipeline {
         let shared = Shared {
             reading: Mutex::new(Reading { source, taken: 0, ended: false, unfinished: None }),
             writing: Mutex::new(Writing { sink, turn: 0, ready: BTreeMap::new(), spare: Vec::new(), failure: None }),
+            acknowledged: Mutex::default(),
             turn_passed: Condvar::new(),
             stopped: AtomicBool::new(false),
             settings: self,
@@ -77,7 +75,7 @@ impl Pipeline {
                 Err(error)
             }
         };
-        *lock(&self.acknowledged) = sink.acknowledged();
+        sink.acknowledged().inspect(|checkpoint| lock(&shared.reading).source.acknowledge(checkpoint));
         outcome
     }
 }
@@ -85,6 +83,8 @@ impl Pipeline {
 struct Shared<'a, O, T: ?Sized> {
     reading: Mutex<Reading<'a>>,
     writing: Mutex<Writing<'a, O, T>>,
+    /// What the sink has acknowledged, until the source is next free to hear of it.
+    acknowledged: Mutex<Option<Arc<Checkpoint>>>,
     turn_passed: Condvar,
     stopped: AtomicBool,
     settings: &'a Pipeline,
@@ -120,20 +120,20 @@ struct Formatted<O> {
 
 impl<O: Output + Borrow<T>, T: ?Sized> Writing<'_, O, T> {
     /// Writes the batches whose turn has come.
-    fn write_ready(&mut self, settings: &Pipeline) -> Result<(), Error> {
+    fn write_ready(&mut self, shared: &Shared<'_, O, T>) -> Result<(), Error> {
         while let Some(formatted) = self.ready.remove(&self.turn) {
-            self.write(formatted, settings)?;
+            self.write(formatted, shared)?;
             self.turn += 1;
         }
         Ok(())
     }
 
-    fn write(&mut self, formatted: Formatted<O>, settings: &Pipeline) -> Result<(), Error> {
+    fn write(&mut self, formatted: Formatted<O>, shared: &Shared<'_, O, T>) -> Result<(), Error> {
         let Formatted { mut output, changes, outcome } = formatted;
         if !output.is_empty() {
             self.sink.write(output.borrow())?;
         }
-        settings.changes_written.fetch_add(changes, Ordering::Relaxed);
+        shared.settings.changes_written.fetch_add(changes, Ordering::Relaxed);
         // One very large row must not keep its memory for the rest of the run.
         if output.weight() <= 2 * LARGE_OUTPUT {
             output.truncate(0);
@@ -141,7 +141,7 @@ impl<O: Output + Borrow<T>, T: ?Sized> Writing<'_, O, T> {
         }
         if let Some(checkpoint) = outcome? {
             self.sink.commit(&checkpoint)?;
-            *lock(&settings.acknowledged) = self.sink.acknowledged();
+            *lock(&shared.acknowledged) = self.sink.acknowledged();
         }
         Ok(())
     }
@@ -180,7 +180,7 @@ impl<'s, 'a, O: Output + Borrow<T>, T: ?Sized> Worker<'s, 'a, O, T> {
             let is_last = formatted.is_err();
             let Some(mut writing) = self.await_turn(self.shared.settings.threads as u64) else { return };
             writing.ready.insert(self.turn, self.hand_over(formatted.map(|()| batch.checkpoint.take())));
-            if let Err(error) = writing.write_ready(self.shared.settings) {
+            if let Err(error) = writing.write_ready(self.shared) {
                 writing.failure = Some(error);
                 return self.shared.stop(&writing);
             }
@@ -202,6 +202,8 @@ impl<'s, 'a, O: Output + Borrow<T>, T: ?Sized> Worker<'s, 'a, O, T> {
         }
         // If the source panics, no other thread may ask it again.
         reading.ended = true;
+        let acknowledged = lock(&self.shared.acknowledged).take();
+        acknowledged.inspect(|checkpoint| reading.source.acknowledge(checkpoint));
         let more = reading.source.next_batch(batch);
         reading.ended = !matches!(more, Ok(true));
         self.turn = reading.taken;
@@ -244,7 +246,7 @@ impl<'s, 'a, O: Output + Borrow<T>, T: ?Sized> Worker<'s, 'a, O, T> {
             }
             if self.out.weight() > LARGE_OUTPUT {
                 let Some(mut writing) = self.await_turn(0) else { return Ok(()) };
-                writing.write(self.hand_over(Ok(None)), self.shared.settings)?;
+                writing.write(self.hand_over(Ok(None)), self.shared)?;
                 self.out = writing.spare.pop().unwrap_or_default();
                 start = 0;
             }

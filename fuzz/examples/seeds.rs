@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use rowtide::binlog::{ColumnType, Encoding, Event, EventType, Events, GtidSet, Inflater, RawEvent, RowPlan, TableMap};
+use rowtide::binlog::{
+    ColumnType, Event, EventType, Events, GtidSet, ImageEncoding, Inflater, RawEvent, RowPlan, TableMap,
+};
 use rowtide_fuzz::PART;
 use rowtide_fuzz::drain::USES;
 
@@ -121,7 +123,7 @@ fn inflated(event: &RawEvent<'_>) -> Vec<u8> {
             Inflater::default().open(&payload).unwrap().read_to_end(&mut inner).unwrap();
             return inner;
         }
-        Event::Rows(event) if event.rows.encoding == Encoding::Deflated => event.rows.data,
+        Event::Rows(event) if event.rows.encoding == ImageEncoding::Deflated => event.rows.data,
         Event::Query(query) if event.header.kind == EventType::QUERY_COMPRESSED => {
             &body[13 + usize::from(u16::from_le_bytes([body[11], body[12]])) + query.database.len() + 1..]
         }
@@ -136,9 +138,9 @@ fn seed_values(log: &[u8]) {
     for (_, raw) in Events::new(log).unwrap().flatten() {
         match raw.parse().unwrap() {
             Event::TableMap(event) => map = event.read().unwrap(),
-            Event::Rows(mut event) if event.rows.encoding != Encoding::Deflated => {
+            Event::Rows(mut event) if event.rows.encoding != ImageEncoding::Deflated => {
                 let Ok(plan) = RowPlan::new(&map.columns, raw.format.server) else { continue };
-                let (is_partial, mut before) = (event.rows.encoding == Encoding::PartialJson, [&[][..]; 256]);
+                let (is_partial, mut before) = (event.rows.encoding == ImageEncoding::PartialJson, [&[][..]; 256]);
                 let mut visit = |image, column: usize, stored| {
                     match map.columns[column].kind {
                         ColumnType::Json { .. } if image == 1 && is_partial => {

@@ -8,10 +8,14 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use choice::Choice;
 use clap::{Arg, ArgAction, value_parser};
 use rowtide::format::{BinaryMode, Condition, TopicPrefix};
 use rowtide::source::server::ConnectOptions;
 
+#[allow(dead_code)]
+#[path = "../../src/cli/choice.rs"]
+mod choice;
 #[allow(dead_code)]
 #[path = "../../src/cli/config/mod.rs"]
 mod config;
@@ -41,7 +45,7 @@ enum Command {
 fn flags() -> Vec<Arg> {
     let flag = |name: &'static str| Arg::new(name).long(name);
     let lists = "databases tables columns exclude-databases exclude-tables exclude-columns skip-ops kafka";
-    let mut flags = vec![Arg::new("url"), flag("binary").value_parser(value_parser!(BinaryMode))];
+    let mut flags = vec![Arg::new("url"), flag("binary").value_parser(BinaryMode::parser())];
     flags.push(flag("chunk-size").value_parser(value_parser!(u32)));
     flags.extend(["format", "to", "startup", "server-id", "connect-timeout", "topic-prefix", "ssl-ca"].map(flag));
     flags.extend(lists.split(' ').map(|name| flag(name).action(ArgAction::Append)));

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use rowtide::binlog::{ColumnType, Encoding};
+use rowtide::binlog::{ColumnType, ImageEncoding};
 use rowtide::value::{Decimal, Value};
 use rowtide_fuzz::row::with_value;
 
@@ -33,7 +33,7 @@ fn check(number: Decimal<'_>, precision: u8, scale: u8) {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [precision, scale, ref stored @ ..] = *input else { return };
     let (kind, row) = (ColumnType::Decimal { precision, scale }, [&[0], stored].concat());
-    with_value(kind, Default::default(), Encoding::Plain, &row, |value| match value {
+    with_value(kind, Default::default(), ImageEncoding::Plain, &row, |value| match value {
         Value::Decimal(number) => check(number, precision, scale),
         _ => panic!("{value:?}"),
     });

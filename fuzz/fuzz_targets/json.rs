@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use rowtide::binlog::{ColumnType, Encoding, EventType};
+use rowtide::binlog::{ColumnType, EventType, ImageEncoding};
 use rowtide::value::Value;
 use rowtide_fuzz::drain::{assert_json, drain};
 use rowtide_fuzz::log::Log;
@@ -14,8 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let image = |value: &[u8]| [&[0][..], &(value.len() as u32).to_le_bytes(), value].concat();
     let update = [image(document), vec![1, 1], image(edits)].concat();
     let (encoding, row) = match edits {
-        [] => (Encoding::Plain, &image(document)),
-        _ => (Encoding::PartialJson, &update),
+        [] => (ImageEncoding::Plain, &image(document)),
+        _ => (ImageEncoding::PartialJson, &update),
     };
     with_value(ColumnType::Json { length_bytes: 4 }, Default::default(), encoding, row, |value| {
         let Value::Json(document) = value else { panic!("{value:?}") };

@@ -10,7 +10,7 @@ use std::panic;
 use mysql_common::Value as Plain;
 use mysql_common::binlog::value::BinlogValue;
 use mysql_common::io::ParseBuf;
-use rowtide::binlog::{ColumnHint, ColumnType, Encoding, Event, EventType, Events};
+use rowtide::binlog::{ColumnHint, ColumnType, Event, EventType, Events, ImageEncoding};
 use rowtide::value::Value;
 use rowtide_fuzz::log::Log;
 use rowtide_fuzz::row::with_value;
@@ -101,7 +101,7 @@ libfuzzer_sys::fuzz_target!(
             _ => code,
         };
         let hint = ColumnHint { unsigned: Some(unsigned), ..ColumnHint::default() };
-        with_value(kind, hint, Encoding::Plain, &[&[0], stored].concat(), |value| {
+        with_value(kind, hint, ImageEncoding::Plain, &[&[0], stored].concat(), |value| {
             let Some(ours) = translated(value, kind) else { return };
             let theirs = peer(|| {
                 let context = (code.try_into().ok()?, &metadata[..], unsigned, false);

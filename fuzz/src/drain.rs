@@ -1,17 +1,18 @@
 //! Taking a log all the way to a format's output, and checking that output.
 
+use std::borrow::Borrow;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use rowtide::Pipeline;
 use rowtide::change::{self, Change, Decoder, Entry, OnError, Options, Row};
 use rowtide::format::{
-    BigintUnsignedMode, BinaryMode, Debezium, DecimalMode, Format, Json, Layout, Matching, Modes, Records, Sql, Text,
-    TimePrecision, Undo,
+    BigintUnsignedMode, BinaryMode, Debezium, DecimalMode, Format, Json, Layout, Matching, Modes, Output, Records, Sql,
+    Text, TimePrecision, Undo,
 };
 use rowtide::inspect::{Census, Listing, Style, walk};
 use rowtide::schema::Catalog;
-use rowtide::sink::Writer;
+use rowtide::sink::{Reversed, Sink, Writer};
 use rowtide::source::{Files, Input};
 use rowtide::value::Value;
 use serde::de::IgnoredAny;
@@ -36,7 +37,10 @@ pub fn drain(log: Vec<u8>, [choice, settings]: [u8; 2]) {
     // A byte in eight stops at the first problem, as a default run does. The others reach what lies past it.
     let (on_bad_event, on_schema_mismatch) =
         if settings % 8 == 7 { (OnError::Fail, OnError::Fail) } else { (OnError::Skip, OnError::Warn) };
-    let mut options = Options { on_bad_event, on_schema_mismatch, skip_unparseable_ddl: true, ..Options::default() };
+    let mut options = Options::default();
+    options.on_bad_event = on_bad_event;
+    options.on_schema_mismatch = on_schema_mismatch;
+    options.skip_unparseable_ddl = true;
     let log = Input::Memory("binlog.000001".into(), log.into());
 
     match choice % USES {
@@ -55,7 +59,8 @@ pub fn drain(log: Vec<u8>, [choice, settings]: [u8; 2]) {
         5 => _ = run(&log, options, Sql::new()),
         6 => {
             let undo = Undo::new(&mut options, is_on(0));
-            run(&log, options, undo);
+            let mut sink = Reversed::new(Box::new(Writer::new("", std::io::sink())), undo.ends());
+            run_into(&log, options, undo, &mut sink);
         }
         7 => _ = run(&log, options, Text::new(is_on(0))),
         _ if is_on(0) => {
@@ -75,12 +80,21 @@ pub fn drain(log: Vec<u8>, [choice, settings]: [u8; 2]) {
     }
 }
 
-fn run(log: &Input, options: Options, mut format: impl Format) -> Vec<u8> {
+fn run(log: &Input, options: Options, format: impl Format) -> Vec<u8> {
+    let mut sink = Writer::new("", Vec::new());
+    run_into(log, options, format, &mut sink);
+    sink.inner
+}
+
+fn run_into<O: Output + Borrow<T>, T: ?Sized>(
+    log: &Input,
+    options: Options,
+    mut format: impl Format<O>,
+    sink: &mut dyn Sink<T>,
+) {
     let pipeline = Pipeline { threads: 1, on_bad_event: options.on_bad_event, changes_written: Default::default() };
     let mut files = Files::new(Vec::from_iter(log.try_clone()), Decoder::new(options, Catalog::default()));
-    let mut sink = Writer::new("", Vec::new());
-    _ = pipeline.run(&mut files, &mut format, &mut sink).map_err(|error| error.to_string());
-    sink.inner
+    _ = pipeline.run(&mut files, &mut format, sink).map_err(|error| error.to_string());
 }
 
 /// A format that writes rows straight from their stored bytes must give what it gives for their decoded values.

@@ -12,7 +12,7 @@ use crate::value::{
 
 /// Everything needed to decode one column, worked out once per table map.
 #[derive(Clone, Debug)]
-pub struct Field {
+pub struct ColumnCodec {
     codec: Codec,
     /// The value's length or, if `counted`, the length of its length.
     pub len: u8,
@@ -98,7 +98,7 @@ impl Fraction {
 #[derive(Clone, Copy, Debug)]
 pub enum ReadError {
     Short,
-    /// It is of a type that [`Field::read_usual`] leaves out.
+    /// It is of a type that [`ColumnCodec::read_usual`] leaves out.
     Rare,
     Value(value::Error),
 }
@@ -120,7 +120,7 @@ impl From<ReadError> for Error {
     }
 }
 
-impl Field {
+impl ColumnCodec {
     pub fn new(column: &Column, server: ServerVersion) -> Result<Self, Error> {
         use ColumnType::*;
         let Column { kind, hint, .. } = column;
@@ -182,7 +182,7 @@ impl Field {
         Ok(Self { codec, len, counted, unused_bits: unused_bits(len), labels, shown: !hint.internal, compressed })
     }
 
-    /// This column as [`Encoding::Expanded`](super::Encoding::Expanded) stores it.
+    /// This column as [`ImageEncoding::Expanded`](super::ImageEncoding::Expanded) stores it.
     pub fn expanded(&self) -> Self {
         let len = if self.is_rewritten() { 4 } else { self.len };
         let codec = if self.is_json() { Codec::JsonText } else { self.codec };

@@ -4,30 +4,30 @@
 use super::compression::{inflate_column, inflate_event};
 use super::parse::bit;
 use super::plan::{Cell, Image, advanced};
-use super::{Encoding, Error, RowError, RowPlan, Rows};
+use super::{Error, ImageEncoding, RowError, RowImages, RowPlan};
 use crate::value::{self, Json};
 
 impl RowPlan {
     /// Gives rows that [`Self::read`] accepts, stored in `scratch` if they [need expanding](Self::needs_expanding).
-    pub fn expand<'a>(&self, rows: Rows<'a>, scratch: &'a mut Vec<u8>) -> Result<Rows<'a>, RowError> {
+    pub fn expand<'a>(&self, rows: RowImages<'a>, scratch: &'a mut Vec<u8>) -> Result<RowImages<'a>, RowError> {
         if !self.needs_expanding(&rows) {
             return Ok(rows);
         }
         scratch.clear();
-        if rows.encoding == Encoding::Deflated {
+        if rows.encoding == ImageEncoding::Deflated {
             inflate_event(rows.data, scratch)?;
-            let plain = Rows { encoding: Encoding::Plain, data: &[], ..rows };
+            let plain = RowImages { encoding: ImageEncoding::Plain, data: &[], ..rows };
             if !self.needs_expanding(&plain) {
-                return Ok(Rows { data: scratch, ..plain });
+                return Ok(RowImages { data: scratch, ..plain });
             }
-            self.expand_values(Rows { data: &std::mem::take(scratch), ..plain }, scratch)?;
+            self.expand_values(RowImages { data: &std::mem::take(scratch), ..plain }, scratch)?;
         } else {
             self.expand_values(rows, scratch)?;
         }
-        Ok(Rows { encoding: Encoding::Expanded, data: scratch, ..rows })
+        Ok(RowImages { encoding: ImageEncoding::Expanded, data: scratch, ..rows })
     }
 
-    fn expand_values(&self, rows: Rows<'_>, out: &mut Vec<u8>) -> Result<(), RowError> {
+    fn expand_values(&self, rows: RowImages<'_>, out: &mut Vec<u8>) -> Result<(), RowError> {
         let fields = self.fields_for(&rows)?;
         let mut old_documents = Vec::new();
         let mut input = rows.data;
@@ -35,7 +35,7 @@ impl RowPlan {
             let len = input.len();
             old_documents.clear();
             for side in 0..rows.kind.images() {
-                let is_partial = side == 1 && rows.encoding == Encoding::PartialJson;
+                let is_partial = side == 1 && rows.encoding == ImageEncoding::PartialJson;
                 let edited = if is_partial { self.take_partial_bitmap(&mut input)? } else { &[] };
                 let image = copying(&mut input, out, |input| Image::start(&rows, side, input))?;
                 let mut documents = 0;
@@ -85,9 +85,9 @@ impl RowPlan {
     }
 
     /// Whether the first image of expanded `rows` holds a JSON column as edits, and so does not give its value.
-    pub(crate) fn has_edits(&self, mut rows: Rows<'_>) -> bool {
+    pub(crate) fn has_edits(&self, mut rows: RowImages<'_>) -> bool {
         let mut found = false;
-        if rows.encoding == Encoding::Expanded {
+        if rows.encoding == ImageEncoding::Expanded {
             _ = self.skip(&mut rows, |image, column, bytes| {
                 found |= image == 0 && self.fields[column].is_json() && Json::from_expanded(bytes).edits().is_some();
             });
@@ -97,7 +97,12 @@ impl RowPlan {
 
     /// Appends the images of updates that need no expanding, with the columns of the bitmap `wanted` in each after image.
     /// Those that it lacks are taken from the before image, which must have them.
-    pub(crate) fn repeat_unchanged(&self, rows: Rows<'_>, wanted: &[u8], out: &mut Vec<u8>) -> Result<(), RowError> {
+    pub(crate) fn repeat_unchanged(
+        &self,
+        rows: RowImages<'_>,
+        wanted: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<(), RowError> {
         let fields = self.fields_for(&rows)?;
         let mut input = rows.data;
         let columns = Vec::from_iter((0..fields.len()).filter(|&column| bit(wanted, column)));

@@ -44,7 +44,7 @@
 //! | Event | [`RawEvent::parse`] | An [`Event`], with statements, columns and rows as unread slices | A few fixed fields |
 //! | Statement | [`Query::sql`], [`Query::session`] | Its text, and the settings that it ran under | A pass over the settings |
 //! | Table | [`TableMapEvent::read`], [`RowPlan::new`] | A [`TableMap`], and the plan for its rows | Allocations. Maps recur in every transaction, so keep plans by [`TableMapEvent::description`] |
-//! | Row | [`RowPlan::count`], [`RowPlan::skip`] | The number of [`Rows`], or each value's bytes | A step over each value |
+//! | Row | [`RowPlan::count`], [`RowPlan::skip`] | The number of [`RowImages`], or each value's bytes | A step over each value |
 //! | Value | [`RowPlan::read`] | A typed [`Value`](crate::value::Value) for each column | A few shifts and checks. Text and JSON stay as stored until you ask |
 //!
 //! A MySQL server may put a whole transaction in one [`Payload`] event. [`Inflater::open`] reads out its events, which
@@ -83,7 +83,7 @@ mod transaction;
 mod version;
 
 #[cfg(feature = "files")]
-pub(crate) use {checksum::Verifier, codec::Field, parse::bit};
+pub(crate) use {checksum::Verifier, codec::ColumnCodec, parse::bit};
 
 #[doc(no_inline)]
 pub use bytes::{Bytes, BytesMut};
@@ -99,7 +99,7 @@ pub use gtid_set::GtidSet;
 pub use limit::MAX_INFLATED_LEN;
 pub use plan::RowPlan;
 pub use query::{Query, Session};
-pub use rows::{Encoding, Rows, RowsEvent, RowsKind};
+pub use rows::{ImageEncoding, RowImages, RowsEvent, RowsKind};
 pub use table_map::{KeyPart, TableMap, TableMapEvent};
 pub use transaction::{GtidEvent, MariaDbGtidEvent, XaId};
 pub use version::{Flavor, ServerVersion};

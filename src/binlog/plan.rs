@@ -1,17 +1,17 @@
 //! Decoding rows by a plan that is made once per table map.
 
-use super::codec::{Field, ReadError};
+use super::codec::{ColumnCodec, ReadError};
 use super::parse::bit;
-use super::{Column, Encoding, Error, RowError, Rows, RowsKind, ServerVersion};
+use super::{Column, Error, ImageEncoding, RowError, RowImages, RowsKind, ServerVersion};
 use crate::value::Value;
 use crate::value::word::{first_word, length_encoded, little_endian};
 
 /// How to decode one table's rows.
 #[derive(Clone, Debug)]
 pub struct RowPlan {
-    pub(super) fields: Box<[Field]>,
+    pub(super) fields: Box<[ColumnCodec]>,
     /// `None` if expanding changes no column's form.
-    expanded_fields: Option<Box<[Field]>>,
+    expanded_fields: Option<Box<[ColumnCodec]>>,
     /// The bitmaps of an update that has every column.
     all_present: Box<[u8]>,
     shown: usize,
@@ -27,7 +27,7 @@ struct Stride {
 }
 
 impl Stride {
-    fn over(field: &Field) -> Self {
+    fn over(field: &ColumnCodec) -> Self {
         match field.counted {
             true => Self { fixed: 0, length_bytes: field.len },
             false => Self { fixed: field.len.into(), length_bytes: 0 },
@@ -35,8 +35,8 @@ impl Stride {
     }
 
     /// The fewest strides that cross an image with no NULL.
-    fn merged(fields: &[Field]) -> Box<[Self]> {
-        let join = |run: &[Field]| {
+    fn merged(fields: &[ColumnCodec]) -> Box<[Self]> {
+        let join = |run: &[ColumnCodec]| {
             let last = Self::over(&run[run.len() - 1]);
             Self { fixed: run.iter().map(|field| Self::over(field).fixed).sum(), ..last }
         };
@@ -71,7 +71,7 @@ pub(super) enum Cell {
 impl<'a> Image<'a> {
     /// Takes the NULL bitmap, which has a bit for each column present, from the front of `input`.
     #[inline(always)]
-    pub fn start(rows: &Rows<'a>, image: usize, input: &mut &'a [u8]) -> Result<Self, Error> {
+    pub fn start(rows: &RowImages<'a>, image: usize, input: &mut &'a [u8]) -> Result<Self, Error> {
         let present = rows.bitmap(image)?;
         let (last, whole) = present.split_last().ok_or(Error::Short)?;
         let ones = |byte: u8| byte.count_ones() as usize;
@@ -81,7 +81,7 @@ impl<'a> Image<'a> {
 
     /// Each column's index, field and cell.
     #[inline(always)]
-    pub fn cells<'f>(&self, fields: &'f [Field]) -> impl Iterator<Item = (usize, &'f Field, Cell)> {
+    pub fn cells<'f>(&self, fields: &'f [ColumnCodec]) -> impl Iterator<Item = (usize, &'f ColumnCodec, Cell)> {
         let mut seen = 0;
         fields.iter().enumerate().map(move |(column, field)| {
             if !bit(self.present, column) {
@@ -96,15 +96,17 @@ impl<'a> Image<'a> {
 impl RowPlan {
     /// Digests a table map's columns, with whatever hints they carry.
     pub fn new(columns: &[Column], server: ServerVersion) -> Result<Self, RowError> {
-        let fields =
-            columns.iter().enumerate().map(|(index, column)| Field::new(column, server).map_err(RowError::at(index)));
-        let fields: Box<[Field]> = fields.collect::<Result<_, _>>()?;
+        let fields = columns
+            .iter()
+            .enumerate()
+            .map(|(index, column)| ColumnCodec::new(column, server).map_err(RowError::at(index)));
+        let fields: Box<[ColumnCodec]> = fields.collect::<Result<_, _>>()?;
         let all_present: Vec<_> = fields.chunks(8).map(|eight| u8::MAX >> (8 - eight.len())).collect();
         Ok(Self {
             expanded_fields: fields
                 .iter()
-                .any(Field::is_rewritten)
-                .then(|| fields.iter().map(Field::expanded).collect()),
+                .any(ColumnCodec::is_rewritten)
+                .then(|| fields.iter().map(ColumnCodec::expanded).collect()),
             all_present: all_present.repeat(2).into(),
             shown: fields.iter().filter(|field| field.shown).count(),
             has_compressed_columns: fields.iter().any(|field| field.compressed),
@@ -121,26 +123,26 @@ impl RowPlan {
 
     /// Whether `rows` must go through [`Self::expand`] before they can be read.
     #[inline]
-    pub fn needs_expanding(&self, rows: &Rows<'_>) -> bool {
+    pub fn needs_expanding(&self, rows: &RowImages<'_>) -> bool {
         match rows.encoding {
-            Encoding::Plain => self.has_compressed_columns,
-            Encoding::Deflated | Encoding::PartialJson => true,
-            Encoding::Expanded => false,
+            ImageEncoding::Plain => self.has_compressed_columns,
+            ImageEncoding::Deflated | ImageEncoding::PartialJson => true,
+            ImageEncoding::Expanded => false,
         }
     }
 
     #[inline]
-    pub(super) fn fields_for(&self, rows: &Rows<'_>) -> Result<&[Field], Error> {
+    pub(super) fn fields_for(&self, rows: &RowImages<'_>) -> Result<&[ColumnCodec], Error> {
         match rows.encoding {
             _ if rows.width != self.fields.len() => Err(Error::Malformed("column count")),
-            Encoding::Expanded => Ok(self.expanded_fields.as_ref().unwrap_or(&self.fields)),
+            ImageEncoding::Expanded => Ok(self.expanded_fields.as_ref().unwrap_or(&self.fields)),
             _ => Ok(&self.fields),
         }
     }
 
     /// Whether each image has every column. Servers leave a bitmap's unused bits set or clear as it happens.
     #[inline]
-    fn has_every_column(&self, rows: &Rows<'_>) -> bool {
+    fn has_every_column(&self, rows: &RowImages<'_>) -> bool {
         rows.width > 0
             && rows.width == self.fields.len()
             && rows.present.len() == rows.width.div_ceil(8) * rows.kind.images()
@@ -149,7 +151,7 @@ impl RowPlan {
 
     /// The fields, if each image has all of them and can be read as it is stored: a NULL bitmap, then the values.
     #[inline]
-    pub(crate) fn whole_fields(&self, rows: &Rows<'_>) -> Option<&[Field]> {
+    pub(crate) fn whole_fields(&self, rows: &RowImages<'_>) -> Option<&[ColumnCodec]> {
         self.fields_for(rows).ok().filter(|_| !self.needs_expanding(rows) && self.has_every_column(rows))
     }
 
@@ -158,7 +160,7 @@ impl RowPlan {
     ///
     /// After an error the rest of `rows` cannot be trusted, and it is left empty.
     #[inline]
-    pub fn read<'a>(&'a self, rows: &mut Rows<'a>, values: &mut Vec<Value<'a>>) -> Result<(), RowError> {
+    pub fn read<'a>(&'a self, rows: &mut RowImages<'a>, values: &mut Vec<Value<'a>>) -> Result<(), RowError> {
         let mut input = std::mem::take(&mut rows.data);
         values.resize(self.shown * rows.kind.images(), Value::Absent);
         let Some(fields) = self.whole_fields(rows).filter(|fields| fields.len() == self.shown) else {
@@ -183,7 +185,7 @@ impl RowPlan {
     #[inline(never)]
     fn read_any<'a>(
         &'a self,
-        rows: &Rows<'a>,
+        rows: &RowImages<'a>,
         mut input: &'a [u8],
         values: &mut [Value<'a>],
     ) -> Result<&'a [u8], RowError> {
@@ -212,12 +214,16 @@ impl RowPlan {
     /// Takes one row from the front of `rows` without decoding it, and calls `visit` with each stored value's image
     /// (0 or 1), column and bytes. Rows must not be deflated.
     #[inline]
-    pub fn skip<'a>(&self, rows: &mut Rows<'a>, mut visit: impl FnMut(usize, usize, &'a [u8])) -> Result<(), RowError> {
+    pub fn skip<'a>(
+        &self,
+        rows: &mut RowImages<'a>,
+        mut visit: impl FnMut(usize, usize, &'a [u8]),
+    ) -> Result<(), RowError> {
         let mut input = std::mem::take(&mut rows.data);
         let len = input.len();
         let fields = self.fields_for(rows)?;
         for image in 0..rows.kind.images() {
-            if image == 1 && rows.encoding == Encoding::PartialJson {
+            if image == 1 && rows.encoding == ImageEncoding::PartialJson {
                 self.take_partial_bitmap(&mut input)?;
             }
             for (column, field, cell) in Image::start(rows, image, &mut input)?.cells(fields) {
@@ -231,23 +237,23 @@ impl RowPlan {
     }
 
     /// The first and the last image of one row, each as if it were an insert. They are the same unless it is an update.
-    pub fn split<'a>(&self, row: Rows<'a>) -> Result<[Rows<'a>; 2], RowError> {
-        let first = Rows { kind: RowsKind::Insert, present: row.bitmap(0)?, ..row };
+    pub fn split<'a>(&self, row: RowImages<'a>) -> Result<[RowImages<'a>; 2], RowError> {
+        let first = RowImages { kind: RowsKind::Insert, present: row.bitmap(0)?, ..row };
         if row.kind != RowsKind::Update {
             return Ok([first; 2]);
         }
         let mut last = first;
         self.skip(&mut last, |_, _, _| {})?;
         Ok([
-            Rows { data: &row.data[..row.data.len() - last.data.len()], ..first },
-            Rows { present: row.bitmap(1)?, ..last },
+            RowImages { data: &row.data[..row.data.len() - last.data.len()], ..first },
+            RowImages { present: row.bitmap(1)?, ..last },
         ])
     }
 
     /// Counts the rows, without decoding their values.
     #[inline]
-    pub fn count(&self, mut rows: Rows<'_>) -> Result<u64, RowError> {
-        if rows.encoding == Encoding::Deflated {
+    pub fn count(&self, mut rows: RowImages<'_>) -> Result<u64, RowError> {
+        if rows.encoding == ImageEncoding::Deflated {
             return self.count(self.expand(rows, &mut Vec::new())?);
         }
         if let Some(count) = self.count_whole_images(&rows) {
@@ -263,9 +269,9 @@ impl RowPlan {
 
     /// The quick way to count, or `None` if the rows are not plain, whole and sound.
     #[inline]
-    fn count_whole_images(&self, rows: &Rows<'_>) -> Option<u64> {
+    fn count_whole_images(&self, rows: &RowImages<'_>) -> Option<u64> {
         let (images, nulls_len) = (rows.kind.images(), rows.width.div_ceil(8));
-        if rows.encoding != Encoding::Plain || !self.has_every_column(rows) {
+        if rows.encoding != ImageEncoding::Plain || !self.has_every_column(rows) {
             return None;
         }
         let (mut data, mut count) = (rows.data, 0);
@@ -302,11 +308,11 @@ pub(super) fn advanced(rest: &[u8], len: usize) -> Result<&[u8], Error> {
 /// Reads up to 64 columns, and returns the rest of `input`. On its own, the loop keeps all its state in registers.
 #[inline(never)]
 fn read_run<'a>(
-    fields: &'a [Field],
+    fields: &'a [ColumnCodec],
     mut nulls: u64,
     mut input: &'a [u8],
     slots: &mut [Value<'a>],
-) -> Result<&'a [u8], (&'a Field, ReadError)> {
+) -> Result<&'a [u8], (&'a ColumnCodec, ReadError)> {
     for (field, slot) in fields.iter().zip(slots) {
         if nulls & 1 == 1 {
             *slot = Value::Null;
@@ -320,6 +326,6 @@ fn read_run<'a>(
 
 /// Finds the field's column only now, so that the row loop need not count.
 #[cold]
-fn blame(fields: &[Field], field: &Field, error: ReadError) -> RowError {
+fn blame(fields: &[ColumnCodec], field: &ColumnCodec, error: ReadError) -> RowError {
     RowError { column: fields.element_offset(field), cause: error.into() }
 }

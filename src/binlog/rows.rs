@@ -18,7 +18,7 @@ pub enum RowsKind {
 
 /// How row images are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub enum ImageEncoding {
     /// As the server stores its columns.
     Plain,
     /// Plain images, deflated by MariaDB.
@@ -40,16 +40,16 @@ pub struct RowsEvent<'a> {
     /// Data about partitions or NDB, unread.
     pub extra: &'a [u8],
     /// The rows.
-    pub rows: Rows<'a>,
+    pub rows: RowImages<'a>,
 }
 
 /// Row images that have not been decoded. [`RowPlan::read`](super::RowPlan::read) takes rows from the front.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rows<'a> {
+pub struct RowImages<'a> {
     /// What happened to them.
     pub kind: RowsKind,
     /// How `data` is stored.
-    pub encoding: Encoding,
+    pub encoding: ImageEncoding,
     /// How many columns the table has.
     pub width: usize,
     /// A bitmap of the columns in each row's image; for an update, two, one after the other.
@@ -68,7 +68,7 @@ impl<'a> RowsEvent<'a> {
 
     #[inline(always)]
     pub(crate) fn parse(event: &RawEvent<'a>) -> Result<Self, Error> {
-        use {Encoding::*, RowsKind::*};
+        use {ImageEncoding::*, RowsKind::*};
         let (first_code, encoding, has_extra) = match event.header.kind.0 {
             23..=25 => (EventType::WRITE_ROWS_V1.0, Plain, false),
             30..=32 => (EventType::WRITE_ROWS.0, Plain, true),
@@ -86,7 +86,7 @@ impl<'a> RowsEvent<'a> {
         let (body, width) = length_encoded(body)?;
         let width = u32::try_from(width).map_err(|_| Error::Short)? as usize;
         let (data, present) = take(width.div_ceil(8) * kind.images())(body)?;
-        Ok(Self { table_id, flags, extra, rows: Rows { kind, encoding, width, present, data } })
+        Ok(Self { table_id, flags, extra, rows: RowImages { kind, encoding, width, present, data } })
     }
 
     /// Whether `flag` is set.
@@ -104,7 +104,7 @@ impl RowsKind {
     }
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowImages<'a> {
     /// The bitmap of the columns in a row's first or second image.
     #[inline]
     pub(super) fn bitmap(&self, image: usize) -> Result<&'a [u8], Error> {
@@ -138,7 +138,7 @@ impl<'a> Rows<'a> {
     #[inline]
     pub fn inflated_len(&self) -> usize {
         match self.encoding {
-            Encoding::Deflated => split_header(self.data).map_or(0, |(_, len, _)| len as usize),
+            ImageEncoding::Deflated => split_header(self.data).map_or(0, |(_, len, _)| len as usize),
             _ => self.data.len(),
         }
     }

@@ -158,11 +158,11 @@ impl Decoder {
         transaction.defect.take_if(|defect| matches!(defect, Cause::UnknownXa(id) if committed.contains(id)));
         if let Some(Cause::UnknownXa(id)) = &transaction.defect
             && let Some(history) = &mut self.interpreter.tracker.history
-            && let Some(mut earlier) =
+            && let Some(contents) =
                 history.prepared(id, start).map_err(|error| Error::new(start.clone(), Cause::History(error)))?
-            && let Some(contents) = earlier.assembler.prepared.take(id)
         {
-            (transaction.contents, transaction.defect) = (contents, None);
+            transaction.contents = contents;
+            transaction.defect = None;
         }
         Ok(())
     }
@@ -291,5 +291,10 @@ impl Decoder {
     /// The ids of the XA transactions that await their outcome.
     pub(crate) fn prepared_xa(&self) -> impl Iterator<Item = &str> {
         self.assembler.prepared.ids()
+    }
+
+    /// Gives up what the XA transaction `id` holds, if it is prepared.
+    pub(crate) fn take_prepared(&mut self, id: &str) -> Option<super::Contents> {
+        self.assembler.prepared.take(id)
     }
 }

@@ -23,6 +23,7 @@ pub(crate) use assembly::assembler::FileEnd;
 pub(crate) use assembly::blocks::{Blocks, events_in, whole_events};
 pub(crate) use assembly::boundaries::{BoundaryFinder, VerifiedSpan};
 pub use assembly::held::Segment;
+pub(crate) use assembly::transaction::Contents;
 pub(crate) use checkpoint::EventsDigest;
 pub use checkpoint::position::Position;
 pub(crate) use checkpoint::position::log_number;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{EventTotal, Located, Period, Stats, TableTotal, Transaction, Visitor};
 use crate::binlog::{
-    self, Encoding, Event, EventType, GtidEvent, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent, RowsKind,
+    self, Event, EventType, GtidEvent, ImageEncoding, MariaDbGtidEvent, Query, RawEvent, RowPlan, RowsEvent, RowsKind,
     TableMapEvent,
 };
 use crate::change::{self, Cause, TableMapCache};
@@ -125,7 +125,7 @@ impl Census {
     fn rows(&mut self, event: &RowsEvent<'_>, stored: u64) -> Result<(), binlog::Error> {
         let rows = event.rows;
         let bytes = stored - rows.data.len() as u64 + rows.inflated_len() as u64;
-        if rows.encoding == Encoding::Deflated {
+        if rows.encoding == ImageEncoding::Deflated {
             self.stats.compression.stored_bytes += stored;
             self.stats.compression.raw_bytes += bytes;
         }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use crate::binlog::{EventType, Gtid};
 use crate::format::GtidWriter;
 use crate::value::digits::{push_signed, push_unsigned};
-use crate::value::{Append, Tape, push_printable, push_string};
+use crate::value::{Append, BlockWriter, push_printable, push_string};
 
 /// How to spell a [`Listing`](super::Listing).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Style {
 }
 
 pub struct Line<'a> {
-    pub out: Tape<'a>,
+    pub out: BlockWriter<'a>,
     pub style: Style,
     pub gtids: &'a mut GtidWriter,
 }
@@ -81,7 +81,7 @@ macro_rules! unsigned_facts {
     ($($number:ty),+) => {$(
         impl Fact for $number {
             fn write(self, line: &mut Line<'_>) {
-                line.out.window(|out| push_unsigned(out, self as u64));
+                line.out.slot(|out| push_unsigned(out, self as u64));
             }
         }
     )+};
@@ -109,7 +109,7 @@ impl Fact for [u64; 2] {
 
 impl Fact for Gtid {
     fn write(self, line: &mut Line<'_>) {
-        line.out.window(|out| match line.style {
+        line.out.slot(|out| match line.style {
             Style::Text => line.gtids.write(&self, out),
             Style::Json => line.gtids.write_json(Some(&self), out),
         });

@@ -11,7 +11,7 @@ use crate::change::{self, Cause, Position, TableMapCache};
 use crate::format::{GtidWriter, local_time};
 use crate::sink::Sink;
 use crate::source;
-use crate::value::{Append, Tape};
+use crate::value::{Append, BlockWriter};
 
 /// The sink gets lines once there are this many bytes of them.
 const FULL: usize = 64 << 10;
@@ -77,7 +77,7 @@ impl<S: Sink> Listing<S> {
         if !Arc::ptr_eq(&self.file.0, located.file) {
             self.file = (located.file.clone(), Spelled::new(located.file, style));
         }
-        let mut line = Line { out: Tape::new(&mut self.lines), style, gtids: &mut self.gtids };
+        let mut line = Line { out: BlockWriter::new(&mut self.lines), style, gtids: &mut self.gtids };
         if style == Style::Json {
             line.out.push_all(br#"{"type":""#);
             line.kind(header.kind);

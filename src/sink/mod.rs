@@ -42,7 +42,8 @@ pub trait Sink<T: ?Sized = [u8]>: Send {
         Ok(())
     }
 
-    /// The latest checkpoint that is stored, with all the data before it. It is asked after each commit, and at the end.
+    /// The latest checkpoint that is stored, with all the data before it. A pipeline asks after each commit and at the
+    /// end, and [tells the source](crate::source::Source::acknowledge).
     fn acknowledged(&self) -> Option<Arc<Checkpoint>> {
         None
     }

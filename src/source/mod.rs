@@ -44,6 +44,10 @@ pub trait Source: Send {
     /// Replaces what `batch` holds with the next entries, of which there may be none yet. Returns `false` once there
     /// will be no more. An error comes only after everything before it has been given.
     fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, Error>;
+
+    /// Hears from a pipeline that its sink has stored `checkpoint`, so that no later run needs what came before it. That
+    /// may be long after the checkpoint was given, and the same one may come again.
+    fn acknowledge(&mut self, _checkpoint: &change::Checkpoint) {}
 }
 
 /// Why a source cannot go on.

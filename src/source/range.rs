@@ -3,7 +3,7 @@
 use super::dump::{PendingDump, Purpose};
 use super::scan::{ddl_decoder, find_prepare};
 use super::{Error, FileHistory, Files, Input, OpenLog};
-use crate::change::{Decoder, Entry, History, HistoryError, Options, Position, Range, is_incomplete};
+use crate::change::{Contents, Decoder, Entry, History, HistoryError, Options, Position, Range, is_incomplete};
 use crate::schema::{Catalog, Dump, TableName};
 
 impl Files {
@@ -151,7 +151,7 @@ impl History for SkippedFiles {
         self.server.is_some()
     }
 
-    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {
+    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Contents>, HistoryError> {
         let found = find_prepare(id, self.skipped.iter().filter_map(Input::try_clone), |input, options| {
             let end = Position::new(input.name(), u64::MAX);
             let mut file = Files::new(vec![input], Decoder::new(options, Catalog::default()));

@@ -1,7 +1,7 @@
 //! Decoders that read a stretch of log for what it says about schemas and transactions, and not for its rows.
 
 use super::Error;
-use crate::change::{Decoder, Filter, GtidList, OnError, OpSet, Options, Patterns, Range};
+use crate::change::{Contents, Decoder, Filter, GtidList, OnError, OpSet, Options, Patterns, Range};
 use crate::schema::Catalog;
 
 /// Options that deliver all DDL and nothing else, and stop at nothing that can be passed.
@@ -21,18 +21,19 @@ pub(super) fn ddl_decoder(range: Range) -> Decoder {
     Decoder::new(ddl_only(range), Catalog::default())
 }
 
-/// A decoder that has read the PREPARE of the XA transaction `id`. That is nearly always in the latest of `files`, so
+/// What was logged at the PREPARE of the XA transaction `id`. That is nearly always in the latest of `files`, so
 /// they are tried from the last. `read` decodes one with options that deliver nothing, but keep prepared rows.
 pub(super) fn find_prepare<F>(
     id: &str,
     files: impl DoubleEndedIterator<Item = F>,
     mut read: impl FnMut(F, Options) -> Result<Decoder, Error>,
-) -> Result<Option<Decoder>, Error> {
+) -> Result<Option<Contents>, Error> {
     for file in files.rev() {
         let nothing = Range { include_gtids: Some(GtidList::default()), ..Range::default() };
-        let decoder = read(file, Options { skip_ops: OpSet::default(), ..ddl_only(nothing) })?;
-        if decoder.prepared_xa().any(|prepared| prepared == id) {
-            return Ok(Some(decoder));
+        if let Some(contents) =
+            read(file, Options { skip_ops: OpSet::default(), ..ddl_only(nothing) })?.take_prepared(id)
+        {
+            return Ok(Some(contents));
         }
     }
     Ok(None)

@@ -35,13 +35,13 @@ impl Append for Vec<u8> {
 }
 
 /// Writes to a `Vec` through zeroed room past the end of its text, so that most pieces neither zero bytes nor change
-/// its length. Dropping the tape takes the room away.
-pub struct Tape<'a> {
+/// its length. Dropping the writer takes the room away.
+pub struct BlockWriter<'a> {
     out: &'a mut Vec<u8>,
     end: usize,
 }
 
-impl<'a> Tape<'a> {
+impl<'a> BlockWriter<'a> {
     const ROOM: usize = 640;
 
     #[inline]
@@ -61,12 +61,12 @@ impl<'a> Tape<'a> {
 
     /// Lets `fill` write several pieces with one check for room, and keeps them if it returns `true`.
     #[inline(always)]
-    pub fn try_window(&mut self, fill: impl FnOnce(&mut Window<'_>) -> bool) -> bool {
+    pub fn try_slot(&mut self, fill: impl FnOnce(&mut ValueSlot<'_>) -> bool) -> bool {
         let mut is_kept = false;
         self.push_with(
             #[inline(always)]
             |room| {
-                let mut window = Window { room, len: 0 };
+                let mut window = ValueSlot { room, len: 0 };
                 is_kept = fill(&mut window);
                 if is_kept { window.len } else { 0 }
             },
@@ -76,8 +76,8 @@ impl<'a> Tape<'a> {
 
     /// Lets `fill` write several pieces with one check for room.
     #[inline(always)]
-    pub fn window(&mut self, fill: impl FnOnce(&mut Window<'_>)) {
-        self.try_window(
+    pub fn slot(&mut self, fill: impl FnOnce(&mut ValueSlot<'_>)) {
+        self.try_slot(
             #[inline(always)]
             |window| {
                 fill(window);
@@ -108,11 +108,11 @@ impl<'a> Tape<'a> {
 
     /// Lends all the room, for a loop that keeps its place in registers. At least one member fits.
     #[inline(always)]
-    pub fn with_room<T>(&mut self, write: impl FnOnce(&mut Room<'_>) -> T) -> T {
-        if self.out.len() < self.end + Room::MEMBER {
+    pub fn with_members<T>(&mut self, write: impl FnOnce(&mut MemberWriter<'_>) -> T) -> T {
+        if self.out.len() < self.end + MemberWriter::MEMBER {
             make_room(self.out);
         }
-        let mut room = Room { limit: self.out.len(), rest: &mut self.out[self.end..] };
+        let mut room = MemberWriter { limit: self.out.len(), rest: &mut self.out[self.end..] };
         let outcome = write(&mut room);
         self.end = room.position();
         outcome
@@ -136,7 +136,7 @@ impl<'a> Tape<'a> {
     }
 }
 
-impl Append for Tape<'_> {
+impl Append for BlockWriter<'_> {
     #[inline(always)]
     fn push_with<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
         loop {
@@ -151,28 +151,28 @@ impl Append for Tape<'_> {
 #[cold]
 #[inline(never)]
 fn make_room(out: &mut Vec<u8>) {
-    out.resize(out.len() + Tape::ROOM, 0);
+    out.resize(out.len() + BlockWriter::ROOM, 0);
 }
 
-impl Drop for Tape<'_> {
+impl Drop for BlockWriter<'_> {
     #[inline]
     fn drop(&mut self) {
         self.out.truncate(self.end);
     }
 }
 
-/// The room at the end of a [`Tape`], for members: each a name, and a value in a [`Window`].
-pub struct Room<'a> {
+/// The room at the end of a [`BlockWriter`], for members: each a name, and a value in a [`ValueSlot`].
+pub struct MemberWriter<'a> {
     rest: &'a mut [u8],
-    /// The tape's length if all were used.
+    /// The writer's length if all were used.
     limit: usize,
 }
 
-impl Room<'_> {
+impl MemberWriter<'_> {
     pub const NAME: usize = 64;
-    const MEMBER: usize = Self::NAME + 128 + Window::BLOCK;
+    const MEMBER: usize = Self::NAME + 128 + ValueSlot::BLOCK;
 
-    /// The tape's length so far.
+    /// The writer's length so far.
     #[inline]
     pub fn position(&self) -> usize {
         self.limit - self.rest.len()
@@ -187,18 +187,18 @@ impl Room<'_> {
     #[inline(always)]
     pub fn try_member(
         &mut self,
-        name: &[u8; Room::NAME],
+        name: &[u8; MemberWriter::NAME],
         len: usize,
-        value: impl FnOnce(&mut Window<'_>) -> bool,
+        value: impl FnOnce(&mut ValueSlot<'_>) -> bool,
     ) -> bool {
         let len = len % Self::NAME;
-        let Some(room) = self.rest.first_chunk_mut::<{ Room::MEMBER }>() else { return false };
+        let Some(room) = self.rest.first_chunk_mut::<{ MemberWriter::MEMBER }>() else { return false };
         room[..32].copy_from_slice(&name[..32]);
         if len > 32 {
             room[32..Self::NAME].copy_from_slice(&name[32..]);
         }
         let Some(room) = room[len..].first_chunk_mut() else { return false };
-        let mut window = Window { room, len: 0 };
+        let mut window = ValueSlot { room, len: 0 };
         let is_kept = value(&mut window);
         if is_kept {
             let written = len + window.len % 128;
@@ -209,19 +209,19 @@ impl Room<'_> {
 }
 
 /// Room for blocks of up to [`Self::BLOCK`] bytes, of which the last starts within 128. Appending needs no checks.
-pub struct Window<'a> {
-    room: &'a mut [u8; 128 + Window::BLOCK],
+pub struct ValueSlot<'a> {
+    room: &'a mut [u8; 128 + ValueSlot::BLOCK],
     len: usize,
 }
 
-impl Window<'_> {
+impl ValueSlot<'_> {
     pub const BLOCK: usize = 72;
 }
 
-impl Append for Window<'_> {
+impl Append for ValueSlot<'_> {
     #[inline(always)]
     fn push_with<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) {
-        const { assert!(N <= Window::BLOCK) };
+        const { assert!(N <= ValueSlot::BLOCK) };
         debug_assert!(self.len < 128);
         if let Some(room) = self.room[self.len % 128..].first_chunk_mut() {
             self.len += fill(room);

@@ -31,7 +31,7 @@ pub(crate) mod word;
 
 pub use address::{Inet6, Uuid};
 pub use append::Append;
-pub(crate) use append::{Room, Tape, Window};
+pub(crate) use append::{BlockWriter, MemberWriter, ValueSlot};
 pub use charset::Charset;
 pub use convert::ConvertError;
 #[cfg(feature = "serde")]

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rowtide::Changes;
-use rowtide::binlog::{Event, Events, RowPlan, Rows};
+use rowtide::binlog::{Event, Events, RowImages, RowPlan};
 use rowtide::source::Files;
 use rowtide::value::{Timestamp, Value};
 
@@ -151,7 +151,7 @@ proptest! {
                 Event::Rows(event) => {
                     let mut data = event.rows.data.to_vec();
                     edits.iter().for_each(|&(at, byte)| data[at % event.rows.data.len()] = byte);
-                    let (mut rows, mut values) = (Rows { data: &data, ..event.rows }, Vec::new());
+                    let (mut rows, mut values) = (RowImages { data: &data, ..event.rows }, Vec::new());
                     while let left @ 1.. = rows.data.len() {
                         let read = plan.as_ref().unwrap().read(&mut rows, &mut values);
                         prop_assert!(rows.data.len() < left && (read.is_ok() || rows.data.is_empty()));

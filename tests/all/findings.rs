@@ -3,8 +3,8 @@
 #![cfg(feature = "driver")]
 
 use rowtide::binlog::{
-    self, Column, ColumnType, Encoding, EventType, GtidSet, Header, LogFormat, RawEvent, RowPlan, Rows, RowsKind,
-    ServerVersion,
+    self, Column, ColumnType, EventType, GtidSet, Header, ImageEncoding, LogFormat, RawEvent, RowImages, RowPlan,
+    RowsKind, ServerVersion,
 };
 use rowtide::value::{self, Value};
 
@@ -37,7 +37,8 @@ fn a_document_with_a_long_binary_string_is_json() {
     for version in ["5.7.20", "8.4.2"] {
         let plan = RowPlan::new(std::slice::from_ref(&column), ServerVersion::parse(version)).unwrap();
         let mut values = Vec::new();
-        let mut rows = Rows { kind: RowsKind::Insert, encoding: Encoding::Plain, width: 1, present: &[1], data };
+        let mut rows =
+            RowImages { kind: RowsKind::Insert, encoding: ImageEncoding::Plain, width: 1, present: &[1], data };
         plan.read(&mut rows, &mut values).unwrap();
         let [Value::Json(document)] = values[..] else { panic!("{values:?}") };
         let string: String = serde_json::from_str(&document.to_text().unwrap()).unwrap();
@@ -52,7 +53,8 @@ fn a_damaged_document_is_not_passed_on_as_text() {
     let plan = RowPlan::new(&[column], ServerVersion::parse("8.4.2")).unwrap();
     // The old image, no options, and a new image that is NULL.
     let data = b"\0\x04junk\0\x01";
-    let rows = Rows { kind: RowsKind::Update, encoding: Encoding::PartialJson, width: 1, present: &[1, 1], data };
+    let rows =
+        RowImages { kind: RowsKind::Update, encoding: ImageEncoding::PartialJson, width: 1, present: &[1, 1], data };
     let error = plan.expand(rows, &mut Vec::new()).unwrap_err();
     assert!(error.to_string().contains(&value::Error::Json.to_string()), "{error}");
 }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use mysql::prelude::Queryable;
-use rowtide::binlog::{Encoding, Event, Events, RowPlan, Rows};
+use rowtide::binlog::{Event, Events, ImageEncoding, RowImages, RowPlan};
 use rowtide::inspect::{Census, walk};
 use rowtide::source::Input;
 use serde_json::Value;
@@ -65,14 +65,14 @@ fn counting_agrees_with_skipping() {
                 (Event::TableMap(map), _) => {
                     plan = RowPlan::new(&map.read().unwrap().columns, event.format.server).ok()
                 }
-                (Event::Rows(event), Some(plan)) if event.rows.encoding != Encoding::Deflated => {
+                (Event::Rows(event), Some(plan)) if event.rows.encoding != ImageEncoding::Deflated => {
                     for round in 0..if event.rows.data.is_empty() { 0 } else { 1000 } {
                         let mut data = event.rows.data.to_vec();
                         if round > 0 {
                             let at = random.usize(..data.len());
                             if round % 2 == 0 { data[at] = random.u8(..) } else { data.truncate(at + 1) }
                         }
-                        let rows = Rows { data: &data, ..event.rows };
+                        let rows = RowImages { data: &data, ..event.rows };
                         let (mut rest, mut skipped) = (rows, Some(0));
                         while !rest.data.is_empty() {
                             skipped = plan.skip(&mut rest, |_, _, _| {}).ok().and(skipped).map(|count| count + 1);

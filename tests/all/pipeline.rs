@@ -132,31 +132,33 @@ impl Format<Vec<u64>> for Offsets {
     }
 }
 
-/// Gives each batch a checkpoint, whose offset counts the batches.
-struct Counted(Files, u64);
+/// Gives each batch a checkpoint whose offset counts the batches, and notes that count with each acknowledged one.
+struct Counted {
+    files: Files,
+    given: u64,
+    heard: Vec<(u64, u64)>,
+}
 
 impl Source for Counted {
     fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, source::Error> {
-        let more = self.0.next_batch(batch)?;
-        self.1 += 1;
+        let more = self.files.next_batch(batch)?;
+        self.given += u64::from(more);
         let mut checkpoint = Checkpoint::default();
-        checkpoint.position = Some(Position::new("batches", self.1));
+        checkpoint.position = Some(Position::new("batches", self.given));
         batch.checkpoint = Some(checkpoint.into());
         Ok(more)
     }
+
+    fn acknowledge(&mut self, checkpoint: &Checkpoint) {
+        self.heard.push((self.given, checkpoint.position.as_ref().unwrap().offset));
+    }
 }
 
-/// Acknowledges each checkpoint three commits late, and notes what the pipeline has published by each commit.
+/// Acknowledges each checkpoint some commits late.
 struct Late {
     offsets: Vec<u64>,
     commits: Vec<Arc<Checkpoint>>,
     lag: usize,
-    pipeline: Pipeline,
-    published: Vec<u64>,
-}
-
-fn batches_acknowledged(pipeline: &Pipeline) -> u64 {
-    pipeline.acknowledged.lock().unwrap().as_ref().map_or(0, |it| it.position.as_ref().unwrap().offset)
 }
 
 impl Sink<[u64]> for Late {
@@ -166,7 +168,6 @@ impl Sink<[u64]> for Late {
     }
 
     fn commit(&mut self, checkpoint: &Arc<Checkpoint>) -> Result<(), sink::Error> {
-        self.published.push(batches_acknowledged(&self.pipeline));
         self.commits.push(checkpoint.clone());
         Ok(())
     }
@@ -183,16 +184,16 @@ impl Sink<[u64]> for Late {
 
 #[test]
 fn a_sink_takes_its_own_type_in_order_and_acknowledges_late() {
-    let (log, pipeline) = (long_log(), Pipeline { threads: 4, ..Pipeline::default() });
-    let mut sink = Late { offsets: vec![], commits: vec![], lag: 3, pipeline: pipeline.clone(), published: vec![] };
-    pipeline.run(&mut Counted(source(&log, "@0"), 0), &mut Offsets, &mut sink).unwrap();
+    let log = long_log();
+    let mut counted = Counted { files: source(&log, "@0"), given: 0, heard: Vec::new() };
+    let mut sink = Late { offsets: Vec::new(), commits: Vec::new(), lag: 3 };
+    Pipeline { threads: 4, ..Pipeline::default() }.run(&mut counted, &mut Offsets, &mut sink).unwrap();
     let (mut changes, mut expected) = (Changes::new(source(&log, "@0")), Vec::new());
     while let Some(change) = changes.next().unwrap() {
         expected.push(change.origin().position.offset);
     }
     assert!(sink.offsets == expected);
-    let batches = sink.commits.len() as u64;
-    assert!(batches > 10, "{batches}");
-    assert_eq!(sink.published, Vec::from_iter((0..batches).map(|before| before.saturating_sub(3))));
-    assert_eq!(batches_acknowledged(&pipeline), batches);
+    assert_eq!(counted.heard.pop(), Some((counted.given, counted.given)));
+    assert!(!counted.heard.is_empty() && counted.heard.is_sorted_by_key(|(_, acknowledged)| acknowledged));
+    assert!(counted.heard.iter().all(|(given, acknowledged)| acknowledged + 3 <= *given), "{:?}", counted.heard);
 }

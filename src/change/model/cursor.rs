@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::entry::{Body, StoredRows};
-use crate::binlog::{Encoding, Field, RowError, Rows, RowsKind, bit};
+use crate::binlog::{ColumnCodec, ImageEncoding, RowError, RowImages, RowsKind, bit};
 use crate::change::{Column, Entry, Error, Op, Origin, Table};
 use crate::schema::Generated;
 use crate::value::Value;
@@ -105,7 +105,7 @@ impl<'a> Row<'a> {
 pub struct WholeRows<'a> {
     pub(crate) entry: &'a Entry,
     pub(crate) table: &'a Table,
-    pub(crate) fields: &'a [Field],
+    pub(crate) fields: &'a [ColumnCodec],
     /// The images of the rows, each a NULL bitmap and then values.
     pub(crate) data: &'a [u8],
     /// The next row's number.
@@ -130,7 +130,7 @@ pub struct Cursor {
 #[derive(Debug, Default)]
 struct ExpandedRows {
     /// `None` if the rows are read as they are stored.
-    encoding: Option<Encoding>,
+    encoding: Option<ImageEncoding>,
     present: Vec<u8>,
     data: Vec<u8>,
 }
@@ -138,10 +138,10 @@ struct ExpandedRows {
 impl ExpandedRows {
     /// The last `left` bytes of the rows, from here if they were expanded and otherwise from `stored`.
     #[inline]
-    fn rest<'a>(&'a self, stored: &'a StoredRows, left: usize) -> Rows<'a> {
+    fn rest<'a>(&'a self, stored: &'a StoredRows, left: usize) -> RowImages<'a> {
         let Self { encoding, present, data } = self;
-        let rows = encoding.map_or(stored.rows(), |encoding| Rows { encoding, present, data, ..stored.rows() });
-        Rows { data: &rows.data[rows.data.len().saturating_sub(left)..], ..rows }
+        let rows = encoding.map_or(stored.rows(), |encoding| RowImages { encoding, present, data, ..stored.rows() });
+        RowImages { data: &rows.data[rows.data.len().saturating_sub(left)..], ..rows }
     }
 }
 
@@ -231,7 +231,7 @@ impl Cursor {
     }
 
     /// Takes the row that [`Self::advance`] found without decoding it: its operation, its number and its images.
-    pub(crate) fn take_undecoded<'a>(&'a mut self, entry: &'a Entry) -> Result<(Op, u64, Rows<'a>), Error> {
+    pub(crate) fn take_undecoded<'a>(&'a mut self, entry: &'a Entry) -> Result<(Op, u64, RowImages<'a>), Error> {
         let Body::Rows(stored) = &entry.body else { return Err(entry.error(None, "it has no rows")) };
         let rows = self.expanded.rest(stored, self.left);
         let (mut rest, number) = (rows, self.row);
@@ -239,7 +239,7 @@ impl Cursor {
         (self.left, self.row) = (rest.data.len(), number + 1);
         skipped.map_err(|error| row_error(entry, error))?;
         let images = &rows.data[..rows.data.len() - rest.data.len()];
-        Ok((self.next.unwrap_or(entry.op), number, Rows { data: images, ..rows }))
+        Ok((self.next.unwrap_or(entry.op), number, RowImages { data: images, ..rows }))
     }
 
     /// Steps over changes to the history of a system-versioned table, and says what the next one does to current rows.
@@ -280,7 +280,7 @@ impl Table {
 /// Whether these could be the updates of MariaDB's `binlog_row_image=FULL_NODUP`, which logs a whole row and then only
 /// what the statement assigned.
 #[inline]
-fn may_omit_unchanged(table: &Table, rows: &Rows<'_>) -> bool {
+fn may_omit_unchanged(table: &Table, rows: &RowImages<'_>) -> bool {
     table.server.is_mariadb_since(110400) && rows.kind == RowsKind::Update && rows.after_lacks_any()
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::binlog::{Encoding, Gtid, Rows, RowsKind};
+use crate::binlog::{Gtid, ImageEncoding, RowImages, RowsKind};
 use crate::change::{Cause, Error, Op, OpSet, Position, Redefinition, Statement, Table};
 use crate::schema::TableName;
 
@@ -48,12 +48,12 @@ pub(crate) enum Body {
     Statement(Arc<Statement>),
 }
 
-/// [`Rows`] that keep their buffer alive.
+/// [`RowImages`] that keep their buffer alive.
 #[derive(Clone, Debug)]
 pub(crate) struct StoredRows {
     pub table: Arc<Table>,
     pub kind: RowsKind,
-    pub encoding: Encoding,
+    pub encoding: ImageEncoding,
     pub width: u32,
     /// The bitmaps of the columns present, and then the images.
     pub bytes: Bytes,
@@ -72,10 +72,10 @@ pub(crate) struct ForeignKeyUse {
 
 impl StoredRows {
     #[inline]
-    pub fn rows(&self) -> Rows<'_> {
+    pub fn rows(&self) -> RowImages<'_> {
         let width = self.width as usize;
         let (present, data) = self.bytes.split_at(width.div_ceil(8) * self.kind.images());
-        Rows { kind: self.kind, encoding: self.encoding, width, present, data }
+        RowImages { kind: self.kind, encoding: self.encoding, width, present, data }
     }
 }
 
@@ -155,7 +155,7 @@ impl Entry {
 impl Entry {
     /// Rows that SELECT gave: a bitmap of the columns present, and then expanded images.
     pub(crate) fn read(origin: Origin, table: Arc<Table>, width: usize, bytes: Bytes, first_row: u64) -> Self {
-        let (kind, encoding, width) = (RowsKind::Insert, Encoding::Expanded, width as u32);
+        let (kind, encoding, width) = (RowsKind::Insert, ImageEncoding::Expanded, width as u32);
         let (skip_ops, foreign_keys) = Default::default();
         let rows = StoredRows { table, kind, encoding, width, bytes, first_row, skip_ops, foreign_keys };
         Self { origin, op: Op::Read, opens: false, closes: false, body: Body::Rows(rows) }
@@ -174,7 +174,7 @@ impl Entry {
     }
 
     /// A copy that has other rows of the same table.
-    pub(crate) fn with_rows(&self, op: Op, first_row: u64, rows: Rows<'_>) -> Self {
+    pub(crate) fn with_rows(&self, op: Op, first_row: u64, rows: RowImages<'_>) -> Self {
         let mut copy = Self { op, ..self.clone() }.numbered(first_row);
         if let Body::Rows(stored) = &mut copy.body {
             (stored.kind, stored.encoding) = (rows.kind, rows.encoding);

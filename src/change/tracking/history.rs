@@ -1,6 +1,6 @@
 //! Help from outside the part of the log that is being read.
 
-use crate::change::{Decoder, HistoryError, Position};
+use crate::change::{Contents, HistoryError, Position};
 use crate::schema::{Catalog, TableName};
 
 /// Answers what the events read so far leave open. It may read files or query a server, so a decoder asks only when it must.
@@ -18,8 +18,8 @@ pub trait History: Send {
         Ok(false)
     }
 
-    /// A decoder that has read the PREPARE of the XA transaction `id`, which commits `at` a position.
-    fn prepared(&mut self, _id: &str, _at: &Position) -> Result<Option<Decoder>, HistoryError> {
+    /// What was logged at the PREPARE of the XA transaction `id`, which commits `at` a position.
+    fn prepared(&mut self, _id: &str, _at: &Position) -> Result<Option<Contents>, HistoryError> {
         Ok(None)
     }
 }

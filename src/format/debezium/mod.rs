@@ -13,7 +13,7 @@ use super::{BigintUnsignedMode, DecimalMode, Format, Modes, PerTable, RecordList
 use crate::change::{Change, Entry, Error, Op, Row, Table, WholeRows};
 use crate::setting::{SCHEMA, SCHEMAS};
 use crate::value::digits::push_unsigned;
-use crate::value::{Append, Tape, push_string};
+use crate::value::{Append, BlockWriter, push_string};
 use schema::Wrappers;
 use source::{Names, Source};
 use transaction::Transactions;
@@ -134,8 +134,8 @@ fn close_envelope(
     source: &mut Source,
     (entry, names): (&Entry, &Names),
     (op, row): (Op, u64),
-    out: &mut Tape<'_>,
-    place: impl FnOnce(&mut Tape<'_>),
+    out: &mut BlockWriter<'_>,
+    place: impl FnOnce(&mut BlockWriter<'_>),
 ) {
     out.push_all(b",");
     source.write(entry, names, row, out);
@@ -167,7 +167,7 @@ impl Encoder for Envelopes {
         let wrappers = wrappers.as_ref().map_err(|&column| blame(entry, table, (column, unknown_type())))?;
         let speller = &mut Speller { values: &mut self.values, time_precision: self.settings.time_precision, table };
         wrappers.value.around(out, |out| {
-            let out = &mut Tape::new(out);
+            let out = &mut BlockWriter::new(out);
             out.push_all(b"{");
             rows.write_sides(speller, change, out).map_err(|why| blame(entry, table, why))?;
             close_envelope(&mut self.source, (entry, names), (op, row), out, |out| match &mut self.transactions {
@@ -185,7 +185,7 @@ impl Encoder for Envelopes {
         let (entry, table) = (rows.entry, rows.table);
         let writer = self.tables.get(table, || TableWriter::new(entry, table, &self.records, &self.settings));
         let speller = &mut Speller { values: &mut self.values, time_precision: self.settings.time_precision, table };
-        writer.rows.write_whole(speller, rows, &mut Tape::new(out), b"{", |row, out| {
+        writer.rows.write_whole(speller, rows, &mut BlockWriter::new(out), b"{", |row, out| {
             close_envelope(&mut self.source, (entry, &writer.names), (entry.op, row), out, |out| out.push_all(b"null"));
             out.push_all(b"\n");
         });
@@ -205,7 +205,7 @@ impl Encoder for Envelopes {
             let topic = self.records.prefix.topic(entry.database(), entry.table_name().unwrap_or_default());
             self.settings.wrappers(|| Wrappers::of_truncation(&topic)).value.around(out, |out| {
                 out.extend_from_slice(br#"{"before":null,"after":null"#);
-                close_envelope(&mut self.source, (entry, &names), (entry.op, 0), &mut Tape::new(out), |out| {
+                close_envelope(&mut self.source, (entry, &names), (entry.op, 0), &mut BlockWriter::new(out), |out| {
                     out.push_all(b"null")
                 });
             });
@@ -213,7 +213,7 @@ impl Encoder for Envelopes {
         };
         self.ddl.value.around(out, |out| {
             out.push(b'{');
-            self.source.write(entry, &names, 0, &mut Tape::new(out));
+            self.source.write(entry, &names, 0, &mut BlockWriter::new(out));
             out.extend_from_slice(br#","ts_ms":"#);
             push_unsigned(out, source::now_nanos() / 1_000_000);
             out.extend_from_slice(br#","databaseName":"#);

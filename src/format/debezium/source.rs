@@ -6,7 +6,7 @@ use crate::change::{Entry, Op};
 use crate::format::json::FileName;
 use crate::format::{GtidWriter, TopicPrefix};
 use crate::value::digits::push_unsigned;
-use crate::value::{Tape, push_string};
+use crate::value::{BlockWriter, push_string};
 
 /// The parts of the block that depend only on the table.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl Source {
 
     /// Appends `"source":{...}`.
     #[inline(always)]
-    pub fn write(&mut self, entry: &Entry, names: &Names, row: u64, out: &mut Tape<'_>) {
+    pub fn write(&mut self, entry: &Entry, names: &Names, row: u64, out: &mut BlockWriter<'_>) {
         let origin = &entry.origin;
         let event =
             entry.table().map(|table| (table.id, origin.position.offset, origin.timestamp, origin.server_id, entry.op));
@@ -62,7 +62,7 @@ impl Source {
         }
         out.push_slice(&self.before_row);
         // A snapshot's rows are counted over a whole table, which an int32 may not hold.
-        out.window(|out| push_unsigned(out, if entry.op == Op::Read { 0 } else { row }));
+        out.slot(|out| push_unsigned(out, if entry.op == Op::Read { 0 } else { row }));
         out.push_slice(&self.after_row);
     }
 

@@ -8,7 +8,7 @@ use crate::format::{BigintUnsignedMode, DecimalMode};
 use crate::schema::LogicalType;
 use crate::setting::{BIGINT_UNSIGNED, FORMAT, TIME_PRECISION};
 use crate::value::digits::{push_signed, push_unsigned};
-use crate::value::{Append, DateTime, Geometry, Time, Value, Window};
+use crate::value::{Append, DateTime, Geometry, Time, Value, ValueSlot};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -65,7 +65,7 @@ impl Spelling for Speller<'_> {
     const SPLITS_KEY_CHANGES: bool = true;
 
     #[inline(always)]
-    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool {
+    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut ValueSlot<'_>) -> bool {
         match *value {
             Value::UInt(_) if matches!(self.table.columns[key.column].logical_type, LogicalType::Bit { .. }) => false,
             Value::Float(number) => push_float(out, number),
@@ -169,7 +169,7 @@ fn push_float<F: zmij::Float + Into<f64>>(out: &mut impl Append, number: F) -> b
 }
 
 #[inline(always)]
-fn push_count(out: &mut Window<'_>, micros: i64, unit: Unit) -> bool {
+fn push_count(out: &mut ValueSlot<'_>, micros: i64, unit: Unit) -> bool {
     let count = match unit {
         Unit::Millis => micros.div_euclid(1000),
         Unit::Micros => micros,
@@ -181,7 +181,7 @@ fn push_count(out: &mut Window<'_>, micros: i64, unit: Unit) -> bool {
 }
 
 #[inline(always)]
-fn push_iso(out: &mut Window<'_>, time: DateTime) -> bool {
+fn push_iso(out: &mut ValueSlot<'_>, time: DateTime) -> bool {
     let DateTime { date, hour, minute: minutes, second: seconds, micros, fraction_digits } = time;
     zoned(
         out,

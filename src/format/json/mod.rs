@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{Format, GtidWriter, Modes, PerTable};
 use crate::change::{Change, Entry, Error, Op, Origin, Position, WholeRows};
 use crate::value::digits::push_unsigned;
-use crate::value::{Append, Tape, push_string};
+use crate::value::{Append, BlockWriter, push_string};
 use row::{RowChange, RowWriter};
 use value::ValueWriter;
 
@@ -38,7 +38,7 @@ impl Format for Json {
         let (writer, names) = self.tables.get(table, || (RowWriter::new(table), names(entry)));
         // An event's rows share all of their source but its last number.
         let mut source = None::<Range<usize>>;
-        writer.write_whole(&mut self.values, rows, &mut Tape::new(out), &opening(entry.op), |row, out| {
+        writer.write_whole(&mut self.values, rows, &mut BlockWriter::new(out), &opening(entry.op), |row, out| {
             match &source {
                 Some(text) => out.repeat(text.clone()),
                 None => source = Some(self.source.write(names, &entry.origin, out)),
@@ -61,7 +61,7 @@ impl Json {
             return Ok(());
         };
         let (rows, names) = self.tables.get(table, || (RowWriter::new(table), names(entry)));
-        let out = &mut Tape::new(out);
+        let out = &mut BlockWriter::new(out);
         out.push_all(&opening(change.op));
         let written = rows.write_sides(&mut self.values, change, out);
         written.map_err(|(column, problem)| entry.error(Some(&table.columns[column].name), problem))?;
@@ -78,7 +78,7 @@ impl Json {
             out.extend_from_slice(br#","sql":"#);
             push_string(out, sql);
         }
-        let out = &mut Tape::new(out);
+        let out = &mut BlockWriter::new(out);
         self.source.write(&names(entry), &entry.origin, out);
         push_row_number(out, 0);
     }
@@ -94,8 +94,8 @@ fn opening(op: Op) -> [u8; 10] {
 
 /// Ends the `source` object and the line.
 #[inline(always)]
-fn push_row_number(out: &mut Tape<'_>, row: u64) {
-    out.window(
+fn push_row_number(out: &mut BlockWriter<'_>, row: u64) {
+    out.slot(
         #[inline(always)]
         |out| {
             push_unsigned(out, row);
@@ -130,7 +130,7 @@ struct Source {
 impl Source {
     /// Appends all up to the row's number, and returns where that is.
     #[inline(never)]
-    fn write(&mut self, names: &[u8], origin: &Origin, out: &mut Tape<'_>) -> Range<usize> {
+    fn write(&mut self, names: &[u8], origin: &Origin, out: &mut BlockWriter<'_>) -> Range<usize> {
         let (start, moment) = (out.len(), (origin.timestamp, origin.server_id));
         if self.moment.replace(moment) != Some(moment) {
             self.moment_text.clear();
@@ -139,7 +139,7 @@ impl Source {
         self.file.update(&origin.position);
         out.push_slice(names);
         out.push_slice(self.moment_text.as_bytes());
-        out.window(
+        out.slot(
             #[inline(always)]
             |out| {
                 self.gtid.write_json(origin.gtid.as_ref(), out);
@@ -147,7 +147,7 @@ impl Source {
             },
         );
         out.push_slice(&self.file.text);
-        out.window(
+        out.slot(
             #[inline(always)]
             |out| {
                 out.push_all(br#","pos":"#);

@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use crate::binlog::{ColumnType, Field, bit};
+use crate::binlog::{ColumnCodec, ColumnType, bit};
 use crate::change::{Change, Entry, Op, Row, Table, WholeRows};
 use crate::format::LARGE_OUTPUT;
 use crate::value::scan::common_prefix;
 use crate::value::word::first_word;
-use crate::value::{Append, Room, Tape, Value, Window, push_string};
+use crate::value::{Append, BlockWriter, MemberWriter, Value, ValueSlot, push_string};
 
 /// How a format spells values.
 pub trait Spelling {
@@ -19,8 +19,8 @@ pub trait Spelling {
     /// Whether an update that changes the key is written as something else, and so must be decoded.
     const SPLITS_KEY_CHANGES: bool = false;
 
-    /// Writes a value of at most [`Window::BLOCK`] bytes and returns `true`, or leaves it to [`Self::long`].
-    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool;
+    /// Writes a value of at most [`ValueSlot::BLOCK`] bytes and returns `true`, or leaves it to [`Self::long`].
+    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut ValueSlot<'_>) -> bool;
 
     fn long(&mut self, key: &Key, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Self::Problem>;
 }
@@ -65,7 +65,7 @@ pub struct RowWriter {
 /// A column's `,"name":`, ready to copy.
 #[derive(Clone, Debug)]
 pub struct Key {
-    short: [u8; Room::NAME],
+    short: [u8; MemberWriter::NAME],
     /// Zero if the text does not fit in `short`.
     short_len: u8,
     /// Empty if rows do not show the column.
@@ -80,7 +80,7 @@ pub struct Key {
 #[derive(Debug)]
 struct Cell {
     key: Key,
-    field: Field,
+    field: ColumnCodec,
     /// Where it started in the output, in the last image that was written.
     text_at: usize,
     /// How many bytes of input were left there.
@@ -94,7 +94,7 @@ impl Key {
         text.push(b':');
         Self {
             short: std::array::from_fn(|at| text.get(at).copied().unwrap_or(0)),
-            short_len: if text.len() < Room::NAME { text.len() as u8 } else { 0 },
+            short_len: if text.len() < MemberWriter::NAME { text.len() as u8 } else { 0 },
             text: text.into(),
             column,
             is_bigint: table.columns[column].kind == ColumnType::Integer { bytes: 8 },
@@ -109,15 +109,15 @@ impl Key {
 
     /// Appends the key and what `value` writes, if the key is short and `value` succeeds. Returns whether it did.
     #[inline(always)]
-    fn try_short(&self, room: &mut Room<'_>, value: impl FnOnce(&mut Window<'_>) -> bool) -> bool {
+    fn try_short(&self, room: &mut MemberWriter<'_>, value: impl FnOnce(&mut ValueSlot<'_>) -> bool) -> bool {
         self.short_len > 0 && room.try_member(&self.short, self.short_len.into(), value)
     }
 
     /// Appends the key and any value.
     #[inline(never)]
-    fn write<S: Spelling>(&self, spelling: &mut S, value: &Value<'_>, out: &mut Tape<'_>) -> Written<S> {
+    fn write<S: Spelling>(&self, spelling: &mut S, value: &Value<'_>, out: &mut BlockWriter<'_>) -> Written<S> {
         out.push_slice(&self.text);
-        if out.try_window(
+        if out.try_slot(
             #[inline(always)]
             |window| spelling.short(self, value, window),
         ) {
@@ -130,7 +130,13 @@ impl Key {
 impl Cell {
     /// Takes the value from `input` and appends the member, if both key and value are short. Returns whether it did.
     #[inline(always)]
-    fn try_short(&self, spelling: &mut impl Spelling, is_null: bool, input: &mut &[u8], room: &mut Room<'_>) -> bool {
+    fn try_short(
+        &self,
+        spelling: &mut impl Spelling,
+        is_null: bool,
+        input: &mut &[u8],
+        room: &mut MemberWriter<'_>,
+    ) -> bool {
         let mut rest = *input;
         let is_written = self.key.try_short(
             room,
@@ -161,7 +167,7 @@ impl Cell {
         spelling: &mut impl Spelling,
         is_null: bool,
         input: &'a [u8],
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
     ) -> Option<&'a [u8]> {
         let (mut rest, mut value) = (input, Value::Null);
         match (is_null, self.field.shown) {
@@ -183,9 +189,9 @@ impl RowWriter {
     }
 
     #[cold]
-    fn make_cells(&mut self, fields: &[Field]) {
+    fn make_cells(&mut self, fields: &[ColumnCodec]) {
         let mut keys = self.keys.iter();
-        let cell = |field: &Field| {
+        let cell = |field: &ColumnCodec| {
             let key = if field.shown { keys.next().cloned() } else { None };
             Cell { key: key.unwrap_or_else(Key::hidden), field: field.clone(), text_at: 0, input_left: 0 }
         };
@@ -193,7 +199,12 @@ impl RowWriter {
     }
 
     /// Appends `"before":...,"after":...`.
-    pub fn write_sides<S: Spelling>(&self, spelling: &mut S, change: RowChange<'_>, out: &mut Tape<'_>) -> Written<S> {
+    pub fn write_sides<S: Spelling>(
+        &self,
+        spelling: &mut S,
+        change: RowChange<'_>,
+        out: &mut BlockWriter<'_>,
+    ) -> Written<S> {
         for (name, side) in [(&br#""before":"#[..], change.before), (br#","after":"#, change.after)] {
             out.push_slice(name);
             match side {
@@ -215,7 +226,7 @@ impl RowWriter {
             Value::Absent => (column, &second.values[column]),
             value => (column, value),
         };
-        self.write_object(spelling, first.table.key.iter().map(part), &mut Tape::new(out))
+        self.write_object(spelling, first.table.key.iter().map(part), &mut BlockWriter::new(out))
     }
 
     #[inline(never)]
@@ -223,12 +234,12 @@ impl RowWriter {
         &self,
         spelling: &mut S,
         values: impl Iterator<Item = (usize, &'v Value<'v>)>,
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
     ) -> Written<S> {
         let start = out.len();
         for (column, value) in values.filter(|(_, value)| !matches!(value, Value::Absent)) {
             let key = &self.keys[column];
-            let is_written = out.with_room(
+            let is_written = out.with_members(
                 #[inline(always)]
                 |room| {
                     key.try_short(
@@ -253,9 +264,9 @@ impl RowWriter {
         &mut self,
         spelling: &mut impl Spelling,
         rows: &mut WholeRows<'_>,
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
         opening: &[u8; N],
-        mut close: impl FnMut(u64, &mut Tape<'_>),
+        mut close: impl FnMut(u64, &mut BlockWriter<'_>),
     ) {
         if self.fields_at != rows.fields.as_ptr().addr() {
             self.make_cells(rows.fields);
@@ -275,7 +286,7 @@ impl RowWriter {
         &mut self,
         spelling: &mut impl Spelling,
         &WholeRows { entry, fields, data, .. }: &WholeRows<'a>,
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
     ) -> Option<&'a [u8]> {
         let has_before = matches!(entry.op, Op::Update | Op::Delete);
         out.push_prefix(br#""before":null,"after":"#, if has_before { 9 } else { 22 });
@@ -303,7 +314,7 @@ impl RowWriter {
         &mut self,
         spelling: &mut S,
         [old, new]: [&'a [u8]; 2],
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
     ) -> Option<&'a [u8]> {
         let (width, nulls_len) = (self.cells.len() - 1, (self.cells.len() - 1).div_ceil(8));
         let (mut input, same_nulls) = (new.get(nulls_len..)?, common_prefix(old, new, nulls_len) >= nulls_len);
@@ -340,14 +351,14 @@ impl RowWriter {
         mut columns: Range<usize>,
         nulls: &[u8],
         mut input: &'a [u8],
-        out: &mut Tape<'_>,
+        out: &mut BlockWriter<'_>,
     ) -> Option<&'a [u8]> {
         while !columns.is_empty() {
             // One load gives this many NULL bits, whichever is the first.
             let end = columns.end.min(columns.start + 56);
             let mut null_bits = first_word(nulls.get(columns.start / 8..)?) >> (columns.start % 8);
             let mut cells = self.cells[columns.start..end].iter_mut();
-            let long = out.with_room(
+            let long = out.with_members(
                 #[inline(always)]
                 |room| {
                     while room.fits_member() {
@@ -372,7 +383,7 @@ impl RowWriter {
 
 /// Turns the columns from `start` on, each of which begins with a comma, into an object.
 #[inline]
-fn close_object(out: &mut Tape<'_>, start: usize) {
+fn close_object(out: &mut BlockWriter<'_>, start: usize) {
     out.push_prefix(b",", usize::from(out.len() == start));
     out.set(start, b'{');
     out.push_all(b"}");

@@ -8,7 +8,7 @@ use super::row::{Key, Spelling};
 use crate::format::{BigintUnsignedMode, BinaryMode, DecimalMode, Modes};
 use crate::setting::BIGINT_UNSIGNED;
 use crate::value::digits::{push_signed, push_unsigned};
-use crate::value::{self, Append, Charset, Decimal, JsonEdit, Text, Value, Window, push_if_plain, push_string};
+use crate::value::{self, Append, Charset, Decimal, JsonEdit, Text, Value, ValueSlot, push_if_plain, push_string};
 
 const QUOTES: (&[u8; 1], &[u8; 1]) = (b"\"", b"\"");
 
@@ -42,7 +42,7 @@ impl Spelling for ValueWriter {
     type Problem = Problem;
 
     #[inline(always)]
-    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut Window<'_>) -> bool {
+    fn short(&mut self, key: &Key, value: &Value<'_>, out: &mut ValueSlot<'_>) -> bool {
         match value {
             Value::Absent | Value::Null => out.push_all(b"null"),
             &Value::Int(number) => push_signed(out, number),

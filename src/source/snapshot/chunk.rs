@@ -11,7 +11,7 @@ use super::key::Key;
 use super::merge::{Edit, Image, Outcome, merge};
 use super::query::TableQuery;
 use super::workers::Block;
-use crate::binlog::Rows;
+use crate::binlog::RowImages;
 use crate::change::{Entry, Origin, Position};
 use crate::client;
 use crate::schema::TableName;
@@ -106,7 +106,7 @@ impl Chunk {
                     if wanted.as_mut().is_some_and(|keys| !keys.remove(&key)) {
                         rows -= 1;
                     } else if let Some((key, edits)) = self.edits.remove_entry(&key) {
-                        merged.push((key, merge(table, Some(&Image::new(table, Rows { data, ..rest })), &edits)));
+                        merged.push((key, merge(table, Some(&Image::new(table, RowImages { data, ..rest })), &edits)));
                         rows -= 1;
                     } else {
                         kept.extend_from_slice(data);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::io::Write;
 
-use crate::binlog::{RowError, RowPlan, Rows, ServerVersion};
+use crate::binlog::{RowError, RowImages, RowPlan, ServerVersion};
 use crate::change::{KeyBound, Table};
 use crate::client::{Connection, Error};
 use crate::schema::quote::push_hex;
@@ -229,7 +229,7 @@ impl KeyReader {
     /// it lacks is left as it is.
     pub fn read<'a>(
         &'a self,
-        rows: &mut Rows<'a>,
+        rows: &mut RowImages<'a>,
         values: &mut Vec<Value<'a>>,
         key: &mut Key,
     ) -> Result<bool, RowError> {

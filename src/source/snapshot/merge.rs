@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::binlog::{Encoding, Rows, RowsKind, bit};
+use crate::binlog::{ImageEncoding, RowImages, RowsKind, bit};
 use crate::change::Table;
 
 /// What a logged change did to one key.
@@ -43,7 +43,7 @@ type Cell<'a> = Option<&'a [u8]>;
 
 impl Edit {
     /// The edit that an after image makes.
-    pub fn new(table: &Arc<Table>, image: Rows<'_>, keeps_key: bool) -> Self {
+    pub fn new(table: &Arc<Table>, image: RowImages<'_>, keeps_key: bool) -> Self {
         let is_whole = table.plan.shown_indexes().all(|at| bit(image.present, at));
         match (is_whole, keeps_key) {
             _ if table.plan.has_edits(image) => Self::Unknown,
@@ -55,7 +55,7 @@ impl Edit {
 }
 
 impl Image {
-    pub fn new(table: &Arc<Table>, image: Rows<'_>) -> Self {
+    pub fn new(table: &Arc<Table>, image: RowImages<'_>) -> Self {
         Self { table: table.clone(), bytes: [image.present, image.data].concat().into() }
     }
 
@@ -66,7 +66,7 @@ impl Image {
         let (present, data) = self.bytes.split_at(width.div_ceil(8));
         let columns: Vec<_> = (0..width).filter(|&at| bit(present, at)).collect();
         let (mut cells, mut start) = (vec![None; width], columns.len().div_ceil(8));
-        let mut image = Rows { kind: RowsKind::Insert, encoding: Encoding::Expanded, width, present, data };
+        let mut image = RowImages { kind: RowsKind::Insert, encoding: ImageEncoding::Expanded, width, present, data };
         let take_cell = |_, at: usize, value: &[u8]| {
             let end = value.as_ptr_range().end.addr() - data.as_ptr().addr();
             cells[at] = Some(&data[std::mem::replace(&mut start, end)..end]);

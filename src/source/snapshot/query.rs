@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::encode::{encode_row, expression};
 use super::key::{Index, Key, KeyReader, Part};
-use crate::binlog::{self, ColumnHint, ColumnType, Encoding, Rows, RowsKind, ServerVersion, TableMap};
+use crate::binlog::{self, ColumnHint, ColumnType, ImageEncoding, RowImages, RowsKind, ServerVersion, TableMap};
 use crate::change::{Filter, Table};
 use crate::client::Connection;
 use crate::protocol::BinaryRow;
@@ -35,9 +35,9 @@ impl Projection {
     }
 
     /// The rows of a block, which holds the bitmap and then the images.
-    pub fn rows<'a>(&self, block: &'a [u8]) -> Rows<'a> {
+    pub fn rows<'a>(&self, block: &'a [u8]) -> RowImages<'a> {
         let (present, data) = block.split_at(self.present.len());
-        Rows { kind: RowsKind::Insert, encoding: Encoding::Expanded, width: self.width, present, data }
+        RowImages { kind: RowsKind::Insert, encoding: ImageEncoding::Expanded, width: self.width, present, data }
     }
 }
 

@@ -15,7 +15,7 @@ use super::deferred::Reason;
 use super::key::{Index, Key, KeyReader};
 use super::merge::Edit;
 use super::state::State;
-use crate::binlog::{RowError, Rows, RowsKind};
+use crate::binlog::{RowError, RowImages, RowsKind};
 use crate::change::{Batch, Cursor, Entry, Op, Table, TableProgress};
 use crate::client::Connection;
 use crate::schema::TableName;
@@ -188,7 +188,7 @@ fn split(
     reader: &KeyReader,
     op: Op,
     number: u64,
-    row: Rows<'_>,
+    row: RowImages<'_>,
 ) -> Result<Option<SplitRow>, RowError> {
     let [old, new] = table.plan.split(row)?;
     let (mut old_key, mut values) = (Key::new(), Vec::new());

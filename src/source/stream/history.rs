@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::current::CurrentSchema;
 use super::scan::{self, LastDdl, ddl_from};
-use crate::change::{Decoder, Entry, FileEnd, Filter, History, HistoryError, Position, Range};
+use crate::change::{Contents, Decoder, Entry, FileEnd, Filter, History, HistoryError, Position, Range};
 use crate::client::ConnectOptions;
 use crate::schema::{Catalog, TableName};
 use crate::setting::{SCHEMA, SCHEMA_FROM};
@@ -107,7 +107,7 @@ impl History for ServerHistory {
             && self.ddl_since(at).map(|ddl| !ddl.touches(table, at) && !ddl.touches_defaults(&table.database))?)
     }
 
-    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {
+    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Contents>, HistoryError> {
         let mut end = at.clone();
         let files = self.file_starts()?.into_iter().filter(|start| start <= at);
         Ok(find_prepare(id, files, |start, options| {
@@ -220,7 +220,7 @@ impl History for FileHistory {
         Ok(self.retained.contains(&at.file) && self.live.has_no_triggers(table, at)?)
     }
 
-    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Decoder>, HistoryError> {
+    fn prepared(&mut self, id: &str, at: &Position) -> Result<Option<Contents>, HistoryError> {
         if self.retained.contains(&at.file) { self.live.prepared(id, at) } else { Ok(None) }
     }
 }

@@ -5,7 +5,7 @@ use super::binary::{Container, Content, Node};
 use super::escape::{push_if_plain, push_string};
 use crate::value::digits::{push_sign, push_signed, push_unsigned};
 use crate::value::scan::find;
-use crate::value::{Append, Charset, DateTime, Decimal, DecimalShape, Error, Tape, Time, Value};
+use crate::value::{Append, BlockWriter, Charset, DateTime, Decimal, DecimalShape, Error, Time, Value};
 
 pub const TIMESTAMP: u8 = 7;
 pub const DATE: u8 = 10;
@@ -17,7 +17,7 @@ const COMMA: &[u8; 2] = b", ";
 
 /// With `QUOTED`, the text is escaped as it is written, ready to stand inside a JSON string.
 pub struct Printer<'o, const QUOTED: bool> {
-    out: Tape<'o>,
+    out: BlockWriter<'o>,
     /// The stored bytes not yet accounted for. Offsets that overlap could otherwise make a small document print for ever.
     budget: usize,
     marks_doubles: bool,
@@ -27,7 +27,7 @@ pub struct Printer<'o, const QUOTED: bool> {
 
 impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
     pub fn new(out: &'o mut Vec<u8>, stored_len: usize, marks_doubles: bool) -> Self {
-        Self { out: Tape::new(out), budget: stored_len, marks_doubles, parses_back: true }
+        Self { out: BlockWriter::new(out), budget: stored_len, marks_doubles, parses_back: true }
     }
 
     #[inline]
@@ -55,14 +55,14 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
             // The parser takes a number for unsigned if it needs more than 32 bits.
             Content::Int(number) => {
                 self.parses_back &= number <= u32::MAX.into();
-                self.out.window(
+                self.out.slot(
                     #[inline(always)]
                     |out| push_signed(out, number),
                 );
             }
             Content::UInt(number) => {
                 self.parses_back &= number > u32::MAX.into();
-                self.out.window(
+                self.out.slot(
                     #[inline(always)]
                     |out| push_unsigned(out, number),
                 );
@@ -138,7 +138,7 @@ impl<'o, const QUOTED: bool> Printer<'o, QUOTED> {
 /// The server's `my_gcvt`: the shortest digits, with an exponent only for very large and very small numbers. Returns
 /// whether its parser surely reads them back as `number`.
 #[inline(never)]
-fn push_double(out: &mut Tape<'_>, number: f64, marks_whole: bool) -> Result<bool, Error> {
+fn push_double(out: &mut BlockWriter<'_>, number: f64, marks_whole: bool) -> Result<bool, Error> {
     if !number.is_finite() {
         return Err(Error::Json);
     }

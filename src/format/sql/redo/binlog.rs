@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::binlog::{Encoding, EventType, Header, Rows, RowsEvent, RowsKind, ServerVersion};
+use crate::binlog::{EventType, Header, ImageEncoding, RowImages, RowsEvent, RowsKind, ServerVersion};
 use crate::change::{Change, Entry, Op};
 
 /// Any id will do, since each statement has its own table map.
@@ -26,24 +26,25 @@ pub struct Images {
 
 impl Images {
     /// The logged image of `change`, if that holds the change and nothing more.
-    pub fn find<'a>(&'a mut self, change: &Change<'a>) -> Option<Rows<'a>> {
+    pub fn find<'a>(&'a mut self, change: &Change<'a>) -> Option<RowImages<'a>> {
         let entry = change.entry();
         let stored = entry.stored_rows()?;
         let (table, rows) = (&stored.table, stored.rows());
-        let is_as_logged = entry.op != Op::Read && rows.encoding != Encoding::Expanded && !table.logged_map.is_empty();
+        let is_as_logged =
+            entry.op != Op::Read && rows.encoding != ImageEncoding::Expanded && !table.logged_map.is_empty();
         if !is_as_logged || table.has_filtered_columns || table.row_end.is_some() {
             return None;
         }
-        let encoding = if rows.encoding == Encoding::Deflated { Encoding::Plain } else { rows.encoding };
+        let encoding = if rows.encoding == ImageEncoding::Deflated { ImageEncoding::Plain } else { rows.encoding };
         if !std::ptr::eq(&*self.of, &*stored.bytes) {
             *self = Self::default();
             self.data = match rows.encoding {
-                Encoding::Deflated => {
+                ImageEncoding::Deflated => {
                     table.plan.expand(rows, &mut Vec::new()).ok().filter(|it| it.encoding == encoding)?.data.into()
                 }
                 _ => rows.data.into(),
             };
-            let mut rest = Rows { encoding, data: &self.data, ..rows };
+            let mut rest = RowImages { encoding, data: &self.data, ..rows };
             while !rest.data.is_empty() {
                 let start = self.data.len() - rest.data.len();
                 table.plan.skip(&mut rest, |_, _, _| {}).ok()?;
@@ -52,7 +53,7 @@ impl Images {
             self.of = stored.bytes.clone();
         }
         let row = self.rows.get((change.row() - stored.first_row) as usize)?;
-        Some(Rows { encoding, data: &self.data[row.clone()], ..rows })
+        Some(RowImages { encoding, data: &self.data[row.clone()], ..rows })
     }
 }
 
@@ -79,7 +80,7 @@ pub fn push_description(entry: &Entry, server: ServerVersion, out: &mut Vec<u8>)
 }
 
 /// Appends the statement that applies `row`, which is one of `entry`'s.
-pub fn push_row(entry: &Entry, row: Rows<'_>, out: &mut Vec<u8>) {
+pub fn push_row(entry: &Entry, row: RowImages<'_>, out: &mut Vec<u8>) {
     let Some(table) = entry.table() else { return };
     let map = [&TABLE_ID[..], &EXACT_BIT_LENGTHS.to_le_bytes(), &table.logged_map].concat();
     let flag = |is_set: bool, flag| if is_set { flag } else { 0 };
@@ -93,7 +94,7 @@ pub fn push_row(entry: &Entry, row: Rows<'_>, out: &mut Vec<u8>) {
         RowsKind::Delete => 2,
     };
     let (kind, extra): (_, &[u8]) = match row.encoding {
-        Encoding::PartialJson => (EventType::PARTIAL_UPDATE_ROWS, &[2, 0]),
+        ImageEncoding::PartialJson => (EventType::PARTIAL_UPDATE_ROWS, &[2, 0]),
         _ if table.server.is_mysql_since(50600) => (EventType(EventType::WRITE_ROWS.0 + offset), &[2, 0]),
         _ => (EventType(EventType::WRITE_ROWS_V1.0 + offset), &[]),
     };
