@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::binlog::ServerVersion;
 use crate::change::Filter;
-use crate::schema::{self, TableName};
+use crate::schema::{self, TableName, TableOperation};
 
 /// TRUNCATE or DDL.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Statement {
     pub unlogged_rows: bool,
     /// The tables that it touches, captured or not. A rename lists the old name, then the new one.
     pub tables: Vec<Redefinition>,
-    pub(crate) operation: schema::TableOperation,
+    pub(crate) operation: TableOperation,
     /// The server that logged it.
     pub(crate) server: ServerVersion,
     /// The session's `time_zone`, if the statement used it.
@@ -35,6 +35,28 @@ pub struct Statement {
     pub(crate) microseconds: u32,
     /// What running it again takes, and the filter that chose it. A snapshot's statements have none.
     pub(crate) logged: Option<Arc<(schema::Replayable, Filter)>>,
+}
+
+impl Statement {
+    /// Each renamed table's first and last name, without the names that it has only on the way.
+    pub(crate) fn moves(&self) -> Vec<(&TableName, &TableName)> {
+        let mut moves: Vec<(&TableName, &TableName)> = Vec::new();
+        match &self.operation {
+            TableOperation::Alter { new_name: Some(new), .. } => {
+                moves.extend(self.tables.first().map(|old| (&old.name, new)))
+            }
+            TableOperation::Rename(pairs) => {
+                for (old, new) in pairs {
+                    match moves.iter_mut().find(|(_, now)| *now == old) {
+                        Some((_, now)) => *now = new,
+                        None => moves.push((old, new)),
+                    }
+                }
+            }
+            _ => {}
+        }
+        moves
+    }
 }
 
 /// What a statement did to one table. A definition is `None` where the table does not exist or is unknown.

@@ -53,11 +53,10 @@ impl<'a> Planner<'a> {
             TableOperation::Alter { .. } if statement.unlogged_rows => {
                 return Err(planner.cannot_follow(&touched, "removes or moves rows that the log does not show"));
             }
-            TableOperation::Alter { new_name, .. } => {
-                let name = &statement.tables[0].name;
-                planner.carry_over(&[(name, new_name.as_ref().unwrap_or(name))])?;
+            TableOperation::Alter { new_name: None, .. } => {
+                planner.carry_over(&[(&statement.tables[0].name, &statement.tables[0].name)])?
             }
-            TableOperation::Rename(pairs) => planner.carry_over(&net_moves(pairs))?,
+            TableOperation::Alter { .. } | TableOperation::Rename(_) => planner.carry_over(&statement.moves())?,
             TableOperation::DropDatabase(_) | TableOperation::Other => {}
         }
         touched.iter().for_each(|name| planner.tables.forget(name));
@@ -243,16 +242,4 @@ impl<'a> Planner<'a> {
             .push(Step { sql: format!("{rename}, {pending} TO {done}"), evidence: Some(listing(&witnesses[1], "1")) });
         self.push(tidy);
     }
-}
-
-/// Each table's first and last name, without the names that it has only on the way.
-fn net_moves(pairs: &[(TableName, TableName)]) -> Vec<(&TableName, &TableName)> {
-    let mut moves: Vec<(&TableName, &TableName)> = Vec::new();
-    for (old, new) in pairs {
-        match moves.iter_mut().find(|(_, now)| *now == old) {
-            Some((_, now)) => *now = new,
-            None => moves.push((old, new)),
-        }
-    }
-    moves
 }

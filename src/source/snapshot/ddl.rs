@@ -17,7 +17,7 @@ pub(super) fn follow_statement(state: &mut State, op: Op, statement: &Statement)
             state.restart_table(&name, CAUSE);
         }
     }
-    let moves = moves(statement);
+    let moves = statement.moves();
     let restarts_all = spoils_every_table(state, statement, &moves);
     for table in statement.tables.iter().filter(|table| table.captured) {
         let is_passing_name = !moves.is_empty() && moves.iter().all(|&(old, new)| ![old, new].contains(&&table.name));
@@ -49,7 +49,7 @@ pub(super) fn follow_statement(state: &mut State, op: Op, statement: &Statement)
 }
 
 /// Whether the statement may leave rows that the output lacks under any of the names that it has.
-fn spoils_every_table(state: &State, statement: &Statement, moves: &[Move<'_>]) -> bool {
+fn spoils_every_table(state: &State, statement: &Statement, moves: &[(&TableName, &TableName)]) -> bool {
     let tables = &statement.tables;
     let is_unfinished = || tables.iter().any(|table| state.tables.contains_key(&table.name));
     let is_captured = |name: &TableName| tables.iter().any(|table| table.captured && table.name == *name);
@@ -68,28 +68,6 @@ fn forget_definition(state: &mut State, name: &TableName) {
     if matches!(&state.attempt.phase, Phase::AwaitingDdl { table, .. } if **table == *name) {
         state.attempt.phase = Phase::Idle;
     }
-}
-
-/// A table's first and last name in a statement.
-type Move<'a> = (&'a TableName, &'a TableName);
-
-fn moves(statement: &Statement) -> Vec<Move<'_>> {
-    let mut moves: Vec<Move<'_>> = Vec::new();
-    match &statement.operation {
-        TableOperation::Alter { new_name: Some(new), .. } => {
-            moves.extend(statement.tables.first().map(|old| (&old.name, new)))
-        }
-        TableOperation::Rename(pairs) => {
-            for (old, new) in pairs {
-                match moves.iter_mut().find(|(_, now)| *now == old) {
-                    Some((_, now)) => *now = new,
-                    None => moves.push((old, new)),
-                }
-            }
-        }
-        _ => {}
-    }
-    moves
 }
 
 /// How much of a table's snapshot outlives a statement.

@@ -84,7 +84,6 @@ impl State {
                 Route::Unplaceable(name) => {
                     self.note_xa(entry);
                     self.restart_table(&name, "writes");
-                    self.tables.note_removal(&name);
                     self.forget_query(&name);
                     self.deferred.insert(name, Reason::KeyNotLogged);
                 }
