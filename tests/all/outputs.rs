@@ -260,7 +260,7 @@ fn with_a_server() {
 fn rows_that_a_killed_snapshot_had_sent_are_not_left_behind() {
     let (server, job) = (SharedServer::take(Version::MySql84), Job::new());
     let rows = Vec::from_iter((0..200).map(|id| format!("({id})"))).join(",");
-    let tables = [("a", "PRIMARY KEY"), ("b", "PRIMARY KEY"), ("c", "")];
+    let tables = [("a", "PRIMARY KEY"), ("b", "PRIMARY KEY"), ("c", ""), ("quiet", ""), ("remade", "PRIMARY KEY")];
     server.execute("CREATE DATABASE ahead");
     for (name, key) in tables {
         server.execute(&format!("CREATE TABLE ahead.{name} (id INT {key}); INSERT INTO ahead.{name} VALUES {rows}"));
@@ -281,7 +281,8 @@ fn rows_that_a_killed_snapshot_had_sent_are_not_left_behind() {
     drop((killed, stream));
 
     let mut held = BTreeSet::from_iter(tables.iter().flat_map(|(name, _)| (0..200).map(|id| (name.to_string(), id))));
-    for (name, _) in tables {
+    server.execute("DROP TABLE ahead.remade; CREATE TABLE ahead.remade (id INT PRIMARY KEY) SELECT 1000 AS id");
+    for name in ["a", "b", "c"] {
         let table = format!("ahead.{name}");
         server.execute(&format!("DELETE FROM {table} WHERE id % 3 = 0; UPDATE {table} SET id = 1000 WHERE id = 199"));
     }
@@ -289,9 +290,12 @@ fn rows_that_a_killed_snapshot_had_sent_are_not_left_behind() {
     for line in Run::of(resume.arg(job.path("state"))).success().lines() {
         let table = line["source"]["table"].as_str().unwrap();
         held.retain(|(name, id)| name != table || (line["op"] != "t" && line["before"]["id"] != *id));
-        held.extend(line["after"]["id"].as_u64().map(|id| (table.into(), id)));
+        if let Some(id) = line["after"]["id"].as_u64() {
+            let is_new = held.insert((table.into(), id));
+            assert!(is_new || !["c", "quiet"].contains(&table), "a row with no key comes twice: {line}");
+        }
     }
-    let selected = "SELECT 'a', id FROM ahead.a UNION SELECT 'b', id FROM ahead.b UNION SELECT 'c', id FROM ahead.c";
+    let selected = tables.map(|(name, _)| format!("SELECT '{name}', id FROM ahead.{name}")).join(" UNION ");
     assert_eq!(held, BTreeSet::from_iter(server.connect().query::<(String, u64), _>(selected).unwrap()));
     assert!(job.checkpoint()["output_may_be_ahead"].is_null());
 }

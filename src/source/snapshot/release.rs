@@ -16,6 +16,9 @@ use crate::source::Error;
 pub(super) fn await_oldest_chunk(state: &mut State, context: &mut Context<'_>) -> Result<Option<Position>, Error> {
     let position = context.decoder.position();
     let Some(chunk) = state.attempt.chunks.front_mut() else { return Ok(None) };
+    if chunk.query.keyed.is_none() {
+        state.tables.empty_first_if_ahead(&chunk.query.name);
+    }
     let is_whole_table = matches!(chunk.extent, Extent::Table);
     let can_shrink = chunk.extent.can_shrink(chunk.planned_rows);
     loop {

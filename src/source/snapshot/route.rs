@@ -78,7 +78,7 @@ impl State {
                     let name = TableName::new(entry.database(), entry.table_name().unwrap_or_default());
                     self.abandon_chunks_of(&name, "writes");
                     if entry.op != Op::Create {
-                        self.tables.note_removal(&name);
+                        self.tables.empty_first_if_ahead(&name);
                     }
                 }
                 Route::Unplaceable(name) => {

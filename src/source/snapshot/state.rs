@@ -146,7 +146,7 @@ impl State {
     pub fn restart_table(&mut self, name: &TableName, cause: &str) {
         self.abandon_chunks_of(name, cause);
         self.deferred.remove(name);
-        self.tables.note_removal(name);
+        self.tables.empty_first_if_ahead(name);
         if let Some(progress @ TableProgress::After(_)) = self.tables.edit().get_mut(name) {
             *progress = TableProgress::Restarting;
         }

@@ -80,8 +80,8 @@ impl Tables {
         self.edit().insert_mut(name.into(), progress);
     }
 
-    /// Notes that a row may have been removed, with no way to tell the output which.
-    pub(super) fn note_removal(&mut self, name: &TableName) {
+    /// For when an earlier run's rows could not be removed or overwritten one by one.
+    pub(super) fn empty_first_if_ahead(&mut self, name: &TableName) {
         if self.output_may_be_ahead && self.get(name) == Some(&TableProgress::Waiting) {
             self.set(name.clone(), TableProgress::Restarting);
         }
