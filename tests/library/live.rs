@@ -30,13 +30,20 @@ struct Replica(BTreeMap<u32, String>);
 
 impl Replica {
     fn apply(&mut self, batch: &Batch) {
+        self.apply_with(batch, |_| false);
+    }
+
+    /// Passes over the delete of a row that it lacks, if its id `may_be_absent`.
+    fn apply_with(&mut self, batch: &Batch, may_be_absent: impl Fn(u32) -> bool) {
         let pair = |row: OwnedRow| row.deserialize::<(u32, String)>().unwrap();
         for change in batch {
             let change = change.unwrap();
             if change.op == Op::Truncate {
                 self.0.clear();
             }
-            if let Some((id, v)) = change.before.map(pair) {
+            if let Some((id, v)) = change.before.map(pair)
+                && (change.op != Op::Delete || self.0.contains_key(&id) || !may_be_absent(id))
+            {
                 assert_eq!(self.0.remove(&id), Some(v));
             }
             if let Some((id, v)) = change.after.map(pair) {
@@ -99,7 +106,9 @@ fn a_snapshot_goes_on_across_restarts_whoever_keeps_the_checkpoint() {
             };
             let mut batches = reader.by_ref().map(Result::unwrap).filter(|batch| !batch.is_empty());
             for batch in batches.by_ref().take(3) {
-                replica.apply(&batch);
+                // A state folder cannot tell how far the last run's program came, so it hears of rows further on too.
+                let edge = replica.0.keys().next_back().copied().unwrap_or(0);
+                replica.apply_with(&batch, |id| has_state_folder && id > edge);
                 saved = Some(batch.checkpoint().unwrap().to_json());
                 batch.ack();
             }
