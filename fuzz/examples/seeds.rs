@@ -32,7 +32,8 @@ fn main() {
         seed_logs(&log);
         seed_values(&log);
     }
-    for script in [files("testdata", ".sql"), files("tests/cases", ".sql"), files("tests/schema", ".sql")].concat() {
+    for script in [files("testdata", ".sql"), files("tests/cases", ".sql"), files("tests/all/schema", ".sql")].concat()
+    {
         for settings in [[0, 0, 0, 0], [2, 1, 0, 24], [0, 0, 0, 1]] {
             seed("ddl", &[&settings, &script]);
         }
