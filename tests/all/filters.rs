@@ -8,7 +8,6 @@ use mysql::prelude::Queryable;
 use serde_json::json;
 
 use crate::support::live::{Job, reader_url};
-use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Run, Server, SharedServer, Version, command, rowtide, test_each_version};
 
 const SECRET: &str = "111-22-3333";
@@ -261,13 +260,11 @@ fn an_exclusion_is_not_escaped_by_letter_case_position_or_checkpoint() {
         run("decode", folder, &["--exclude-tables", "people", "--format", "text", "--skip-ops", "ddl"]).success(),
     ];
 
-    // The stall keeps the snapshot in mid-table. A start reads from the newest log, which must be too short to meet it.
-    let (job, proxy) = (Job::new(), Proxy::start(server.port()));
-    server.execute("FLUSH LOGS");
-    proxy.inject(&[(200_000, Fault::Stall)]);
-    let flags = ["--tables=people", "--exclude-columns=ssn", "--chunk-size=50", "--parallelism=1"];
-    let mut running = job.start(&proxy.url(), &flags);
-    running.until(|_| proxy.faults_left() == 0 && !job.output().is_empty());
+    // With a chunk for each row, the table takes many seconds, so the signal comes in mid-table.
+    let job = Job::new();
+    let mut running =
+        job.start(&url, &["--tables=people", "--exclude-columns=ssn", "--chunk-size=1", "--parallelism=1"]);
+    running.until(|_| !job.output().is_empty());
     running.signal("TERM");
     running.wait().success();
     assert_eq!(job.checkpoint()["snapshot"], json!([["d", "people", "restarting"]]));
